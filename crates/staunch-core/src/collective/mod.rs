@@ -1,0 +1,3 @@
+//! Collectives, as schedules of send, receive and reduce steps.
+
+pub mod schedule;

@@ -1,0 +1,11 @@
+//! The Staunch engine: matching, channels, collectives and membership, with no I/O.
+
+pub mod collective;
+pub mod memory;
+pub mod rail;
+
+/// A process's number in the whole job.
+pub type Peer = u32;
+
+/// A process's number in one communicator or group.
+pub type Rank = u32;

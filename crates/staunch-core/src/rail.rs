@@ -1,0 +1,148 @@
+//! What the engine asks of a transport.
+//!
+//! A rail moves frames and reads remote memory. It reports "full" and "broken", and knows nothing
+//! of tags, communicators or who is dead. No call blocks on a peer.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::Peer;
+use crate::memory::{Sink, Source};
+
+/// The engine's part of every frame, which a rail carries unread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Header(pub [u64; 2]);
+
+/// Names exposed memory to the peer that may read it. Only the rail reads its words, and it does
+/// not trust those of a key that came from a peer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct RemoteKey(pub [u64; 4]);
+
+/// The engine's name for a read under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ReadId(pub u64);
+
+/// What the path to one peer can carry. Both ends see the same `lossless`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The longest payload of one frame: at least [`Limits::MIN_PAYLOAD`].
+    pub max_payload: usize,
+    /// The longest message that is worth sending before its receive is known: at most `max_payload`.
+    pub eager: usize,
+    /// The path never reports [`Event::Broken`], so nothing need be kept for replay.
+    pub lossless: bool,
+}
+
+impl Limits {
+    /// Every rail carries payloads of this length.
+    pub const MIN_PAYLOAD: usize = 256;
+}
+
+/// Whom a frame wakes. Any frame wakes a peer that sleeps in a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// It can wait until the peer next calls the library, or its keeper's next timed turn.
+    Normal,
+    /// It also rings the keeper of a peer that is busy outside the library.
+    Urgent,
+}
+
+/// The frame was not taken: there is no room, or no connection yet. The rail wakes a sleeping
+/// caller when it is worth trying again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Full;
+
+/// The rail cannot or would rather not read this memory, and has written nothing. The engine has
+/// the peer send it in frames instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Declined;
+
+/// What a rail reports.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// A whole frame has arrived.
+    Frame {
+        /// Its sender.
+        peer: Peer,
+        /// The header as sent.
+        header: Header,
+        /// The payload as sent.
+        payload: Source<'a>,
+    },
+    /// A read has ended, and nothing writes to its sink again.
+    Read {
+        /// Which read.
+        id: ReadId,
+        /// The sink holds the right bytes, all read while they were exposed.
+        whole: bool,
+    },
+    /// The connection broke. Of the frames that this end sent before now, any number of the last
+    /// may be lost. No later frame is taken for a new connection until this has been reported;
+    /// after it, the next `send` dials again. It says nothing about the peer's life.
+    Broken {
+        /// The other end.
+        peer: Peer,
+    },
+}
+
+/// A transport.
+///
+/// # Safety
+/// The engine gives users their buffers back on the strength of these promises:
+/// - A frame's payload stays readable until the next `poll`, `drain` or `close`, whatever else is
+///   called meanwhile.
+/// - `send` does not use its payload after it returns.
+/// - A read writes only within its sink, and never after its [`Event::Read`] or `cancel_read`.
+/// - Exposed memory is never written, and is not needed after `release` or `withdraw`.
+pub unsafe trait Rail {
+    /// The limits of the path to `peer`. It makes no connection.
+    fn limits(&self, peer: Peer) -> Limits;
+
+    /// Sends one frame, whole or not at all, connecting on first use. Frames to one peer arrive
+    /// once and in order, unless this end is told [`Event::Broken`]. A frame that was taken is on
+    /// its way, and needs no further call from this end.
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full>;
+
+    /// The next event, fairly among peers. `None` means that there is nothing to do for now.
+    fn poll(&mut self) -> Option<Event<'_>>;
+
+    /// As `poll`, but `None` means that every frame that had arrived from `peer` by the first of
+    /// these calls has been reported. It gets there however fast others send.
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>>;
+
+    /// Gives up `peer` for good: frees what it used, stops dialling, and reports nothing more from
+    /// it. The engine has ended its reads and exposures first, and never names it again.
+    fn close(&mut self, peer: Peer);
+
+    /// Lets `peer` read `bytes`, or returns `None` where frames are the better or the only way.
+    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey>;
+
+    /// Ends an exposure that `peer` has said it will not read again.
+    fn release(&mut self, peer: Peer, key: RemoteKey);
+
+    /// Ends an exposure without the help of `peer`. No read of it that has yet to fetch a byte is
+    /// ever reported whole, however late it starts and even if the same memory is exposed again.
+    /// This may break the connection, and may fail reads of other exposures.
+    fn withdraw(&mut self, peer: Peer, key: RemoteKey);
+
+    /// Starts to fill `into`, which is not empty, from the front of the memory that `peer` exposed
+    /// as `key`. Exactly one [`Event::Read`] follows, unless the read is cancelled.
+    fn read(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined>;
+
+    /// Stops a read whose end has not been reported, and now never is. This may break the
+    /// connection.
+    fn cancel_read(&mut self, peer: Peer, id: ReadId);
+}

@@ -1,0 +1,1 @@
+//! The part of libibverbs that Staunch calls, loaded at run time.

@@ -1,0 +1,1 @@
+//! The Staunch engine on a simulated network and clock.

@@ -1,0 +1,1 @@
+//! Message passing for HPC that keeps running when processes die.
