@@ -1,0 +1,193 @@
+//! A rank's end of the connection.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rustix::io::{ioctl_fionbio, read, retry_on_intr};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{SendFlags, send};
+
+use crate::wire::{DEAD_RANK, LineBuffer, Message};
+use crate::{Error, OnDeath, environment};
+
+/// Slurm takes each request in one read of this many bytes, whatever value length it advertises.
+const MAX_REQUEST: usize = 1024;
+
+/// A rank's connection to its launcher.
+///
+/// Any thread may call any method. Requests take turns, except that [`abort`](Self::abort) and
+/// [`report_death`](Self::report_death) never wait for another thread's reply.
+#[derive(Debug)]
+pub struct Client {
+    socket: OwnedFd,
+    rank: u32,
+    size: u32,
+    store: String,
+    max_key_len: usize,
+    max_value_len: usize,
+    /// Held from a request to its reply. `None` once the two have fallen out of step.
+    replies: Mutex<Option<LineBuffer>>,
+}
+
+impl Client {
+    /// Joins the job that `PMI_FD`, `PMI_RANK` and `PMI_SIZE` describe, or gives `None` if `PMI_FD` is not set.
+    ///
+    /// The client owns the descriptor from then on, and it is closed on `exec`. A second call is an error.
+    pub fn from_env() -> Result<Option<Self>, Error> {
+        environment::inherit()?.map(|job| Self::connect(job.socket, job.rank, job.size)).transpose()
+    }
+
+    /// Joins a job over a socket whose other end is its launcher.
+    pub fn connect(socket: OwnedFd, rank: u32, size: u32) -> Result<Self, Error> {
+        ioctl_fionbio(&socket, false)?;
+        let mut client = Self {
+            socket,
+            rank,
+            size,
+            store: String::new(),
+            max_key_len: 0,
+            max_value_len: 0,
+            replies: Mutex::new(Some(LineBuffer::default())),
+        };
+        client.request("init", " pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        let maxes = client.request("get_maxes", "", "maxes")?;
+        let name = client.request("get_my_kvsname", "", "my_kvsname")?;
+        client.store = Message(&name).required("kvsname")?;
+
+        // The launcher's limits count a C string's terminator.
+        let limit = |name| Message(&maxes).required::<usize>(name).map(|max| max.saturating_sub(1));
+        client.max_key_len = limit("keylen_max")?.min(63);
+        let framing =
+            "cmd=put kvsname= key= value=\n".len() + client.store.len() + client.max_key_len;
+        client.max_value_len = limit("vallen_max")?.min(MAX_REQUEST.saturating_sub(framing));
+        Ok(client)
+    }
+
+    /// This process's rank.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// The number of ranks in the job.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// The longest value that [`put`](Self::put) takes: about 900 bytes.
+    pub fn max_value_len(&self) -> usize {
+        self.max_value_len
+    }
+
+    /// Bounds the wait for each later reply, which at first is unbounded.
+    /// After [`Error::TimedOut`] only [`abort`](Self::abort) and [`report_death`](Self::report_death) work.
+    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<(), Error> {
+        Ok(set_socket_timeout(&self.socket, Timeout::Recv, timeout)?)
+    }
+
+    /// Publishes a value, which every rank can read after the next barrier. A key may be put once in a job.
+    ///
+    /// Keys and values are visible ASCII without spaces or backslashes, and not empty. A key has no `=`.
+    pub fn put(&self, key: &str, value: &str) -> Result<(), Error> {
+        check_word("key", key, self.max_key_len, "\\=")?;
+        check_word("value", value, self.max_value_len, "\\")?;
+        let fields = format!(" kvsname={} key={key} value={value}", self.store);
+        self.request("put", &fields, "put_result").map(drop)
+    }
+
+    /// Reads a published value, or `None` if the launcher has none for this key.
+    pub fn get(&self, key: &str) -> Result<Option<String>, Error> {
+        check_word("key", key, self.max_key_len, "\\=")?;
+        match self.request("get", &format!(" kvsname={} key={key}", self.store), "get_result") {
+            Ok(reply) => Message(&reply).required("value").map(Some),
+            // Launchers share no code for "not found".
+            Err(Error::Refused { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits until every rank has called it. It counts dead ranks too, so it suits start-up only.
+    pub fn barrier(&self) -> Result<(), Error> {
+        self.request("barrier_in", "", "barrier_out").map(drop)
+    }
+
+    /// Says that start-up is complete when the next barrier releases, and what a death does from then on.
+    /// Only rank 0 calls it, once.
+    pub fn announce(&self, policy: OnDeath) -> Result<(), Error> {
+        self.put(OnDeath::KEY, policy.word())
+    }
+
+    /// Leaves in good order, so that this process's exit is not a death. No request may follow.
+    pub fn finalize(&self) -> Result<(), Error> {
+        self.request("finalize", "", "finalize_ack").map(drop)
+    }
+
+    /// Asks the launcher to end the whole job with this code. It returns at once, and the caller should exit.
+    pub fn abort(&self, code: i32) -> Result<(), Error> {
+        self.send_line(&format!("cmd=abort exitcode={code}\n"))
+    }
+
+    /// Asks the launcher to end the whole job because `rank` has died. It returns at once, and the caller
+    /// should exit. `staunch run` reports that death; other launchers see an abort with code 1.
+    pub fn report_death(&self, rank: u32) -> Result<(), Error> {
+        self.send_line(&format!("cmd=abort exitcode=1 {DEAD_RANK}={rank}\n"))
+    }
+
+    fn request(&self, command: &'static str, fields: &str, answer: &str) -> Result<String, Error> {
+        let mut turn = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replies = turn.take().ok_or_else(|| {
+            Error::Protocol("the connection is unusable after an earlier failure".into())
+        })?;
+        self.send_line(&format!("cmd={command}{fields}\n"))?;
+        let reply = self.read_line(&mut replies)?;
+        let message = Message(&reply);
+        if message.field("cmd") != Some(answer) {
+            return Err(message.fault(format_args!("expected `cmd={answer}`")));
+        }
+        *turn = Some(replies);
+        match message.optional::<i32>("rc")? {
+            None | Some(0) => Ok(reply),
+            Some(_) => Err(Error::Refused { request: command, reply }),
+        }
+    }
+
+    /// With one request outstanding the socket has room, so the line goes in one piece and needs no lock.
+    fn send_line(&self, line: &str) -> Result<(), Error> {
+        let sent = retry_on_intr(|| send(&self.socket, line.as_bytes(), SendFlags::NOSIGNAL))?;
+        if sent < line.len() {
+            return Err(Error::Io(std::io::ErrorKind::WriteZero.into()));
+        }
+        Ok(())
+    }
+
+    fn read_line(&self, replies: &mut LineBuffer) -> Result<String, Error> {
+        let mut bytes = [0; 1024];
+        loop {
+            if let Some(line) = replies.next_line()? {
+                return Ok(line);
+            }
+            match retry_on_intr(|| read(&self.socket, &mut bytes))? {
+                0 => return Err(Error::Closed),
+                count => replies.extend(&bytes[..count]),
+            }
+        }
+    }
+}
+
+/// The socket, to poll for the launcher's hang-up. Reading from it would steal a reply.
+impl AsFd for Client {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn check_word(what: &str, text: &str, max_len: usize, forbidden: &str) -> Result<(), Error> {
+    if !(1..=max_len).contains(&text.len()) {
+        let problem = format!("a {what} of {} bytes: it must have 1 to {max_len}", text.len());
+        return Err(Error::Unsendable(problem));
+    }
+    match text.chars().find(|&c| !c.is_ascii_graphic() || forbidden.contains(c)) {
+        Some(c) => Err(Error::Unsendable(format!("{c:?} in the {what} {text:?}"))),
+        None => Ok(()),
+    }
+}
