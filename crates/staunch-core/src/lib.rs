@@ -3,6 +3,7 @@
 pub mod collective;
 pub mod memory;
 pub mod rail;
+pub mod reduce;
 
 /// A process's number in the whole job.
 pub type Peer = u32;
