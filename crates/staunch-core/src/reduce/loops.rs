@@ -38,6 +38,12 @@ pub(super) struct Instructions {
 }
 
 impl Instructions {
+    #[cfg(test)]
+    pub const BASELINE: Self = Self {
+        #[cfg(target_arch = "x86_64")]
+        avx2: false,
+    };
+
     #[inline]
     pub fn best() -> Self {
         Self {

@@ -2,6 +2,8 @@
 
 mod loops;
 mod operations;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::c_long;
 
