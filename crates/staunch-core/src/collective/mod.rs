@@ -5,8 +5,11 @@ mod blocks;
 mod builder;
 mod check;
 mod description;
+pub mod inter;
 mod plan;
 pub mod schedule;
+#[cfg(test)]
+mod tests;
 mod thresholds;
 
 pub use self::check::{Invalid, Lengths};
