@@ -1,5 +1,13 @@
 //! The transports under the Staunch engine.
 
 mod driven;
+mod host;
+mod loopback;
+mod rails;
+mod shm;
 
 pub use driven::{Directory, Driven, Interest};
+pub use host::{Departure, Host, HostError, Joining, Ticket};
+pub use loopback::Loopback;
+pub use rails::{Rails, RailsConfig, RailsError};
+pub use shm::{Allocation, Shm};

@@ -1,0 +1,168 @@
+//! The layout of the memory that a job's ranks on one host share.
+//!
+//! ```text
+//! | head | slot 0 | slot 1 | ... | slot 4095 | ring | ring | ...
+//! ```
+//!
+//! Every field is atomic and starts as zero, so any contents are safe to look at.
+
+use std::io;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crossbeam::utils::CachePadded;
+use memmap2::MmapRaw;
+
+use super::cores::Cores;
+use super::error::{HostError, failed_to};
+use super::life::Life;
+use super::memfd::Memfd;
+use super::process::Identity;
+use super::sleep::SleepWord;
+
+/// The most ranks that one host can hold: a bit for each in [`Knocks`].
+pub(super) const MAX_SLOTS: usize = 64 * 64;
+
+/// Where the rings start in the file: a multiple of every page size.
+pub(crate) const RINGS_OFFSET: u64 = size_of::<Layout>().next_multiple_of(1 << 20) as u64;
+
+/// Changes with the layout of the board or of a ring.
+const VERSION: u64 = u64::from_le_bytes(*b"staunch1");
+
+#[repr(C)]
+struct Layout {
+    version: AtomicU64,
+    claimed: AtomicU32,
+    departures: CachePadded<AtomicU32>,
+    slots: [Slot; MAX_SLOTS],
+}
+
+/// What one rank shows to the others.
+#[repr(C)]
+pub(crate) struct Slot {
+    pub sleep: CachePadded<SleepWord>,
+    pub knocks: CachePadded<Knocks>,
+    /// Its keeper's doorbell has been rung and not yet answered.
+    pub(super) rung: CachePadded<AtomicU32>,
+    pub(super) peer: AtomicU32,
+    pub(crate) life: Life,
+    pub(crate) process: Identity,
+    /// The descriptor and inode of the file behind its allocations.
+    pub heap: [AtomicU64; 2],
+    pub(super) cores: Cores,
+}
+
+/// The set of slots that have sent to a rank which may not be watching their rings.
+#[repr(C)]
+pub(crate) struct Knocks {
+    /// A bit for each word of `slots` that may be nonzero.
+    summary: AtomicU64,
+    slots: [AtomicU64; 64],
+}
+
+impl Knocks {
+    /// Adds a slot. A process that dies halfway affects no knock but its own.
+    pub fn add(&self, slot: usize) {
+        self.slots[slot / 64].fetch_or(1 << (slot % 64), SeqCst);
+        self.summary.fetch_or(1 << (slot / 64), SeqCst);
+    }
+
+    #[inline]
+    pub fn any(&self) -> bool {
+        self.summary.load(Relaxed) != 0
+    }
+
+    /// Empties the set, as the iterator advances.
+    pub fn take(&self) -> impl Iterator<Item = usize> {
+        bits(self.summary.swap(0, SeqCst))
+            .flat_map(|word| bits(self.slots[word].swap(0, SeqCst)).map(move |bit| word * 64 + bit))
+    }
+}
+
+fn bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(lowest)
+    })
+}
+
+/// A part of the board, which keeps the board mapped and is one load away.
+pub(crate) struct Shared<T> {
+    part: NonNull<T>,
+    mapping: Arc<MmapRaw>,
+}
+
+// SAFETY: it acts as a `&T` that owns what it points into.
+unsafe impl<T: Sync> Send for Shared<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    fn project<U>(&self, field: impl FnOnce(&T) -> &U) -> Shared<U> {
+        Shared { part: field(self).into(), mapping: self.mapping.clone() }
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: `part` lies in `mapping`, and is made of atomics, for which any bytes are valid.
+        unsafe { self.part.as_ref() }
+    }
+}
+
+/// One process's view of the board.
+pub(crate) struct Board {
+    layout: Shared<Layout>,
+    pub file: Memfd,
+}
+
+impl Board {
+    /// Makes the file of an empty board.
+    pub(super) fn create() -> io::Result<Memfd> {
+        let file = Memfd::create("staunch-board")?;
+        file.grow(RINGS_OFFSET)?;
+        std::os::unix::fs::FileExt::write_all_at(&file.0, &VERSION.to_ne_bytes(), 0)?;
+        Ok(file)
+    }
+
+    pub(super) fn open(file: Memfd) -> Result<Self, HostError> {
+        let mapping = file.map(0, size_of::<Layout>()).map_err(failed_to("map shared memory"))?;
+        let part = NonNull::new(mapping.as_mut_ptr().cast()).expect("mappings are never at zero");
+        let layout: Shared<Layout> = Shared { part, mapping: Arc::new(mapping) };
+        if layout.version.load(Relaxed) != VERSION {
+            return Err(HostError::OtherVersion);
+        }
+        Ok(Self { layout, file })
+    }
+
+    /// Takes the next free slot.
+    pub(super) fn claim(&self) -> Result<usize, HostError> {
+        let index = self.layout.claimed.fetch_add(1, SeqCst) as usize;
+        if index < MAX_SLOTS { Ok(index) } else { Err(HostError::TooManyRanks(MAX_SLOTS)) }
+    }
+
+    /// The slots that have been claimed.
+    pub fn slots(&self) -> &[Slot] {
+        &self.layout.slots[..MAX_SLOTS.min(self.layout.claimed.load(Acquire) as usize)]
+    }
+
+    pub fn slot(&self, index: usize) -> &Slot {
+        &self.layout.slots[index]
+    }
+
+    pub fn share_slot(&self, index: usize) -> Shared<Slot> {
+        self.layout.project(|layout| &layout.slots[index])
+    }
+
+    /// How many ranks have been announced as departed.
+    pub(super) fn departures(&self) -> Shared<AtomicU32> {
+        self.layout.project(|layout| &*layout.departures)
+    }
+}

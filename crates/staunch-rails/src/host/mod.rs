@@ -1,0 +1,278 @@
+//! What a job's ranks on one host share, whatever rails they use: who is here, who has gone, and
+//! the means to wake each other.
+
+mod board;
+mod cores;
+mod doorbell;
+mod error;
+mod life;
+mod meeting;
+mod memfd;
+mod process;
+mod seat;
+mod sentinel;
+mod sleep;
+mod sync;
+mod thread;
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use staunch_core::Peer;
+
+pub(crate) use self::board::{Board, RINGS_OFFSET, Shared, Slot};
+use self::doorbell::Doorbell;
+pub use self::error::HostError;
+use self::error::failed_to;
+use self::life::State;
+pub(crate) use self::memfd::Memfd;
+use self::process::Process;
+use self::seat::Seat;
+use self::sentinel::Sentinel;
+
+/// Far longer than a store can stay hidden in its core's buffer.
+///
+/// On a host that is not crowded, a sender has no fence between committing a frame and checking
+/// whether the receiver is looking. A receiver that stops looking pays instead: it says so, and
+/// looks once more after this long.
+pub(crate) const SETTLE: Duration = Duration::from_micros(250);
+
+/// How a rank on this host went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// It was killed, exited, called `exec` or dropped its [`Host`] without leaving.
+    Died,
+    /// It called [`Host::leave`].
+    Finalized,
+}
+
+/// The right to sleep until the next wake. Dropping it cancels the sleep.
+#[derive(Debug)]
+#[must_use]
+pub struct Ticket {
+    armed: u32,
+    /// No sender can have missed the request to be woken.
+    settled: bool,
+}
+
+/// A rank that is on the board while others may still be arriving.
+pub struct Joining {
+    server: Option<meeting::Server>,
+    sentinel: Sentinel,
+    seat: Arc<Seat>,
+    me: Peer,
+    job_size: u32,
+}
+
+impl Joining {
+    /// Fixes the set of local ranks. Call it once every rank of the job has returned from
+    /// [`Host::join`].
+    pub fn finish(self) -> Result<Host, HostError> {
+        let Self { server, sentinel, seat, me, job_size } = self;
+        drop(server);
+        let slots = seat.board.slots();
+        let mut locals = Vec::with_capacity(slots.len());
+        for (index, slot) in slots.iter().enumerate() {
+            if slot.life.state() == State::Vacant {
+                return Err(HostError::Incomplete);
+            }
+            match slot.peer.load(Relaxed) {
+                rank if rank < job_size => locals.push((rank, index)),
+                rank => return Err(HostError::NotInJob { rank, size: job_size }),
+            }
+        }
+        locals.sort_unstable();
+        let crowded = cores::crowded(&slots.iter().map(|slot| &slot.cores).collect::<Vec<_>>());
+        sentinel.watch(locals.len());
+        Ok(Host {
+            departures: seat.board.departures(),
+            own: seat.board.share_slot(seat.index),
+            settled: AtomicU32::new(0),
+            rings_taken: AtomicBool::new(false),
+            locals,
+            me,
+            job_size,
+            crowded,
+            sentinel,
+            seat,
+        })
+    }
+}
+
+/// One rank's view of the ranks of its job on this host.
+pub struct Host {
+    departures: Shared<AtomicU32>,
+    own: Shared<Slot>,
+    /// The value of the sleep word that has stayed armed for [`SETTLE`].
+    settled: AtomicU32,
+    rings_taken: AtomicBool,
+    /// Each local rank and its slot, in rank order.
+    locals: Vec<(Peer, usize)>,
+    me: Peer,
+    job_size: u32,
+    crowded: bool,
+    sentinel: Sentinel,
+    seat: Arc<Seat>,
+}
+
+impl Host {
+    /// Meets the ranks in this network namespace that give the same `job`, a random number. From
+    /// now on they notice this process's death.
+    pub fn join(job: u64, me: Peer, job_size: u32) -> Result<Joining, HostError> {
+        if me >= job_size {
+            return Err(HostError::NotInJob { rank: me, size: job_size });
+        }
+        if job_size > 1 {
+            pidfd_open(getpid(), PidfdFlags::empty())
+                .map_err(failed_to("open a pidfd (Linux 5.3 or later)"))?;
+        }
+        let doorbell = Doorbell::bind(job, me)?;
+        let (file, server) = meeting::meet(job)?;
+        let seat = Arc::new(Seat::take(Board::open(file)?, doorbell, me)?);
+        let sentinel = Sentinel::start(seat.clone()).map_err(failed_to("start the sentinel"))?;
+        Ok(Joining { server, sentinel, seat, me, job_size })
+    }
+
+    /// Whether `peer` is on this host, as this rank itself is.
+    pub fn is_local(&self, peer: Peer) -> bool {
+        self.slot_of(peer).is_some()
+    }
+
+    /// How many ranks started on this host.
+    pub fn local_count(&self) -> u32 {
+        self.locals.len() as u32
+    }
+
+    /// How many of them have a lower rank than this one.
+    pub fn local_index(&self) -> u32 {
+        self.locals.partition_point(|&(peer, _)| peer < self.me) as u32
+    }
+
+    /// Whether the local ranks outnumbered their cores when they joined. All get the same answer.
+    #[inline]
+    pub fn crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// How many local ranks have departed. When it changes, [`Self::departed`] has news.
+    #[inline]
+    pub fn departures(&self) -> u32 {
+        self.departures.load(Acquire)
+    }
+
+    /// The other local ranks that have departed, in rank order.
+    pub fn departed(&self) -> impl Iterator<Item = (Peer, Departure)> {
+        self.locals.iter().filter(|&&(peer, _)| peer != self.me).filter_map(|&(peer, slot)| {
+            match self.board().slot(slot).life.state() {
+                State::Vacant | State::Present => None,
+                State::Finalized => Some((peer, Departure::Finalized)),
+                State::Abandoned | State::Died => Some((peer, Departure::Died)),
+            }
+        })
+    }
+
+    /// Whether nothing is left of a local rank that could still use a rail: its process has wholly
+    /// gone, or has dropped its host. It does not block.
+    pub fn has_exited(&self, peer: Peer) -> bool {
+        let Some(slot) = self.slot_of(peer).map(|slot| self.board().slot(slot)) else {
+            return false;
+        };
+        !slot.life.is_held()
+            && (slot.life.state() == State::Abandoned
+                || Process::open(slot, &self.own)
+                    .is_ok_and(|process| process.is_none_or(|process| process.has_exited())))
+    }
+
+    /// Announces any death that has gone unnoticed because its observer is stopped, by a signal or
+    /// a debugger. Sleeps that time out and the keeper's turns do this.
+    pub fn audit(&self) {
+        self.board().slots().iter().for_each(|slot| self.seat.inspect(slot, None));
+    }
+
+    /// Marks this rank as finalized, so that its exit is no death, and wakes the others' callers.
+    pub fn leave(&self) {
+        self.sentinel.depart(State::Finalized);
+    }
+
+    /// Asks to be woken by frames, room and departures. Look for all three once more, then
+    /// [`Self::sleep`].
+    pub fn prepare_sleep(&self) -> Ticket {
+        let armed = self.own.sleep.arm();
+        Ticket { armed, settled: self.crowded || self.settled.load(Acquire) == armed }
+    }
+
+    /// Sleeps until a wake that follows the ticket, or the timeout if there is one. It may return
+    /// early, and the first sleep after a wake does: look for work and take a new ticket.
+    pub fn sleep(&self, ticket: Ticket, timeout: impl Into<Option<Duration>>) {
+        let timeout = timeout.into();
+        if ticket.settled || timeout.is_some_and(|timeout| timeout < SETTLE) {
+            if self.own.sleep.sleep(ticket.armed, timeout) {
+                self.audit();
+            }
+        } else if self.own.sleep.sleep(ticket.armed, Some(SETTLE)) {
+            self.settled.store(ticket.armed, Release);
+        }
+    }
+
+    /// Wakes this rank's sleeping callers. It has no fence: make the news under a lock that they
+    /// take after [`Self::prepare_sleep`].
+    #[inline]
+    pub fn wake_self(&self) {
+        self.own.sleep.wake();
+    }
+
+    /// The descriptor that urgent frames, deaths and [`Self::ring_own_keeper`] make readable.
+    pub fn doorbell(&self) -> RawFd {
+        self.seat.doorbell.descriptor()
+    }
+
+    /// Makes [`Self::doorbell`] readable.
+    pub fn ring_own_keeper(&self) {
+        self.ring_keeper(&self.own);
+    }
+
+    /// Quiets [`Self::doorbell`]. Look for work afterwards.
+    pub fn answer_doorbell(&self) {
+        self.seat.doorbell.answer(&self.own);
+    }
+
+    pub(crate) fn ring_keeper(&self, slot: &Slot) {
+        self.seat.doorbell.ring(slot);
+    }
+
+    /// Ends a rank that has corrupted shared memory, so that no one waits for it.
+    pub(crate) fn condemn(&self, slot: &Slot) {
+        self.seat.announce(slot, State::Died, None);
+    }
+
+    /// True once: a ring's two ends cannot start again.
+    pub(crate) fn take_rings(&self) -> bool {
+        !self.rings_taken.swap(true, Relaxed)
+    }
+
+    pub(crate) fn board(&self) -> &Board {
+        &self.seat.board
+    }
+
+    pub(crate) fn job_size(&self) -> u32 {
+        self.job_size
+    }
+
+    pub(crate) fn own_slot(&self) -> usize {
+        self.seat.index
+    }
+
+    pub(crate) fn slot_of(&self, peer: Peer) -> Option<usize> {
+        let at = self.locals.binary_search_by_key(&peer, |&(peer, _)| peer).ok()?;
+        Some(self.locals[at].1)
+    }
+
+    /// Each local rank and its slot.
+    pub(crate) fn locals(&self) -> &[(Peer, usize)] {
+        &self.locals
+    }
+}

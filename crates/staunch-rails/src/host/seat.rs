@@ -1,0 +1,73 @@
+//! One rank's place at the board, and how it tells the others of a departure.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+use staunch_core::Peer;
+
+use super::board::{Board, Slot};
+use super::doorbell::Doorbell;
+use super::error::{HostError, failed_to};
+use super::life::State;
+use super::process::Process;
+
+/// What a rank's callers, keeper and sentinel all use.
+pub(super) struct Seat {
+    pub board: Board,
+    pub doorbell: Doorbell,
+    pub index: usize,
+}
+
+impl Seat {
+    /// Claims a slot and describes the calling process in it.
+    pub fn take(board: Board, doorbell: Doorbell, me: Peer) -> Result<Self, HostError> {
+        let index = board.claim()?;
+        let slot = board.slot(index);
+        slot.peer.store(me, Relaxed);
+        slot.process.publish();
+        slot.cores.publish().map_err(failed_to("start a thread"))?;
+        Ok(Self { board, doorbell, index })
+    }
+
+    pub fn own(&self) -> &Slot {
+        self.board.slot(self.index)
+    }
+
+    /// The holder of `slot`, if it can be had.
+    pub fn process(&self, slot: &Slot) -> Option<Process> {
+        Process::open(slot, self.own()).ok().flatten()
+    }
+
+    /// Announces the rank in `slot` if its futex has been released and no one has yet done so.
+    pub fn inspect(&self, slot: &Slot, process: Option<Process>) {
+        let life = &slot.life;
+        if life.state() != State::Vacant && !life.is_held() && !life.is_announced() {
+            self.announce(slot, State::Died, process);
+        }
+    }
+
+    /// Tells everyone that the rank in `slot` has gone. Every step can be repeated, and the last
+    /// marks the job done, so whoever takes over from an announcer that died starts again.
+    pub fn announce(&self, slot: &Slot, how: State, process: Option<Process>) {
+        slot.life.depart(how);
+        let how = slot.life.state();
+        // An `exec` releases the futex too, and leaves the process running.
+        if how == State::Died
+            && let Some(process) = process.or_else(|| self.process(slot))
+        {
+            process.kill();
+        }
+
+        let slots = self.board.slots();
+        let departed = slots.iter().filter(|slot| slot.life.has_departed()).count();
+        self.board.departures().fetch_max(departed as u32, SeqCst);
+        fence(SeqCst);
+
+        let present = || slots.iter().filter(|slot| slot.life.state() == State::Present);
+        present().for_each(|slot| slot.sleep.wake_regardless());
+        if how != State::Finalized {
+            present().for_each(|slot| self.doorbell.ring_regardless(slot));
+        }
+        slot.life.set_announced();
+    }
+}

@@ -1,0 +1,210 @@
+//! The rings that this rank reads, of which it polls only those in use.
+//!
+//! A sender whose ring is not marked as watched knocks after each frame, and a knock brings the
+//! ring into the active set. A ring leaves the set in two steps: the mark goes, and later, if no
+//! frame has slipped in from a sender that still saw the mark, so does the ring.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use std::time::Instant;
+
+use staunch_core::Peer;
+use staunch_core::rail::Event;
+
+use super::Rings;
+use super::ring::{Consumer, Notice};
+use crate::host::{SETTLE, Shared, Slot};
+
+/// This many rings are cheaper to poll than to be knocked for.
+const ALWAYS_POLLED: usize = 8;
+/// The fruitless looks at rings between two reviews of a larger set.
+const REVIEW_AFTER: usize = 1024;
+
+pub(super) struct Inbox {
+    active: Vec<Inbound>,
+    /// Where in `active` the next poll starts.
+    next: usize,
+    own: Shared<Slot>,
+    pub frames_received: u64,
+    /// By slot.
+    senders: Vec<Sender>,
+    fruitless: usize,
+    reviewed: Instant,
+    rings: Rings,
+}
+
+enum Sender {
+    Unheard(Peer),
+    Active,
+    Dormant(Inbound),
+    Closed,
+}
+
+struct Inbound {
+    ring: Consumer,
+    peer: Peer,
+    slot: usize,
+    watched: bool,
+    /// The ring's position at the last review.
+    reviewed_at: Option<u64>,
+}
+
+impl Inbox {
+    pub fn new(rings: Rings) -> Self {
+        let host = &rings.host;
+        let mut senders: Vec<_> = host.locals().iter().map(|_| Sender::Closed).collect();
+        host.locals().iter().for_each(|&(peer, slot)| senders[slot] = Sender::Unheard(peer));
+        Self {
+            active: Vec::with_capacity(ALWAYS_POLLED),
+            next: 0,
+            own: host.board().share_slot(host.own_slot()),
+            frames_received: 0,
+            senders,
+            fruitless: 0,
+            reviewed: Instant::now(),
+            rings,
+        }
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self) -> Option<Event<'_>> {
+        if self.own.knocks.any() {
+            self.answer_knocks();
+        }
+        let count = self.active.len();
+        let mut index = self.next;
+        for _ in 0..count {
+            if index >= count {
+                index = 0;
+            }
+            if let Some(event) = self.active[index].pop(&self.rings) {
+                self.next = index + 1;
+                self.frames_received += 1;
+                return Some(event);
+            }
+            index += 1;
+        }
+        if count > ALWAYS_POLLED {
+            self.review();
+        }
+        None
+    }
+
+    /// Looks at the ring itself, since a sender may have died before it knocked.
+    pub fn drain(&mut self, slot: usize) -> Option<Event<'_>> {
+        let index = self.activate(slot)?;
+        let event = self.active[index].pop(&self.rings)?;
+        self.frames_received += 1;
+        Some(event)
+    }
+
+    /// Whether the rank in `slot` lives and has not withdrawn keys of `generation`. If so, that
+    /// also held for everything read from it before this call.
+    pub fn is_good(&mut self, slot: usize, generation: u64) -> bool {
+        let Some(index) = self.activate(slot) else { return false };
+        fence(Acquire);
+        let current = self.active[index].ring.memory.control().signs.generation.load(Acquire);
+        current == generation && current != 0 && self.rings.host.board().slot(slot).life.is_held()
+    }
+
+    pub fn close(&mut self, slot: usize) {
+        self.active.retain(|inbound| inbound.slot != slot);
+        self.senders[slot] = Sender::Closed;
+        self.rings.discard(slot, self.rings.host.own_slot());
+    }
+
+    pub fn polled(&self) -> usize {
+        self.active.len()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn answer_knocks(&mut self) {
+        let own = self.rings.host.board().share_slot(self.rings.host.own_slot());
+        for slot in own.knocks.take() {
+            self.activate(slot);
+        }
+    }
+
+    /// Watches the ring from `slot`, and returns its place in the active set.
+    fn activate(&mut self, slot: usize) -> Option<usize> {
+        let sender = self.senders.get_mut(slot)?;
+        match std::mem::replace(sender, Sender::Active) {
+            Sender::Active => {}
+            Sender::Dormant(inbound) => self.active.push(inbound),
+            Sender::Unheard(peer) => {
+                let Some(memory) = self.rings.map(slot, self.rings.host.own_slot()) else {
+                    // Try again at the next poll.
+                    *sender = Sender::Unheard(peer);
+                    self.own.knocks.add(slot);
+                    return None;
+                };
+                let ring = Consumer::new(memory);
+                self.active.push(Inbound { ring, peer, slot, watched: false, reviewed_at: None });
+            }
+            Sender::Closed => {
+                *sender = Sender::Closed;
+                return None;
+            }
+        }
+        let index = self.active.iter().rposition(|inbound| inbound.slot == slot)?;
+        self.active[index].set_watched(true);
+        self.active[index].reviewed_at = None;
+        Some(index)
+    }
+
+    /// Now and then, moves each ring that has been idle since the last time one step out of the set.
+    #[cold]
+    #[inline(never)]
+    fn review(&mut self) {
+        self.fruitless += self.active.len();
+        if self.fruitless < REVIEW_AFTER {
+            return;
+        }
+        self.fruitless = 0;
+        if !self.rings.host.crowded() && self.reviewed.elapsed() < SETTLE {
+            return;
+        }
+        let leaving = |inbound: &mut Inbound| {
+            let position = Some(inbound.ring.position());
+            let idle = std::mem::replace(&mut inbound.reviewed_at, position) == position
+                && inbound.ring.peek().is_none();
+            let leaves = idle && !inbound.watched;
+            inbound.set_watched(!idle);
+            leaves
+        };
+        for inbound in self.active.extract_if(.., leaving) {
+            let slot = inbound.slot;
+            self.senders[slot] = Sender::Dormant(inbound);
+        }
+        // Pairs with the fence in `Outbound::notify`, where there is one.
+        fence(SeqCst);
+        self.reviewed = Instant::now();
+    }
+}
+
+impl Inbound {
+    #[inline(always)]
+    fn pop<'a>(&mut self, rings: &Rings) -> Option<Event<'a>> {
+        let Self { ring, peer, slot, .. } = self;
+        let tell = |notice| {
+            let sender = rings.host.board().slot(*slot);
+            match notice {
+                Notice::Room => _ = sender.sleep.wake(),
+                Notice::Corrupt => {
+                    tracing::error!(peer = *peer, "ending a rank whose ring is corrupt");
+                    rings.host.condemn(sender);
+                }
+            }
+        };
+        // SAFETY: the inbox binds the event to a borrow of itself, and only `close` unmaps a ring.
+        let (header, payload) = unsafe { ring.pop(tell) }?;
+        Some(Event::Frame { peer: *peer, header, payload })
+    }
+
+    fn set_watched(&mut self, watched: bool) {
+        if std::mem::replace(&mut self.watched, watched) != watched {
+            self.ring.memory.control().signs.watched.store(watched.into(), Relaxed);
+        }
+    }
+}

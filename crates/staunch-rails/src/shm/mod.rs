@@ -1,0 +1,219 @@
+//! The rail between ranks on one host.
+
+mod geometry;
+mod heap;
+mod inbox;
+mod memory;
+mod outbox;
+mod reads;
+mod ring;
+mod windows;
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+
+use self::geometry::Geometry;
+pub use self::heap::Allocation;
+use self::heap::Heap;
+use self::inbox::Inbox;
+use self::memory::Memory;
+use self::outbox::Outbox;
+pub(crate) use self::reads::SLICE_BYTES;
+use self::reads::{Key, Reads};
+use crate::{Driven, Host, Interest};
+
+/// With frames shorter than this, a stream spends too long on each to beat the kernel's copy.
+const STREAM_MIN_PAYLOAD: usize = 32 << 10;
+
+/// The rail between ranks on one host. A [`Host`] carries one in its life.
+///
+/// Frames and room wake a caller in [`Host::sleep`] directly, not through the keeper.
+pub struct Shm {
+    outbox: Outbox,
+    inbox: Inbox,
+    reads: Reads,
+    heap: Heap,
+    limits: Limits,
+    kernel_copies: bool,
+    host: Arc<Host>,
+}
+
+/// Where the rings come from.
+#[derive(Clone)]
+struct Rings {
+    host: Arc<Host>,
+    geometry: Geometry,
+    /// Tells the rank from a forked child, which must leave the rings alone.
+    pid: u32,
+}
+
+impl Rings {
+    fn map(&self, from: usize, to: usize) -> Option<Memory> {
+        let offset = self.geometry.offset(from, to);
+        Memory::map(&self.host.board().file, offset, self.geometry.ring_bytes)
+            .inspect_err(|cause| tracing::error!(%cause, "cannot map a ring; will try again"))
+            .ok()
+    }
+
+    fn discard(&self, from: usize, to: usize) {
+        self.host.board().file.discard(self.geometry.offset(from, to), self.geometry.ring_bytes);
+    }
+}
+
+impl Shm {
+    /// Opens the rail. It maps no ring until a pair talks.
+    pub fn open(host: Arc<Host>) -> io::Result<Self> {
+        if !host.take_rings() {
+            return Err(io::Error::other("this rank has opened it before"));
+        }
+        let slots = host.locals().len();
+        let geometry = Geometry::new(slots, rustix::param::page_size());
+        host.board().file.grow(geometry.file_len(slots))?;
+        let rings = Rings { host: host.clone(), geometry, pid: std::process::id() };
+        let limits = geometry.limits();
+        Ok(Self {
+            outbox: Outbox::new(rings.clone()),
+            inbox: Inbox::new(rings),
+            reads: Reads::new(slots),
+            heap: Heap::default(),
+            limits,
+            // Two copies on two cores at once beat one by the kernel, which pins each page.
+            kernel_copies: host.crowded() || limits.max_payload < STREAM_MIN_PAYLOAD,
+            host,
+        })
+    }
+
+    /// Chooses whether ordinary memory is exposed, for the kernel to copy, or sent in frames. By
+    /// default it is exposed when the host is crowded or frames are shorter than 32 KiB.
+    pub fn set_kernel_copies(&mut self, enabled: bool) {
+        self.kernel_copies = enabled;
+    }
+
+    /// Allocates memory that a reader maps, and so copies once with no system call.
+    pub fn allocate(&mut self, len: usize) -> io::Result<Allocation> {
+        self.heap.allocate(len, self.host.board().slot(self.host.own_slot()))
+    }
+
+    /// Whether a read is under way, which each `poll` advances even when it reports nothing.
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        !self.reads.is_empty()
+    }
+}
+
+// SAFETY: a ring's room is returned only by a later `pop`, and only `close` unmaps it. `send`
+// copies. Reads write only within their sinks, and only during `poll` while they are queued.
+// Readers never write, and discard what they read after a withdrawal.
+unsafe impl Rail for Shm {
+    #[inline]
+    fn limits(&self, _: Peer) -> Limits {
+        self.limits
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        self.outbox.send(peer, header, payload, urgency)
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<Event<'_>> {
+        if self.is_copying() {
+            std::hint::cold_path();
+            if let Some(Event::Read { id, whole }) = self.reads.advance(&self.host, &mut self.inbox)
+            {
+                return Some(Event::Read { id, whole });
+            }
+            // There is more to copy, so whoever holds a ticket must not sleep.
+            self.host.wake_self();
+        }
+        self.inbox.poll()
+    }
+
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
+        self.inbox.drain(self.host.slot_of(peer)?)
+    }
+
+    fn close(&mut self, peer: Peer) {
+        if let Some(slot) = self.host.slot_of(peer) {
+            self.reads.close(slot);
+            self.inbox.close(slot);
+            self.outbox.close(peer, slot);
+        }
+    }
+
+    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
+        let heap_offset = self.heap.offset_of(bytes);
+        if heap_offset.is_none() && !self.kernel_copies {
+            return None;
+        }
+        let (address, len) = (bytes.as_ptr() as u64, bytes.len() as u64);
+        Some(Key { address, len, generation: self.outbox.generation(peer)?, heap_offset }.into())
+    }
+
+    /// An exposure holds nothing.
+    fn release(&mut self, _: Peer, _: RemoteKey) {}
+
+    fn withdraw(&mut self, peer: Peer, _: RemoteKey) {
+        self.outbox.withdraw(peer);
+    }
+
+    fn read(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined> {
+        let slot = self.host.slot_of(peer).ok_or(Declined)?;
+        self.reads.start(&self.host, slot, key.into(), into, id)?;
+        self.host.wake_self();
+        Ok(())
+    }
+
+    fn cancel_read(&mut self, peer: Peer, id: ReadId) {
+        if let Some(slot) = self.host.slot_of(peer) {
+            self.reads.cancel(slot, id);
+        }
+    }
+}
+
+impl Driven for Shm {
+    fn descriptors(&self) -> Vec<RawFd> {
+        vec![self.host.doorbell()]
+    }
+
+    /// The doorbell is always armed, and a sleeping caller needs no keeper.
+    #[inline]
+    fn arm(&mut self, _: Interest) {}
+
+    fn service(&mut self) {
+        self.host.answer_doorbell();
+        self.host.audit();
+    }
+
+    fn next_service(&self) -> Option<Duration> {
+        self.is_copying().then_some(Duration::ZERO)
+    }
+
+    fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
+        report("shm.frames_sent", self.outbox.frames_sent);
+        report("shm.sends_refused", self.outbox.sends_refused);
+        report("shm.frames_received", self.inbox.frames_received);
+        report("shm.rings_polled", self.inbox.polled() as u64);
+        report("shm.bytes_read_mapped", self.reads.bytes_mapped);
+        report("shm.bytes_read_by_kernel", self.reads.bytes_by_kernel);
+        report("shm.reads_failed", self.reads.failed);
+    }
+}

@@ -1,0 +1,163 @@
+//! The rings that this rank writes.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{compiler_fence, fence};
+
+use staunch_core::Peer;
+use staunch_core::memory::Source;
+use staunch_core::rail::{Full, Header, Urgency};
+
+use super::Rings;
+use super::ring::Producer;
+use crate::host::{Shared, Slot};
+
+pub(super) struct Outbox {
+    rings: Rings,
+    /// By peer, from the first frame until `close`.
+    links: Box<[Option<Box<Outbound>>]>,
+    pub frames_sent: u64,
+    pub sends_refused: u64,
+}
+
+struct Outbound {
+    ring: Producer,
+    receiver: Shared<Slot>,
+    own_slot: usize,
+    /// See [`crate::host::SETTLE`] for what takes the place of the fence.
+    fenced: bool,
+    generation: u64,
+}
+
+impl Outbox {
+    pub fn new(rings: Rings) -> Self {
+        let links = (0..rings.host.job_size()).map(|_| None).collect();
+        Self { rings, links, frames_sent: 0, sends_refused: 0 }
+    }
+
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        if urgency == Urgency::Normal
+            && let Some(Some(link)) = self.links.get_mut(peer as usize)
+            && link.ring.push(header, payload)
+        {
+            link.notify(link.fenced);
+            self.frames_sent += 1;
+            return Ok(());
+        }
+        self.send_slowly(peer, header.0[0], header.0[1], payload, urgency)
+    }
+
+    /// It takes the header in two words, so that the fast path can keep it in registers.
+    #[cold]
+    #[inline(never)]
+    fn send_slowly(
+        &mut self,
+        peer: Peer,
+        first: u64,
+        second: u64,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        assert!(payload.len() <= self.rings.geometry.limits().max_payload, "oversized frame");
+        let header = Header([first, second]);
+        let link = connect(&mut self.links, &self.rings, peer).ok_or(Full)?;
+        let ring = &mut link.ring;
+        if !(ring.push(header, payload)
+            || ring.make_room(payload.len()) && ring.push(header, payload))
+        {
+            self.sends_refused += 1;
+            return Err(Full);
+        }
+        if !link.notify(true) && urgency == Urgency::Urgent {
+            self.rings.host.ring_keeper(&link.receiver);
+        }
+        self.frames_sent += 1;
+        Ok(())
+    }
+
+    /// The number that makes a key good for `peer`, until `withdraw`.
+    pub fn generation(&mut self, peer: Peer) -> Option<u64> {
+        connect(&mut self.links, &self.rings, peer).map(|link| link.generation)
+    }
+
+    /// Voids every key that `peer` has been given.
+    pub fn withdraw(&mut self, peer: Peer) {
+        if let Some(Some(link)) = self.links.get_mut(peer as usize) {
+            link.next_generation();
+        }
+    }
+
+    pub fn close(&mut self, peer: Peer, slot: usize) {
+        self.links[peer as usize] = None;
+        // A peer that is still here may have frames to read, and frees the ring when it closes.
+        if self.rings.host.board().slot(slot).life.has_departed() {
+            self.rings.discard(self.rings.host.own_slot(), slot);
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        if self.rings.pid == std::process::id() {
+            self.links.iter_mut().flatten().for_each(|link| link.next_generation());
+        }
+    }
+}
+
+fn connect<'a>(
+    links: &'a mut [Option<Box<Outbound>>],
+    rings: &Rings,
+    peer: Peer,
+) -> Option<&'a mut Outbound> {
+    let link = links.get_mut(peer as usize)?;
+    if link.is_none() {
+        let host = &rings.host;
+        let (own_slot, slot) = (host.own_slot(), host.slot_of(peer)?);
+        let mut outbound = Outbound {
+            ring: Producer::new(rings.map(own_slot, slot)?),
+            receiver: host.board().share_slot(slot),
+            own_slot,
+            fenced: host.crowded(),
+            // No two rings share a generation, so a key is good for one reader only.
+            generation: (own_slot as u64) << 52 | (slot as u64) << 40,
+        };
+        outbound.next_generation();
+        *link = Some(Box::new(outbound));
+    }
+    link.as_deref_mut()
+}
+
+impl Outbound {
+    /// Makes sure that the receiver finds what was pushed, and says whether that woke a caller.
+    #[inline(always)]
+    fn notify(&self, fenced: bool) -> bool {
+        if fenced {
+            fence(SeqCst);
+        }
+        compiler_fence(SeqCst);
+        if self.ring.memory.control().signs.watched.load(Relaxed) == 0 {
+            self.knock();
+        }
+        self.receiver.sleep.wake()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn knock(&self) {
+        self.receiver.knocks.add(self.own_slot);
+        fence(SeqCst);
+    }
+
+    fn next_generation(&mut self) {
+        self.generation += 1;
+        self.ring.memory.control().signs.generation.store(self.generation, Relaxed);
+        // A reader that sees a later write to exposed memory then sees this: see `Inbox::is_good`.
+        fence(SeqCst);
+    }
+}

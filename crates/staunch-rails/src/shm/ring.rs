@@ -1,0 +1,257 @@
+//! A queue of frames from one process to another.
+//!
+//! ```text
+//! 0        8        24                    64
+//! | commit | header | payload to 40 bytes | or a longer payload, in whole lines ...
+//!
+//! commit = lap << 32 | payload length
+//! ```
+//!
+//! One store of the commit word publishes a frame, so a producer that dies leaves whole frames and
+//! nothing else. The consumer never writes among the frames: it knows a new commit word by its lap.
+//! Frames do not wrap. A marker sends the consumer back to the start, and the last line is kept
+//! for it.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use crossbeam::utils::CachePadded;
+use staunch_core::memory::Source;
+use staunch_core::rail::Header;
+
+use super::memory::{AtomicU64, Memory, fence};
+
+const LINE: usize = 64;
+const INLINE_START: usize = 24;
+/// The length in the marker that ends a lap.
+const WRAP: usize = u32::MAX as usize;
+/// The consumer returns room this many times in a lap.
+const BATCHES: usize = 8;
+/// A ring that has carried this much is worth all its pages.
+const TRIAL_BYTES: usize = 16 << 10;
+
+/// The words beside the frames.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Control {
+    room: CachePadded<Room>,
+    /// Rarely written, so it stays in both caches.
+    pub signs: CachePadded<Signs>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Room {
+    /// How many bytes, over all laps, the consumer has finished with.
+    released: AtomicU64,
+    /// The producer found the ring full.
+    wanted: AtomicU64,
+}
+
+/// What the rail keeps for each direction of each pair.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Signs {
+    /// The consumer polls this ring, so the producer need not knock.
+    pub watched: AtomicU64,
+    /// Only keys that bear this number may be read by the consumer.
+    pub generation: AtomicU64,
+}
+
+/// Where a frame's payload starts, and the frame's size.
+#[inline(always)]
+fn layout(len: usize) -> (usize, usize) {
+    if len <= LINE - INLINE_START {
+        (INLINE_START, LINE)
+    } else {
+        (LINE, (len + 2 * LINE - 1) & !(LINE - 1))
+    }
+}
+
+/// The writing end.
+pub(super) struct Producer {
+    pub memory: Memory,
+    /// Where the next frame goes: a line within the capacity.
+    at: usize,
+    /// Frames may end here without a look at the consumer: a line within the capacity.
+    limit: usize,
+    lap: u32,
+    /// The bytes in all earlier laps.
+    lap_start: u64,
+    populated: bool,
+}
+
+impl Producer {
+    pub fn new(memory: Memory) -> Self {
+        let limit = TRIAL_BYTES.min(memory.capacity() - LINE);
+        Self { memory, at: 0, limit, lap: 1, lap_start: 0, populated: false }
+    }
+
+    /// Commits a frame if there is known to be room. Otherwise try [`Self::make_room`].
+    #[inline(always)]
+    pub fn push(&mut self, header: Header, payload: Source<'_>) -> bool {
+        let (at, lap, memory) = (self.at, self.lap, &self.memory);
+        let (start, size) = layout(payload.len());
+        let end = at + size;
+        if end > self.limit {
+            return false;
+        }
+        // SAFETY: `at` and `end` are lines, `end` is within the capacity, and `layout` puts the
+        // header and the payload between them.
+        unsafe {
+            // The consumer looks here next, where old payload may resemble a commit word. Only this
+            // end writes the line, so looking costs no transfer, as always clearing it would.
+            let next = memory.word(end);
+            if (next.load(Relaxed) >> 32) as u32 == lap {
+                std::hint::cold_path();
+                next.store(u64::from(!lap) << 32, Relaxed);
+            }
+            memory.write(at + start, payload);
+            memory.word(at + 8).store(header.0[0], Relaxed);
+            memory.word(at + 16).store(header.0[1], Relaxed);
+            // Pairs with the acquire in `pop`.
+            memory.word(at).store(u64::from(lap) << 32 | payload.len() as u64, Release);
+        }
+        // The consumer may be spinning on the next line, so take the one after.
+        memory.prefetch(end + LINE);
+        self.at = end;
+        true
+    }
+
+    /// Whether a payload of `len` bytes can now be pushed. If not, the consumer will give
+    /// [`Notice::Room`] when it is worth asking again.
+    pub fn make_room(&mut self, len: usize) -> bool {
+        if !std::mem::replace(&mut self.populated, true) {
+            self.memory.populate();
+        }
+        let (_, size) = layout(len);
+        if self.claim(size) {
+            return true;
+        }
+        let wanted = &self.memory.control().room.wanted;
+        if wanted.load(Relaxed) == 0 {
+            wanted.store(1, Relaxed);
+        }
+        // Pairs with the fence in `release`: this end sees the room, or that end sees the wish.
+        fence(SeqCst);
+        self.claim(size)
+    }
+
+    fn claim(&mut self, size: usize) -> bool {
+        let capacity = self.memory.capacity();
+        // Pairs with the release in `release`.
+        let released = self.memory.control().room.released.load(Acquire);
+        if self.at + size > capacity - LINE {
+            if released < self.lap_start + size as u64 {
+                return false;
+            }
+            // SAFETY: `at` is a line within the capacity.
+            let marker = unsafe { self.memory.word(self.at) };
+            marker.store(u64::from(self.lap) << 32 | WRAP as u64, Release);
+            self.at = 0;
+            self.lap = self.lap.wrapping_add(1);
+            self.lap_start += capacity as u64;
+        }
+        let free_to = released.saturating_add(capacity as u64).saturating_sub(self.lap_start);
+        self.limit = free_to.min((capacity - LINE) as u64) as usize & !(LINE - 1);
+        self.at + size <= self.limit
+    }
+}
+
+/// What the consumer's owner must act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notice {
+    /// Room has been returned to a producer that wanted it.
+    Room,
+    /// A frame overruns the ring. Nothing more is read from it.
+    Corrupt,
+}
+
+/// The reading end.
+pub(super) struct Consumer {
+    pub memory: Memory,
+    /// Where the next frame is: a line within the capacity.
+    at: usize,
+    /// A frame that ends past this needs `attend`. It is within the capacity.
+    limit: usize,
+    /// The lap, or a value that no commit word holds once the ring is corrupt.
+    lap: u64,
+    lap_start: u64,
+}
+
+impl Consumer {
+    pub fn new(memory: Memory) -> Self {
+        let limit = memory.capacity() / BATCHES;
+        Self { memory, at: 0, limit, lap: 1, lap_start: 0 }
+    }
+
+    /// Takes the next frame. Its payload stays in the ring, unchanged until the next call.
+    ///
+    /// # Safety
+    /// The payload is not used after `self` is dropped.
+    #[inline(always)]
+    pub unsafe fn pop(&mut self, tell: impl Fn(Notice)) -> Option<(Header, Source<'static>)> {
+        loop {
+            let len = self.peek()?;
+            let (at, (start, size)) = (self.at, layout(len));
+            if at + size > self.limit && !self.attend(len, &tell) {
+                continue;
+            }
+            self.at = at + size;
+            let memory = &self.memory;
+            // SAFETY: the frame ends within the capacity, by `limit` or by `attend`.
+            return Some(unsafe {
+                let header = [at + 8, at + 16].map(|at| memory.word(at).load(Relaxed));
+                (Header(header), memory.view(at + start, len))
+            });
+        }
+    }
+
+    /// The length in the next commit word, if that has been written.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<usize> {
+        // SAFETY: `at` is a line within the capacity.
+        let commit = unsafe { self.memory.word(self.at) }.load(Acquire);
+        (commit >> 32 == self.lap).then_some(commit as u32 as usize)
+    }
+
+    /// How many bytes have been taken, over all laps.
+    pub fn position(&self) -> u64 {
+        self.lap_start + self.at as u64
+    }
+
+    /// Handles everything rare, and says whether a sound frame of `len` bytes is at `at`.
+    #[cold]
+    #[inline(never)]
+    fn attend(&mut self, len: usize, tell: &impl Fn(Notice)) -> bool {
+        let capacity = self.memory.capacity();
+        if len == WRAP {
+            (self.at, self.limit) = (0, 0);
+            self.lap = u64::from((self.lap as u32).wrapping_add(1));
+            self.lap_start += capacity as u64;
+            return false;
+        }
+        if self.at + layout(len).1 > capacity - LINE {
+            self.lap = u64::MAX;
+            tell(Notice::Corrupt);
+            return false;
+        }
+        self.limit = (self.at + capacity / BATCHES).min(capacity - LINE);
+        if self.release() {
+            tell(Notice::Room);
+        }
+        true
+    }
+
+    /// Returns the room before `at`, and says whether the producer wanted it.
+    fn release(&self) -> bool {
+        let room = &self.memory.control().room;
+        room.released.store(self.position(), Release);
+        fence(SeqCst);
+        let wanted = room.wanted.load(Relaxed) != 0 && room.wanted.swap(0, SeqCst) != 0;
+        if wanted {
+            // A producer that saw its wish still standing has armed its sleep word by now.
+            fence(SeqCst);
+        }
+        wanted
+    }
+}
