@@ -1,12 +1,42 @@
-//! The Staunch engine: matching, channels, collectives and membership, with no I/O.
+//! The Staunch engine: matching, channels, collectives and membership.
+//!
+//! It has no I/O, no clock and no threads. It is given a [`Rail`](rail::Rail) and told of deaths,
+//! so the same code runs in a process and in the simulator. Programs use the `staunch` crate; this
+//! one's interface may change in any release.
 
 pub mod collective;
+pub mod matching;
 pub mod memory;
 pub mod rail;
 pub mod reduce;
+
+mod channel;
+mod engine;
+mod group;
+mod membership;
+mod outcome;
+mod tuning;
+mod wire;
+
+pub use engine::{
+    Census, Combine, CommId, Config, Counters, Engine, MessageId, Operation, Outlook, RequestId,
+    SendMode, UserReduction,
+};
+pub use group::Group;
+pub use outcome::{Fault, Outcome, Status, Value};
+pub use tuning::Tuning;
 
 /// A process's number in the whole job.
 pub type Peer = u32;
 
 /// A process's number in one communicator or group.
 pub type Rank = u32;
+
+/// A program's label for a message.
+pub type Tag = u32;
+
+/// The highest tag.
+pub const MAX_TAG: Tag = i32::MAX as Tag;
+
+/// The most processes in a job: a communicator's name on the wire holds one's number.
+pub const MAX_JOB_SIZE: u32 = 1 << 23;

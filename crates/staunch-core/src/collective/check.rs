@@ -26,12 +26,25 @@ pub enum Invalid {
     ListLength { len: usize, size: u32 },
     #[error("the collective covers more bytes than a buffer can hold")]
     Overflow,
+    #[error("the {name} buffer has {len} bytes, but the collective needs {needed}")]
+    ShortBuffer { name: &'static str, needed: usize, len: usize },
     #[error("two blocks of the receive buffer overlap at byte {offset}")]
     Overlap { offset: usize },
     #[error("this rank sends itself {sent} bytes, but expects {expected}")]
     OwnLength { sent: usize, expected: usize },
     #[error("this rank sends itself {sent} blocks, but expects {expected}")]
     OwnBlocks { sent: usize, expected: usize },
+}
+
+impl Lengths {
+    /// Checks that the caller's buffers are long enough.
+    #[inline]
+    pub fn fit(self, input: usize, output: usize) -> Result<(), Invalid> {
+        let fit = |name, needed, len| {
+            if needed <= len { Ok(()) } else { Err(Invalid::ShortBuffer { name, needed, len }) }
+        };
+        fit("send", self.input, input).and(fit("receive", self.output, output))
+    }
 }
 
 impl Collective {

@@ -1,0 +1,178 @@
+//! Agree and shrink: what goes into an agreement, and what its decision means.
+
+use zerocopy::IntoBytes;
+
+use super::dispatch::Frame;
+use super::request::{Owner, State};
+use super::{CommId, Engine, RequestId};
+use crate::membership::{Agreements, Ballot, Effect, FAREWELL, Message, View};
+use crate::rail::{Rail, Urgency};
+use crate::wire::{Context, Kind, Label, Malformed, Reader};
+use crate::{Fault, Outcome, Rank, Value};
+
+/// A request that waits for a decision.
+pub(super) struct Agreeing {
+    number: u64,
+    request: RequestId,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Flag,
+    Shrink,
+    Finalize,
+}
+
+impl<R: Rail> Engine<R> {
+    /// Starts to agree on the AND of every survivor's `flag`. They all get the same flag and the
+    /// same fault: a member died without contributing, and someone had not acknowledged it.
+    pub fn start_agree(&mut self, comm: CommId, flag: u32) -> RequestId {
+        let ballot = Ballot { flag: flag.into(), ..self.ballot(comm) };
+        self.join(comm, ballot, Purpose::Flag)
+    }
+
+    /// Starts to agree on a communicator of the survivors, in their old order. It does not fail.
+    pub fn start_shrink(&mut self, comm: CommId) -> RequestId {
+        let ballot = Ballot { proposal: self.begin_creation().0, ..self.ballot(comm) };
+        self.join(comm, ballot, Purpose::Shrink)
+    }
+
+    fn ballot(&self, comm: CommId) -> Ballot {
+        let comm = self.comm(comm);
+        let acknowledged = comm.failed[..comm.acknowledged].iter();
+        let acknowledged = acknowledged.filter_map(|&peer| comm.members.rank_of(peer)).collect();
+        Ballot { acknowledged, ..Ballot::of(comm.view.me) }
+    }
+
+    fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
+        let request = self.await_decision(comm, self.comm(comm).agreements.next_number(), purpose);
+        self.run_agreements(comm, |agreements, view, effects| {
+            agreements.join(view, ballot, effects)
+        });
+        self.settle_deaths();
+        request
+    }
+
+    pub(super) fn await_decision(
+        &mut self,
+        comm: CommId,
+        number: u64,
+        purpose: Purpose,
+    ) -> RequestId {
+        let request = self.add_request(comm, Owner::Caller, State::Agreeing { number });
+        self.comm_mut(comm).agreeing.push(Agreeing { number, request, purpose });
+        request
+    }
+
+    pub(super) fn bid_farewell(&mut self, comm: CommId) {
+        self.run_agreements(comm, Agreements::bid_farewell);
+    }
+
+    /// Lets `event` happen to the communicator's agreements, and does what they ask.
+    pub(super) fn run_agreements(
+        &mut self,
+        comm: CommId,
+        event: impl FnOnce(&mut Agreements, &View, &mut Vec<Effect>),
+    ) {
+        let mut effects = Vec::new();
+        let state = self.comm_mut(comm);
+        event(&mut state.agreements, &state.view, &mut effects);
+        // Sends go first, because a decision may be the end of the communicator.
+        for effect in &effects {
+            if let Effect::Send { to, number, message, urgency } = effect {
+                self.send_agreement_frame(comm, *to, *number, message, *urgency);
+            }
+        }
+        for effect in effects {
+            if let Effect::Decided { number, ballot } = effect {
+                self.on_decided(comm, number, &ballot);
+            }
+        }
+    }
+
+    fn send_agreement_frame(
+        &mut self,
+        comm: CommId,
+        to: Rank,
+        number: u64,
+        message: &Message,
+        urgency: Urgency,
+    ) {
+        let (kind, ballot) = match message {
+            Message::Ballot(ballot) => (Kind::Ballot, Some(ballot)),
+            Message::Decision(ballot) => (Kind::Decision, Some(ballot)),
+            Message::Query => (Kind::Query, None),
+            Message::Decline => (Kind::Decline, None),
+        };
+        let mut body = std::mem::take(&mut self.frame_buffer);
+        body.clear();
+        body.extend(number.as_bytes());
+        if let Some(ballot) = ballot {
+            ballot.write(&mut body);
+        }
+        let comm = self.comm(comm);
+        self.send_control(comm.members.peer(to), Label::new(kind, comm.context.0), &body, urgency);
+        self.frame_buffer = body;
+    }
+
+    pub(super) fn on_agreement_frame(
+        &mut self,
+        comm: CommId,
+        frame: Frame<'_>,
+    ) -> Result<(), Malformed> {
+        let members = self.comm(comm).members.clone();
+        let from = members.rank_of(frame.peer).ok_or(Malformed)?;
+        if self.job.dead.contains(frame.peer) {
+            // It was parked, and its sender has died since.
+            return Ok(());
+        }
+        let mut reader = Reader(frame.payload);
+        let number = reader.read()?;
+        let message = match frame.label.kind {
+            Kind::Ballot => Message::Ballot(Ballot::read(&mut reader, members.size())?),
+            Kind::Decision => Message::Decision(Ballot::read(&mut reader, members.size())?),
+            Kind::Query => Message::Query,
+            _ => Message::Decline,
+        };
+        if let Message::Ballot(ballot) | Message::Decision(ballot) = &message {
+            ballot.dead.iter().try_for_each(|rank| self.hear_of_death(members.peer(rank)))?;
+        }
+        self.run_agreements(comm, |agreements, view, effects| {
+            agreements.on_message(view, from, number, message, effects);
+        });
+        Ok(())
+    }
+
+    fn on_decided(&mut self, comm: CommId, number: u64, decision: &Ballot) {
+        let state = self.comm_mut(comm);
+        let Some(index) = state.agreeing.iter().position(|it| it.number == number) else {
+            if number == FAREWELL {
+                self.forget_comm(comm);
+            }
+            return;
+        };
+        let Agreeing { request, purpose, .. } = state.agreeing.swap_remove(index);
+        let members = &state.members;
+        let outcome = match purpose {
+            Purpose::Finalize => Outcome::DONE,
+            Purpose::Flag => {
+                let missing = || decision.contributors.missing(members.size());
+                let died = missing()
+                    .find(|&it| decision.dead.contains(it) && !decision.acknowledged.contains(it))
+                    .map(|rank| Fault::ProcFailed(members.peer(rank)));
+                let left = missing()
+                    .find(|&rank| !decision.dead.contains(rank))
+                    .map(|rank| Fault::Left(members.peer(rank)));
+                Outcome { value: Value::Flag(decision.flag as u32), fault: died.or(left) }
+            }
+            Purpose::Shrink => {
+                let survivors =
+                    decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
+                let survivors = survivors.map(|rank| members.peer(rank)).collect();
+                self.end_creation(Some((Context(decision.proposal), survivors)))
+            }
+        };
+        self.finish(request, outcome);
+    }
+}

@@ -1,0 +1,225 @@
+//! The receiver's side of a message, from its first frame to its last byte.
+
+use zerocopy::IntoBytes;
+
+use super::dispatch::Frame;
+use super::link::Outgoing;
+use super::request::{Owner, State};
+use super::stored::{Access, Arrival, Stored};
+use super::{Engine, RequestId};
+use crate::matching::Pattern;
+use crate::memory::{Sink, Source};
+use crate::rail::{Rail, ReadId, Urgency};
+use crate::wire::{Context, Kind, Label, Malformed, OfferBody, PullBody, Reader};
+use crate::{Fault, Outcome, Peer, Value};
+
+impl<R: Rail> Engine<R> {
+    #[inline(always)]
+    pub(super) fn on_eager(&mut self, frame: Frame<'_>) {
+        let envelope = frame.envelope();
+        match self.take_posted(envelope) {
+            Some((id, into)) => {
+                into.fill_from(frame.payload);
+                let outcome = self.outcome_of(id, envelope, frame.payload.len(), into);
+                self.finish(id, outcome);
+                self.consumed(frame.peer, frame.payload.len());
+            }
+            None => self.on_unexpected(frame, Arrival::Eager(Stored::new(frame.payload))),
+        }
+    }
+
+    pub(super) fn on_offer(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
+        let mut reader = Reader(frame.payload);
+        let OfferBody { send, len } = reader.read()?;
+        let access = match frame.label.kind {
+            Kind::OfferExposed => Access::Read(reader.read()?),
+            Kind::OfferInline if reader.0.len() as u64 != len => return Err(Malformed),
+            Kind::OfferInline => Access::Inline(Stored::new(reader.0)),
+            _ => Access::Pull,
+        };
+        let arrival = Arrival::Offer { send, len: len as usize, access };
+        match self.take_posted(frame.envelope()) {
+            Some((id, into)) => self.deliver(id, frame.envelope(), arrival, into),
+            None => self.on_unexpected(frame, arrival),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn take_posted(&mut self, envelope: Pattern) -> Option<(RequestId, Sink<'static>)> {
+        let id = self.posted.take(envelope)?;
+        match self.request(id).state {
+            State::Posted { into, .. } => Some((id, into)),
+            _ => unreachable!("a request leaves the posted queue when it leaves that state"),
+        }
+    }
+
+    #[inline(never)]
+    fn on_unexpected(&mut self, frame: Frame<'_>, arrival: Arrival) {
+        let (context, envelope) = (Context(frame.label.subject), frame.envelope());
+        let Some(&comm) = self.contexts.get(&context.base()) else {
+            if !self.park(frame) {
+                self.refuse(envelope, &arrival);
+            }
+            return;
+        };
+        let comm = self.comm(comm);
+        if comm.revoked || (context.is_collective() && comm.has_aborted_tag(frame.label.tag)) {
+            // The sender hears of the cause, which says more than a refusal would.
+            self.return_credit(envelope, &arrival);
+        } else if self.leaving || comm.uses == 0 {
+            self.refuse(envelope, &arrival);
+        } else {
+            self.counters.unexpected_messages += 1;
+            self.unexpected.push(envelope, arrival);
+        }
+    }
+
+    /// Gives a message to the receive that matched it.
+    pub(super) fn deliver(
+        &mut self,
+        id: RequestId,
+        envelope: Pattern,
+        arrival: Arrival,
+        into: Sink<'static>,
+    ) {
+        let (peer, _) = envelope.address();
+        let outcome = self.outcome_of(id, envelope, arrival.len(), into);
+        let into = into.part(0, arrival.len());
+        self.return_credit(envelope, &arrival);
+        match arrival {
+            Arrival::Eager(payload) => {
+                into.fill_from(payload.as_source());
+                self.finish(id, outcome);
+            }
+            Arrival::Offer { send, access: Access::Inline(payload), .. } => {
+                into.fill_from(payload.as_source());
+                self.confirm(id, peer, send, outcome);
+            }
+            Arrival::Offer { send, .. } if into.is_empty() => self.confirm(id, peer, send, outcome),
+            Arrival::Offer { .. } if self.job.dead.contains(peer) => {
+                self.finish(id, Fault::ProcFailed(peer).into());
+            }
+            Arrival::Offer { send, access: Access::Read(key), .. }
+                if self.rail.read(peer, key, into, ReadId(id.0)).is_ok() =>
+            {
+                self.request_mut(id).state = State::Reading { peer, send, into, outcome };
+            }
+            Arrival::Offer { send, .. } => self.pull(id, peer, send, into, outcome),
+        }
+    }
+
+    /// How a receive ends if all goes well from here.
+    #[inline(always)]
+    fn outcome_of(&self, id: RequestId, envelope: Pattern, len: usize, into: Sink<'_>) -> Outcome {
+        let request = self.request(id);
+        let (peer, tag) = envelope.address();
+        let fault = match request.owner {
+            Owner::Run(_) => (len != into.len()).then_some(Fault::Mismatched(self.config.me)),
+            _ => (len > into.len()).then_some(Fault::Truncated),
+        };
+        Outcome { value: Value::Message(self.status(request.comm, peer, tag, len)), fault }
+    }
+
+    /// A receive ends only once the rail has the frame that ends the send. Otherwise a receiver
+    /// that died straight after its call would fail a send that had succeeded.
+    fn confirm(&mut self, id: RequestId, peer: Peer, send: u64, outcome: Outcome) {
+        self.signal(peer, Kind::Taken, send);
+        if self.link(peer).is_some_and(|link| !link.backlog.is_empty()) {
+            self.request_mut(id).state = State::Confirming { peer, outcome };
+            self.enqueue(peer, Outgoing::Confirmation(id));
+        } else {
+            self.finish(id, outcome);
+        }
+    }
+
+    fn pull(
+        &mut self,
+        id: RequestId,
+        peer: Peer,
+        send: u64,
+        into: Sink<'static>,
+        outcome: Outcome,
+    ) {
+        self.request_mut(id).state = State::Pulling { peer, rest: into, outcome };
+        let body = PullBody { receive: id.0, len: into.len() as u64 };
+        self.send_control(peer, Label::new(Kind::Pull, send), body.as_bytes(), Urgency::Normal);
+    }
+
+    /// A failed read is never tried again, because its key may have been withdrawn. If the send
+    /// still stands, its data comes in frames; if not, the reason is on its way.
+    pub(super) fn on_read(&mut self, id: RequestId, whole: bool) {
+        match self.state_of(id) {
+            Some(State::Reading { peer, send, outcome, .. }) if whole => {
+                self.confirm(id, peer, send, outcome);
+            }
+            Some(State::Reading { peer, send, into, outcome }) => {
+                self.pull(id, peer, send, into, outcome);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn on_chunk(
+        &mut self,
+        from: Peer,
+        id: RequestId,
+        chunk: Source<'_>,
+    ) -> Result<(), Malformed> {
+        let Some(State::Pulling { peer, rest, outcome }) = self.state_of(id) else { return Ok(()) };
+        if peer != from || chunk.len() > rest.len() {
+            return Err(Malformed);
+        }
+        rest.fill_from(chunk);
+        let rest = rest.part(chunk.len(), usize::MAX);
+        if rest.is_empty() {
+            self.finish(id, outcome);
+        } else {
+            self.request_mut(id).state = State::Pulling { peer, rest, outcome };
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_retract(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
+        let offer: OfferBody = Reader(frame.payload).read()?;
+        if !self.contexts.contains_key(&Context(frame.label.subject)) {
+            self.park(frame);
+            return Ok(());
+        }
+        let is_it = |arrival: &Arrival| arrival.offer() == Some(offer.send);
+        for (envelope, arrival) in self.unexpected.remove_all(frame.envelope(), |_, it| is_it(it)) {
+            self.return_credit(envelope, &arrival);
+            self.signal(frame.peer, Kind::Retracted, offer.send);
+        }
+        Ok(())
+    }
+
+    /// Drops a message that no receive will match, and tells a sender that waits for one.
+    pub(super) fn refuse(&mut self, envelope: Pattern, arrival: &Arrival) {
+        self.return_credit(envelope, arrival);
+        if let Some(send) = arrival.offer() {
+            self.signal(envelope.address().0, Kind::Refused, send);
+        }
+    }
+
+    /// Drops the unmatched messages that `pattern` accepts and `doomed` picks, for a reason that
+    /// their senders learn by other means.
+    pub(super) fn drop_unexpected(&mut self, pattern: Pattern, doomed: impl Fn(Pattern) -> bool) {
+        for (envelope, arrival) in self.unexpected.remove_all(pattern, |it, _| doomed(it)) {
+            self.return_credit(envelope, &arrival);
+        }
+    }
+
+    pub(super) fn return_credit(&mut self, envelope: Pattern, arrival: &Arrival) {
+        if arrival.holds_payload() {
+            self.consumed(envelope.address().0, arrival.len());
+        }
+    }
+
+    #[inline(always)]
+    fn consumed(&mut self, peer: Peer, len: usize) {
+        if self.links[peer as usize].as_mut().is_some_and(|link| link.channel.consumed(len)) {
+            self.mark_busy(peer);
+        }
+    }
+}

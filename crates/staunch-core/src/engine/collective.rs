@@ -1,0 +1,349 @@
+//! Runs collectives' schedules. The blocking and nonblocking forms are the same run.
+
+use std::sync::Arc;
+
+use super::communicator::collective_tag;
+use super::creation::Creation;
+use super::request::{Owner, State};
+use super::send::Outbound;
+use super::stored::Scratch;
+use super::{CommId, Engine, RequestId, SendMode};
+use crate::collective::schedule::{Buffer, Place, Schedule, Span, Step};
+use crate::collective::{Collective, Invalid, Lengths};
+use crate::matching::Pattern;
+use crate::memory::{Sink, Source};
+use crate::rail::Rail;
+use crate::reduce::Kernel;
+use crate::tuning::{CACHED_SCHEDULES, KEPT_SCRATCH_BYTES};
+use crate::{Fault, Outcome};
+
+/// A program's own reduction. Dropping one must not run the program's code.
+pub trait Combine: Send + Sync {
+    /// `right = left ∘ right`, element by element.
+    fn combine(&self, left: Source<'_>, right: Sink<'_>);
+}
+
+/// How a reduction combines elements.
+#[derive(Clone)]
+pub enum Operation {
+    /// The engine runs it.
+    Kernel(Kernel),
+    /// The engine's owner runs it, through [`Engine::next_user_reduction`].
+    User(Arc<dyn Combine>),
+}
+
+/// A step that must run on one of the program's threads, with no lock held. Its collective does
+/// not end, even in error, until it is given back.
+#[must_use]
+pub struct UserReduction {
+    run: usize,
+    operation: Arc<dyn Combine>,
+    left: Source<'static>,
+    right: Sink<'static>,
+}
+
+impl UserReduction {
+    /// Calls the program's code.
+    pub fn apply(&self) {
+        self.operation.combine(self.left, self.right);
+    }
+}
+
+/// A schedule with what it was made from. A run borrows it from its communicator's cache.
+pub(super) type Plan = Box<PlanParts>;
+
+pub(super) struct PlanParts {
+    collective: Collective,
+    lengths: Lengths,
+    schedule: Schedule,
+}
+
+pub(super) struct Job {
+    pub plan: Plan,
+    pub input: Source<'static>,
+    pub output: Sink<'static>,
+    pub operation: Option<Operation>,
+    pub creation: Option<Creation>,
+}
+
+pub(super) struct Run {
+    request: RequestId,
+    pub comm: CommId,
+    pub number: u64,
+    job: Job,
+    scratch: Sink<'static>,
+    scratch_memory: Scratch,
+    next_step: usize,
+    /// How much of a long copy or reduction is done.
+    sliced: usize,
+    /// Sends and receives under way.
+    outstanding: u32,
+    pause: Pause,
+    fault: Option<Fault>,
+}
+
+enum Pause {
+    None,
+    Offering(UserReduction),
+    Lent,
+}
+
+impl Run {
+    fn source(&self, span: Span) -> Source<'static> {
+        match span.buffer {
+            Buffer::Input => self.job.input.part(span.offset, span.len),
+            _ => self.sink(span).as_source(),
+        }
+    }
+
+    fn sink(&self, span: Span) -> Sink<'static> {
+        match span.buffer {
+            Buffer::Input => unreachable!("no schedule writes to its input"),
+            Buffer::Output => self.job.output.part(span.offset, span.len),
+            Buffer::Scratch => self.scratch.part(span.offset, span.len),
+        }
+    }
+
+    /// Works on the next `slice` bytes of `into`, and says whether they were the last.
+    fn work_slice(&mut self, into: Span, slice: usize, work: impl FnOnce(usize, Sink<'_>)) -> bool {
+        work(self.sliced, self.sink(into).part(self.sliced, slice));
+        let is_last = into.len - self.sliced <= slice;
+        self.sliced = if is_last { 0 } else { self.sliced + slice };
+        is_last
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// Starts a collective. A reduction needs an `operation`. An invalid call changes nothing.
+    pub fn start_collective(
+        &mut self,
+        comm: CommId,
+        collective: &Collective,
+        input: Source<'static>,
+        output: Sink<'static>,
+        operation: Option<Operation>,
+    ) -> Result<RequestId, Invalid> {
+        let plan = self.plan(comm, collective)?;
+        plan.lengths.fit(input.len(), output.len())?;
+        Ok(self.start_run(comm, Job { plan, input, output, operation, creation: None }))
+    }
+
+    /// A step of the program's own reduction that is ready to run.
+    #[inline]
+    pub fn next_user_reduction(&mut self) -> Option<UserReduction> {
+        while let Some(index) = self.user_reductions.pop_front() {
+            let Some(run) = self.runs.get_mut(index) else { continue };
+            match std::mem::replace(&mut run.pause, Pause::Lent) {
+                Pause::Offering(reduction) => return Some(reduction),
+                other => run.pause = other,
+            }
+        }
+        None
+    }
+
+    /// Whether [`Self::next_user_reduction`] may have one.
+    #[inline]
+    pub fn has_user_reduction(&self) -> bool {
+        !self.user_reductions.is_empty()
+    }
+
+    /// Gives a step back. If it was not `applied` in full, the collective is aborted.
+    pub fn end_user_reduction(&mut self, reduction: UserReduction, applied: bool) {
+        self.runs[reduction.run].pause = Pause::None;
+        if !applied {
+            self.fail_run(reduction.run, Fault::Abandoned(self.config.me));
+        }
+        self.ready_runs.push_back(reduction.run);
+    }
+
+    pub(super) fn plan(&mut self, comm: CommId, collective: &Collective) -> Result<Plan, Invalid> {
+        let crowded = self.config.crowded;
+        let comm = self.comm_mut(comm);
+        if let Some(found) = comm.plans.iter().rposition(|plan| plan.collective == *collective) {
+            return Ok(comm.plans.remove(found));
+        }
+        let place = Place { rank: comm.view.me, size: comm.view.size, crowded };
+        let lengths = collective.check(place)?;
+        let schedule = collective.schedule(place);
+        Ok(Box::new(PlanParts { collective: collective.clone(), lengths, schedule }))
+    }
+
+    pub(super) fn start_run(&mut self, comm: CommId, job: Job) -> RequestId {
+        let index = self.runs.vacant_key();
+        let request = self.add_request(comm, Owner::Caller, State::Collective { run: index });
+        let mut scratch_memory = std::mem::take(&mut self.spare_scratch);
+        // SAFETY: the run keeps the memory until none of its steps is under way.
+        let scratch = unsafe { scratch_memory.lend(job.plan.schedule.scratch_len) };
+        let state = self.comm_mut(comm);
+        let number = state.collectives_started;
+        state.collectives_started += 1;
+        let aborted = state.abort.filter(|&(first, _)| first <= number).map(|(_, fault)| fault);
+        let fault = if state.revoked { Some(Fault::Revoked) } else { aborted };
+        self.runs.insert(Run {
+            request,
+            comm,
+            number,
+            job,
+            scratch,
+            scratch_memory,
+            next_step: 0,
+            sliced: 0,
+            outstanding: 0,
+            pause: Pause::None,
+            fault,
+        });
+        self.advance(index);
+        request
+    }
+
+    pub(super) fn fail_run(&mut self, index: usize, fault: Fault) {
+        self.runs[index].fault.get_or_insert(fault);
+        self.ready_runs.push_back(index);
+    }
+
+    #[inline]
+    pub(super) fn on_step_done(&mut self, index: usize, fault: Option<Fault>) {
+        let run = &mut self.runs[index];
+        run.outstanding -= 1;
+        match fault {
+            Some(fault) => self.fail_run(index, fault),
+            None if run.outstanding == 0 => self.ready_runs.push_back(index),
+            None => {}
+        }
+    }
+
+    /// Gives a turn to each run that is ready. One may be listed twice, or after its end.
+    pub(super) fn advance_runs(&mut self) -> bool {
+        let ready = self.ready_runs.len();
+        for _ in 0..ready {
+            if let Some(index) = self.ready_runs.pop_front().filter(|&it| self.runs.contains(it)) {
+                self.advance(index);
+            }
+        }
+        ready > 0
+    }
+
+    /// Takes steps until one must wait.
+    fn advance(&mut self, index: usize) {
+        let slice = self.config.tuning.slice_bytes;
+        loop {
+            let run = &mut self.runs[index];
+            if let Some(fault) = run.fault {
+                return self.wind_up(index, fault);
+            }
+            if !matches!(run.pause, Pause::None) {
+                return;
+            }
+            let step = run.job.plan.schedule.steps.get(run.next_step).copied();
+            let is_taken = match step {
+                None | Some(Step::Wait) if run.outstanding > 0 => return,
+                None => return self.end_run(index, None),
+                Some(Step::Wait) => true,
+                Some(Step::Send { to, bytes }) => {
+                    self.start_send_step(index, to, bytes);
+                    true
+                }
+                Some(Step::Receive { from, into }) => {
+                    self.start_receive_step(index, from, into);
+                    true
+                }
+                Some(Step::Copy { from, into }) => {
+                    let from = run.source(from);
+                    run.work_slice(into, slice, |at, into| into.fill_from(from.part(at, slice)))
+                }
+                Some(Step::Reduce { left, right, into }) => self.reduce(index, left, right, into),
+            };
+            if !is_taken {
+                return self.ready_runs.push_back(index);
+            }
+            self.runs[index].next_step += 1;
+        }
+    }
+
+    fn start_send_step(&mut self, index: usize, to: u32, bytes: Span) {
+        let run = &self.runs[index];
+        let (comm, tag, data) = (run.comm, collective_tag(run.number), run.source(bytes));
+        let (peer, context) =
+            (self.comm(comm).members.peer(to), self.comm(comm).context.collective());
+        if !self.try_eager(peer, context, tag, data) {
+            self.runs[index].outstanding += 1;
+            let message = Outbound { peer, tag, context, data, mode: SendMode::Standard };
+            self.submit(comm, Owner::Run(index as u32), message);
+        }
+    }
+
+    fn start_receive_step(&mut self, index: usize, from: u32, into: Span) {
+        let run = &mut self.runs[index];
+        run.outstanding += 1;
+        let (comm, tag, into) = (run.comm, collective_tag(run.number), run.sink(into));
+        let (peer, context) =
+            (self.comm(comm).members.peer(from), self.comm(comm).context.collective());
+        let pattern = Pattern::new(context.0, Some(peer), Some(tag));
+        if self.has_left(peer) && self.unexpected.find(pattern).is_none() {
+            return self.on_step_done(index, Some(Fault::Left(peer)));
+        }
+        self.post(comm, Owner::Run(index as u32), pattern, into);
+    }
+
+    /// Says whether the step is over, or in the program's hands.
+    fn reduce(&mut self, index: usize, left: Span, right: Span, into: Span) -> bool {
+        let slice = self.config.tuning.slice_bytes;
+        let run = &mut self.runs[index];
+        let (left_bytes, right_bytes) = (run.source(left), run.source(right));
+        match &run.job.operation {
+            &Some(Operation::Kernel(kernel)) => {
+                let slice = slice.next_multiple_of(kernel.element());
+                run.work_slice(into, slice, |at, into| {
+                    kernel.apply(left_bytes.part(at, slice), right_bytes.part(at, slice), into);
+                })
+            }
+            Some(Operation::User(operation)) => {
+                let operation = Arc::clone(operation);
+                // The program's code works in place on its right operand.
+                let copy = |at, into: Sink<'_>| into.fill_from(right_bytes.part(at, slice));
+                if into != left && into != right && !run.work_slice(into, slice, copy) {
+                    return false;
+                }
+                let (left, right) =
+                    (if into == left { right_bytes } else { left_bytes }, run.sink(into));
+                run.pause = Pause::Offering(UserReduction { run: index, operation, left, right });
+                self.user_reductions.push_back(index);
+                true
+            }
+            None => unreachable!("a reduction is started with an operation"),
+        }
+    }
+
+    /// Ends a run that cannot get its part, and spares the other members the wait.
+    #[cold]
+    fn wind_up(&mut self, index: usize, fault: Fault) {
+        let Run { comm, number, outstanding, .. } = self.runs[index];
+        if outstanding > 0 {
+            self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
+        }
+        if !matches!(fault, Fault::Revoked | Fault::Finalized) {
+            self.abort_collectives(comm, number, fault);
+        }
+        if !matches!(self.runs[index].pause, Pause::Lent) {
+            self.end_run(index, Some(fault));
+        }
+    }
+
+    fn end_run(&mut self, index: usize, fault: Option<Fault>) {
+        let Run { request, comm, job, scratch_memory, .. } = self.runs.remove(index);
+        let kept = self.spare_scratch.capacity() + 1..=KEPT_SCRATCH_BYTES;
+        if kept.contains(&scratch_memory.capacity()) {
+            self.spare_scratch = scratch_memory;
+        }
+        let plans = &mut self.comm_mut(comm).plans;
+        if plans.len() == CACHED_SCHEDULES {
+            plans.remove(0);
+        }
+        plans.push(job.plan);
+        let success = job.creation.map_or(Outcome::DONE, |creation| {
+            let made = fault.is_none().then(|| self.created(comm, &creation));
+            self.end_creation(made.flatten())
+        });
+        self.finish(request, fault.map_or(success, Outcome::from));
+    }
+}

@@ -1,0 +1,189 @@
+//! What the engine knows of each communicator, and its end.
+
+use super::Engine;
+use super::agree::Agreeing;
+use super::collective::Plan;
+use crate::matching::Pattern;
+use crate::membership::{Agreements, Flood, RankSet, View};
+use crate::rail::Rail;
+use crate::wire::Context;
+use crate::{Fault, Group, MAX_TAG, Peer, Rank, Tag};
+
+/// A communicator, until it is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CommId(u32);
+
+impl CommId {
+    /// Every process of the job.
+    pub const WORLD: Self = Self(0);
+    /// This process alone.
+    pub const SELF: Self = Self(1);
+}
+
+pub(super) struct Comm {
+    pub context: Context,
+    /// Those whom sends and receives name.
+    pub peers: Group,
+    pub revoked: bool,
+    /// The program's handle, requests and claimed messages. With none left it stays only to serve
+    /// the other members, until they have all bid it farewell.
+    pub uses: u32,
+
+    /// Everyone, as collectives, notices and agreements number them.
+    pub members: Group,
+    pub view: View,
+    /// In the order in which their deaths were learnt.
+    pub failed: Vec<Peer>,
+    /// How many of `failed` the program has acknowledged.
+    pub acknowledged: usize,
+    /// The dead peers that the program has been told of.
+    pub reported: RankSet,
+
+    pub collectives_started: u64,
+    /// The first aborted collective, and why.
+    pub abort: Option<(u64, Fault)>,
+    pub plans: Vec<Plan>,
+
+    pub notice_flood: Flood,
+    pub agreements: Agreements,
+    pub agreeing: Vec<Agreeing>,
+}
+
+/// A collective's messages carry its number.
+pub(super) fn collective_tag(number: u64) -> Tag {
+    number as Tag & MAX_TAG
+}
+
+/// Whether `tag` is that of collective `first` or a later one.
+pub(super) fn is_at_or_after(tag: Tag, first: u64) -> bool {
+    tag.wrapping_sub(collective_tag(first)) & MAX_TAG <= MAX_TAG / 2
+}
+
+impl Comm {
+    pub fn has_aborted_tag(&self, tag: Tag) -> bool {
+        self.abort.is_some_and(|(first, _)| is_at_or_after(tag, first))
+    }
+
+    pub fn has_notice(&self) -> bool {
+        self.revoked || self.abort.is_some()
+    }
+
+    /// A dead peer that a wildcard might have been for.
+    pub fn unacknowledged_sender(&self) -> Option<Peer> {
+        self.failed[self.acknowledged..].iter().copied().find(|&peer| self.peers.contains(peer))
+    }
+
+    /// Patterns that between them accept all its messages.
+    pub fn all_messages(&self) -> [Pattern; 2] {
+        [self.context, self.context.collective()].map(|context| Pattern::new(context.0, None, None))
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// The processes that sends and receives name, by rank.
+    pub fn peers(&self, comm: CommId) -> &Group {
+        &self.comm(comm).peers
+    }
+
+    /// This process's rank.
+    pub fn rank(&self, comm: CommId) -> Rank {
+        self.comm(comm).view.me
+    }
+
+    /// Gives up the handle of a communicator that is not predefined. It involves no other member,
+    /// and requests under way go on.
+    pub fn free(&mut self, comm: CommId) {
+        self.release_comm(comm);
+    }
+
+    #[inline]
+    pub(super) fn comm(&self, comm: CommId) -> &Comm {
+        &self.comms[comm.0 as usize]
+    }
+
+    #[inline]
+    pub(super) fn comm_mut(&mut self, comm: CommId) -> &mut Comm {
+        &mut self.comms[comm.0 as usize]
+    }
+
+    pub(super) fn find_comms(&self, wanted: impl Fn(&Comm) -> bool) -> Vec<CommId> {
+        self.comms.iter().filter(|(_, it)| wanted(it)).map(|(id, _)| CommId(id as u32)).collect()
+    }
+
+    pub(super) fn comm_exists(&self, comm: CommId) -> bool {
+        self.comms.contains(comm.0 as usize)
+    }
+
+    /// `None` if this process is not a member.
+    pub(super) fn add_comm(&mut self, context: Context, members: Group) -> Option<CommId> {
+        let mut view = View::new(members.rank_of(self.config.me)?, members.size());
+        let failed: Vec<_> = self.job.dead.iter().filter(|&peer| members.contains(peer)).collect();
+        failed.iter().filter_map(|&peer| members.rank_of(peer)).for_each(|it| view.mark_dead(it));
+        let id = CommId(self.comms.insert(Comm {
+            context,
+            peers: members.clone(),
+            revoked: false,
+            uses: 1,
+            members,
+            view,
+            failed,
+            acknowledged: 0,
+            reported: RankSet::default(),
+            collectives_started: 0,
+            abort: None,
+            plans: Vec::new(),
+            notice_flood: Flood::default(),
+            agreements: Agreements::default(),
+            agreeing: Vec::new(),
+        }) as u32);
+        self.contexts.insert(context, id);
+        Some(id)
+    }
+
+    #[inline]
+    pub(super) fn release_comm(&mut self, comm: CommId) {
+        let uses = &mut self.comm_mut(comm).uses;
+        *uses -= 1;
+        if *uses == 0 {
+            self.retire(comm);
+        }
+    }
+
+    #[cold]
+    fn retire(&mut self, comm: CommId) {
+        self.comm_mut(comm).plans = Vec::new();
+        self.refuse_unexpected(comm);
+        self.bid_farewell(comm);
+    }
+
+    pub(super) fn refuse_unexpected(&mut self, comm: CommId) {
+        for pattern in self.comm(comm).all_messages() {
+            for (envelope, arrival) in self.unexpected.remove_all(pattern, |_, _| true) {
+                self.refuse(envelope, &arrival);
+            }
+        }
+    }
+
+    /// Every living member has freed it.
+    pub(super) fn forget_comm(&mut self, comm: CommId) {
+        let context = self.comms.remove(comm.0 as usize).context;
+        self.contexts.remove(&context);
+    }
+
+    /// A member has forgotten the communicator or failed to create it, so go round it.
+    pub(super) fn on_absent(&mut self, peer: Peer, context: Context) {
+        let Some(&comm) = self.contexts.get(&context) else { return };
+        let state = self.comm_mut(comm);
+        if let Some(rank) = state.members.rank_of(peer) {
+            state.view.gone.insert(rank);
+            self.on_view_changed(comm);
+        }
+    }
+
+    pub(super) fn on_view_changed(&mut self, comm: CommId) {
+        self.spread_notice(comm);
+        self.run_agreements(comm, |agreements, view, effects| {
+            agreements.on_view_changed(view, effects);
+        });
+    }
+}

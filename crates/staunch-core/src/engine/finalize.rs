@@ -1,0 +1,147 @@
+//! Leaving the job, and waiting for a process that has.
+
+use super::agree::Purpose;
+use super::request::{Owner, State};
+use super::{CommId, Engine, RequestId};
+use crate::membership::FAREWELL;
+use crate::rail::{Rail, Urgency};
+use crate::wire::Kind;
+use crate::{Fault, Peer, Rank};
+
+/// Whether waiting can still succeed.
+///
+/// A receive from a process that has left is no error in itself, because the program may go on to
+/// cancel it. So only a caller that would otherwise block for ever turns this into a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    /// It can, as far as is known.
+    Hopeful,
+    /// It cannot.
+    Stranded(Fault),
+    /// It can only if another thread of this process sends the message.
+    OnlySelf(Fault),
+}
+
+impl<R: Rail> Engine<R> {
+    /// Starts the agreement that ends once every living process has started it. Until then this
+    /// engine goes on answering the others. The program starts nothing more.
+    pub fn start_finalize(&mut self) -> RequestId {
+        self.leaving = true;
+        for claimed in std::mem::take(&mut self.claimed).drain() {
+            self.refuse(claimed.envelope, &claimed.arrival);
+        }
+        for comm in self.find_comms(|_| true) {
+            self.refuse_unexpected(comm);
+            self.run_agreements(comm, |agreements, _, effects| agreements.close(effects));
+        }
+        for peer in 0..self.config.size {
+            if self.links[peer as usize].is_some() {
+                self.tell_leaving(peer);
+            }
+        }
+        let request = self.await_decision(CommId::WORLD, FAREWELL, Purpose::Finalize);
+        self.bid_farewell(CommId::WORLD);
+        request
+    }
+
+    /// Ends every request that is left, so that no buffer is in use. Only a user reduction that is
+    /// out must still be given back.
+    pub fn shut_down(&mut self) {
+        self.interrupt_all(Fault::Finalized, |_| true);
+        for id in self.find_requests(|_| true) {
+            match self.request(id).state {
+                State::Collective { run } => self.fail_run(run, Fault::Finalized),
+                State::Agreeing { .. } => self.finish(id, Fault::Finalized.into()),
+                _ => {}
+            }
+        }
+        self.comms.iter_mut().for_each(|(_, comm)| comm.agreeing.clear());
+        self.advance_runs();
+    }
+
+    /// For a caller that has waited a while. It also asks the processes that the request depends
+    /// on to say if they have left, so a later call may know more.
+    pub fn outlook(&mut self, id: RequestId) -> Outlook {
+        let request = self.request(id);
+        let comm = request.comm;
+        match request.state {
+            State::Posted { source, .. } => return self.sender_outlook(comm, source),
+            State::Offered { message, refused: true, .. } => {
+                return Outlook::Stranded(Fault::Left(message.peer));
+            }
+            State::Collective { run } => {
+                for step in self.find_requests(|step| step.owner == Owner::Run(run as u32)) {
+                    self.request(step).state.peer().into_iter().for_each(|peer| self.watch(peer));
+                }
+            }
+            State::Agreeing { number } => self.run_agreements(comm, |agreements, view, effects| {
+                agreements.query(view, number, Urgency::Normal, effects);
+            }),
+            _ => {}
+        }
+        Outlook::Hopeful
+    }
+
+    /// As [`Self::outlook`], for a probe that found nothing.
+    pub fn probe_outlook(&mut self, comm: CommId, from: Option<Rank>) -> Outlook {
+        self.sender_outlook(comm, from.map(|rank| self.comm(comm).peers.peer(rank)))
+    }
+
+    /// Ends a send or receive with the fault of its outlook, or of its interruption.
+    pub fn give_up(&mut self, id: RequestId, fault: Fault) {
+        self.interrupt(id, fault.into());
+    }
+
+    fn sender_outlook(&mut self, comm: CommId, source: Option<Peer>) -> Outlook {
+        let me = self.config.me;
+        let peers = self.comm(comm).peers.clone();
+        // Starting after this process spreads the watchers over the members.
+        let others = peers.peers().filter(|&it| it > me).chain(peers.peers().filter(|&it| it < me));
+        let hope = match source {
+            Some(peer) if self.has_left(peer) => return Outlook::Stranded(Fault::Left(peer)),
+            Some(peer) => Some(peer),
+            None => others.clone().find(|&peer| !self.has_left(peer) && !self.has_failed(peer)),
+        };
+        if let Some(peer) = hope {
+            self.watch(peer);
+            return Outlook::Hopeful;
+        }
+        let left = others.clone().find(|&peer| self.has_left(peer)).map(Fault::Left);
+        match left.or(others.map(Fault::ProcFailed).next()) {
+            Some(fault) if peers.contains(me) => Outlook::OnlySelf(fault),
+            Some(fault) => Outlook::Stranded(fault),
+            None => Outlook::Hopeful,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_left(&self, peer: Peer) -> bool {
+        self.links[peer as usize].as_ref().is_some_and(|link| link.is_leaving)
+    }
+
+    /// A process tells only the peers that it has heard from that it is leaving.
+    fn watch(&mut self, peer: Peer) {
+        if self.link(peer).is_some_and(|link| !std::mem::replace(&mut link.is_watched, true)) {
+            self.signal(peer, Kind::Watch, 0);
+        }
+    }
+
+    pub(super) fn tell_leaving(&mut self, peer: Peer) {
+        // If a fault made this process leave, the peer should report that fault, not the leaving.
+        for comm in self.find_comms(|comm| comm.has_notice() && comm.members.contains(peer)) {
+            self.send_notice(comm, peer);
+        }
+        self.signal(peer, Kind::Leaving, 0);
+    }
+
+    pub(super) fn on_leaving(&mut self, peer: Peer) {
+        if let Some(link) = self.link(peer) {
+            link.is_leaving = true;
+        }
+        // A collective cannot be cancelled, so there is no reason to wait for its caller.
+        self.interrupt_all(Fault::Left(peer), |request| {
+            matches!(request.owner, Owner::Run(_))
+                && matches!(request.state, State::Posted { source, .. } if source == Some(peer))
+        });
+    }
+}

@@ -1,0 +1,149 @@
+//! What waits to go to one peer, and the sending of it when the rail has room.
+
+use std::collections::VecDeque;
+
+use super::request::State;
+use super::{Engine, RequestId};
+use crate::Peer;
+use crate::channel::Channel;
+use crate::rail::{Full, Rail, Urgency};
+use crate::wire::{Kind, Label};
+
+pub(super) struct Link {
+    pub channel: Channel,
+    /// Envelopes and control frames, in order. Entries of requests that ended are skipped.
+    pub backlog: VecDeque<Outgoing>,
+    /// Sends that go in chunks, behind everything else.
+    pub streams: VecDeque<RequestId>,
+    /// The front of a long control frame that is arriving.
+    pub fragments: Vec<u8>,
+    /// It is in the engine's busy list.
+    busy: bool,
+    pub is_leaving: bool,
+    pub is_watched: bool,
+}
+
+pub(super) enum Outgoing {
+    Message(RequestId),
+    Control {
+        label: Label,
+        body: Vec<u8>,
+        urgency: Urgency,
+    },
+    /// Ends a receive once the frames before it have gone.
+    Confirmation(RequestId),
+}
+
+impl<R: Rail> Engine<R> {
+    /// The link to a peer, made on first use. A dead peer has none.
+    #[inline]
+    pub(super) fn link(&mut self, peer: Peer) -> Option<&mut Link> {
+        if self.links[peer as usize].is_none() {
+            self.open_link(peer);
+        }
+        self.links[peer as usize].as_deref_mut()
+    }
+
+    #[cold]
+    fn open_link(&mut self, peer: Peer) {
+        if self.job.dead.contains(peer) {
+            return;
+        }
+        self.links[peer as usize] = Some(Box::new(Link {
+            channel: Channel::new(peer, self.rail.limits(peer), &self.config.tuning),
+            backlog: VecDeque::new(),
+            streams: VecDeque::new(),
+            fragments: Vec::new(),
+            busy: false,
+            is_leaving: false,
+            is_watched: false,
+        }));
+        if self.leaving {
+            self.tell_leaving(peer);
+        }
+    }
+
+    /// Has the next turn flush the link.
+    pub(super) fn mark_busy(&mut self, peer: Peer) {
+        if let Some(link) = self.links[peer as usize].as_mut().filter(|link| !link.busy) {
+            link.busy = true;
+            self.busy.push(peer);
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, peer: Peer, outgoing: Outgoing) {
+        if let Some(link) = self.link(peer) {
+            link.backlog.push_back(outgoing);
+            self.mark_busy(peer);
+        }
+    }
+
+    /// Sends a control frame of any length, now or in its turn. To a dead peer it does nothing.
+    pub(super) fn send_control(&mut self, peer: Peer, label: Label, body: &[u8], urgency: Urgency) {
+        let Some(link) = self.link(peer) else { return };
+        let max_payload = link.channel.limits.max_payload;
+        let (front, last) = body.split_at(body.len().saturating_sub(max_payload));
+        for fragment in front.chunks(max_payload) {
+            self.send_frame(peer, Label::new(Kind::Fragment, 0), fragment, Urgency::Normal);
+        }
+        self.send_frame(peer, label, last, urgency);
+    }
+
+    /// Sends a control frame that has a subject and nothing else.
+    pub(super) fn signal(&mut self, peer: Peer, kind: Kind, subject: u64) {
+        self.send_control(peer, Label::new(kind, subject), &[], Urgency::Normal);
+    }
+
+    fn send_frame(&mut self, peer: Peer, label: Label, body: &[u8], urgency: Urgency) {
+        let sent = self.links[peer as usize].as_mut().is_some_and(|link| {
+            link.backlog.is_empty()
+                && link.channel.send(&mut self.rail, label, body.into(), urgency).is_ok()
+        });
+        if !sent {
+            self.enqueue(peer, Outgoing::Control { label, body: body.to_vec(), urgency });
+        }
+    }
+
+    /// Says whether anything was sent.
+    pub(super) fn flush_links(&mut self) -> bool {
+        let mut progressed = false;
+        let mut next = 0;
+        while let Some(&peer) = self.busy.get(next) {
+            let flushed = self.flush_link(peer, &mut progressed).is_ok();
+            match &mut self.links[peer as usize] {
+                Some(link) if !(flushed && link.streams.is_empty()) => next += 1,
+                link => {
+                    link.iter_mut().for_each(|link| link.busy = false);
+                    self.busy.swap_remove(next);
+                }
+            }
+        }
+        progressed
+    }
+
+    fn flush_link(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
+        let Some(link) = &mut self.links[peer as usize] else { return Ok(()) };
+        link.channel.flush(&mut self.rail, &mut self.counters.frames_replayed)?;
+        while let Some(link) = &mut self.links[peer as usize] {
+            match link.backlog.front() {
+                None => break,
+                Some(Outgoing::Control { label, body, urgency }) => {
+                    link.channel.send(&mut self.rail, *label, body[..].into(), *urgency)?;
+                }
+                Some(&Outgoing::Message(id)) => {
+                    if let Some(State::Queued { message, key }) = self.state_of(id) {
+                        self.send_envelope(id, message, key)?;
+                    }
+                }
+                Some(&Outgoing::Confirmation(id)) => {
+                    if let Some(State::Confirming { outcome, .. }) = self.state_of(id) {
+                        self.finish(id, outcome);
+                    }
+                }
+            }
+            self.link(peer).and_then(|link| link.backlog.pop_front());
+            *progressed = true;
+        }
+        self.send_chunks(peer, progressed)
+    }
+}

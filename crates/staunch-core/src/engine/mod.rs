@@ -1,0 +1,213 @@
+//! One process's side of every protocol. Each file here handles one kind of event.
+
+mod agree;
+mod arrive;
+mod collective;
+mod communicator;
+mod creation;
+mod death;
+mod dispatch;
+mod finalize;
+mod link;
+mod receive;
+mod request;
+mod revoke;
+mod send;
+mod stored;
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+pub use collective::{Combine, Operation, UserReduction};
+pub use communicator::CommId;
+pub use finalize::Outlook;
+pub use receive::MessageId;
+pub use request::RequestId;
+pub use send::SendMode;
+
+use crate::matching::{Posted, Unexpected};
+use crate::membership::{Flood, View};
+use crate::rail::Rail;
+use crate::tuning::{EVENTS_PER_CALL, Tuning};
+use crate::wire::Context;
+use crate::{Group, Peer};
+use collective::Run;
+use communicator::Comm;
+use dispatch::Parked;
+use link::Link;
+use request::Request;
+use stored::{Arrival, Scratch};
+
+/// What an engine is told at start-up.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// This process.
+    pub me: Peer,
+    /// The number of processes in the job.
+    pub size: u32,
+    /// Ranks outnumber cores. The same on every rank.
+    pub crowded: bool,
+    /// Tell others of each death, because some of them have no other way to learn of it.
+    pub spread_deaths: bool,
+    /// Bounds and batch sizes.
+    pub tuning: Tuning,
+}
+
+/// Counts of the engine's rarer events.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// Messages that arrived before their receive.
+    pub unexpected_messages: u64,
+    /// Short messages that waited for their receive because credit had run out.
+    pub sends_without_credit: u64,
+    /// Connections that broke.
+    pub breaks: u64,
+    /// Frames that were sent again after a break.
+    pub frames_replayed: u64,
+    /// Frames that were dropped for being out of sequence.
+    pub duplicates_dropped: u64,
+    /// Frames that were dropped for making no sense.
+    pub malformed_frames: u64,
+}
+
+/// What an engine holds. All but the communicators return to zero when a program's work is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Census {
+    /// Requests that have not been taken.
+    pub requests: usize,
+    /// Messages that wait for a receive.
+    pub unexpected: usize,
+    /// Communicators, the predefined two and those that another member still uses included.
+    pub communicators: usize,
+}
+
+/// The engine does nothing by itself: its owner calls [`Engine::progress`] until a request is done.
+///
+/// Callers check their arguments first. A rank is below the size of the communicator's
+/// [`peers`](Engine::peers), a tag is at most [`MAX_TAG`](crate::MAX_TAG), and a handle is not used
+/// after it was freed or taken. A buffer stays valid until its request is done.
+pub struct Engine<R> {
+    rail: R,
+    config: Config,
+    counters: Counters,
+
+    /// Absent for a peer that is dead or not yet in use.
+    links: Vec<Option<Box<Link>>>,
+    /// Peers whose links have something to send.
+    busy: Vec<Peer>,
+    /// Where offers are put together, so that they cost no allocation.
+    frame_buffer: Vec<u8>,
+
+    requests: Slab<Request>,
+    requests_made: u32,
+    announced: VecDeque<RequestId>,
+    posted: Posted<RequestId>,
+    unexpected: Unexpected<Arrival>,
+    claimed: Slab<receive::Claimed>,
+
+    comms: Slab<Comm>,
+    contexts: FxHashMap<Context, CommId>,
+    next_serial: u64,
+    /// Creations under way. Only while there are any can an unknown context be a future one.
+    creations: usize,
+    parked: Vec<Parked>,
+
+    runs: Slab<Run>,
+    ready_runs: VecDeque<usize>,
+    user_reductions: VecDeque<usize>,
+    spare_scratch: Scratch,
+
+    /// The whole job, by peer.
+    job: View,
+    /// Deaths that were heard of, and are acted on before the current call returns.
+    reported_deaths: Vec<Peer>,
+    death_flood: Flood,
+    leaving: bool,
+}
+
+impl<R: Rail> Engine<R> {
+    /// An engine with the two predefined communicators.
+    pub fn new(config: Config, rail: R) -> Self {
+        let mut engine = Self {
+            rail,
+            config,
+            counters: Counters::default(),
+            links: (0..config.size).map(|_| None).collect(),
+            busy: Vec::new(),
+            frame_buffer: Vec::new(),
+            requests: Slab::new(),
+            requests_made: 0,
+            announced: VecDeque::new(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            claimed: Slab::new(),
+            comms: Slab::new(),
+            contexts: FxHashMap::default(),
+            next_serial: Context::FIRST_FREE_SERIAL,
+            creations: 0,
+            parked: Vec::new(),
+            runs: Slab::new(),
+            ready_runs: VecDeque::new(),
+            user_reductions: VecDeque::new(),
+            spare_scratch: Scratch::default(),
+            job: View::new(config.me, config.size),
+            reported_deaths: Vec::new(),
+            death_flood: Flood::default(),
+            leaving: false,
+        };
+        engine.add_comm(Context::WORLD, Group::consecutive(0, config.size));
+        engine.add_comm(Context::SELF, Group::consecutive(config.me, 1));
+        engine
+    }
+
+    /// Takes in at most one event and does a bounded amount of waiting work. `false` means that
+    /// nothing more can happen until the rail has news or room.
+    #[inline(always)]
+    pub fn progress(&mut self) -> bool {
+        let took_event = self.take_event();
+        let idle =
+            self.busy.is_empty() & self.ready_runs.is_empty() & self.reported_deaths.is_empty();
+        if idle { took_event } else { self.do_chores() | took_event }
+    }
+
+    /// Makes progress until there is none, or enough for one call. Says whether there was any.
+    pub fn catch_up(&mut self) -> bool {
+        (0..EVENTS_PER_CALL).take_while(|_| self.progress()).count() > 0
+    }
+
+    #[inline(never)]
+    fn do_chores(&mut self) -> bool {
+        self.flush_links() | self.advance_runs() | self.settle_deaths()
+    }
+
+    /// Whether frames wait for room, so that turns are worth taking even if nothing arrives.
+    pub fn has_backlog(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    /// The rail.
+    pub fn rail(&self) -> &R {
+        &self.rail
+    }
+
+    /// The rail, for its upkeep. Its frames and transfers belong to the engine.
+    pub fn rail_mut(&mut self) -> &mut R {
+        &mut self.rail
+    }
+
+    /// Counts since start-up.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// What is held now.
+    pub fn census(&self) -> Census {
+        Census {
+            requests: self.requests.len(),
+            unexpected: self.unexpected.count() + self.claimed.len() + self.parked.len(),
+            communicators: self.comms.len(),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Receives and probes, as the program starts them.
+
+use super::request::{Owner, State};
+use super::stored::Arrival;
+use super::{CommId, Engine, RequestId};
+use crate::matching::{Pattern, Position};
+use crate::memory::Sink;
+use crate::rail::Rail;
+use crate::{Fault, Peer, Rank, Status, Tag};
+
+/// A message that a probe has taken out of matching, for [`Engine::start_claimed`].
+#[derive(Debug, PartialEq, Eq)]
+pub struct MessageId(usize);
+
+pub(super) struct Claimed {
+    pub comm: CommId,
+    pub envelope: Pattern,
+    pub arrival: Arrival,
+}
+
+impl<R: Rail> Engine<R> {
+    /// Starts a receive, where `None` accepts any. Any fault is in its outcome.
+    #[inline]
+    pub fn start_receive(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: Sink<'static>,
+    ) -> RequestId {
+        if self.comm(comm).revoked {
+            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
+        }
+        self.post(comm, Owner::Caller, self.pattern(comm, from, tag), into)
+    }
+
+    /// Why a wildcard receive that has not matched should not be waited for: a member has died,
+    /// and the program has not acknowledged it. The receive stays posted.
+    #[inline]
+    pub fn interruption(&mut self, id: RequestId) -> Option<Fault> {
+        if self.job.dead.is_empty() {
+            return None;
+        }
+        self.wildcard_interruption(id)
+    }
+
+    #[cold]
+    fn wildcard_interruption(&mut self, id: RequestId) -> Option<Fault> {
+        let disturbed_by = |engine: &Self| {
+            let request = engine.request(id);
+            let is_wild = matches!(request.state, State::Posted { source: None, .. });
+            is_wild.then(|| engine.comm(request.comm).unacknowledged_sender())?
+        };
+        disturbed_by(self)?;
+        // A message that has reached the rail comes first.
+        self.catch_up();
+        let peer = disturbed_by(self)?;
+        self.report_death(self.request(id).comm, peer);
+        Some(Fault::ProcFailedPending(peer))
+    }
+
+    /// The envelope of the message that a receive would match now.
+    pub fn probe(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<Option<Status>, Fault> {
+        Ok(self.look_for(comm, from, tag)?.map(|(_, status)| status))
+    }
+
+    /// As [`Self::probe`], and no other receive can match the message.
+    pub fn claim(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<Option<(MessageId, Status)>, Fault> {
+        Ok(self.look_for(comm, from, tag)?.map(|(position, status)| {
+            let (envelope, arrival) = self.unexpected.remove(position);
+            self.comm_mut(comm).uses += 1;
+            (MessageId(self.claimed.insert(Claimed { comm, envelope, arrival })), status)
+        }))
+    }
+
+    /// Starts to receive a claimed message.
+    pub fn start_claimed(&mut self, message: MessageId, into: Sink<'static>) -> RequestId {
+        let Claimed { comm, envelope, arrival } = self.claimed.remove(message.0);
+        let id = self.add_request(comm, Owner::Caller, State::Starting);
+        self.release_comm(comm);
+        if self.comm(comm).revoked {
+            self.return_credit(envelope, &arrival);
+            self.finish(id, Fault::Revoked.into());
+        } else {
+            self.deliver(id, envelope, arrival, into);
+        }
+        id
+    }
+
+    #[inline]
+    pub(super) fn post(
+        &mut self,
+        comm: CommId,
+        owner: Owner,
+        pattern: Pattern,
+        into: Sink<'static>,
+    ) -> RequestId {
+        let id = self.add_request(comm, owner, State::Starting);
+        let source = pattern.source();
+        if let Some(position) = self.unexpected.find(pattern) {
+            let (envelope, arrival) = self.unexpected.remove(position);
+            self.deliver(id, envelope, arrival, into);
+        } else if let Some(peer) = source.filter(|&peer| self.job.dead.contains(peer)) {
+            self.finish(id, Fault::ProcFailed(peer).into());
+        } else {
+            let position = self.posted.push(pattern, id);
+            self.request_mut(id).state = State::Posted { position, source, into };
+        }
+        id
+    }
+
+    #[inline]
+    fn pattern(&self, comm: CommId, from: Option<Rank>, tag: Option<Tag>) -> Pattern {
+        let comm = self.comm(comm);
+        Pattern::new(comm.context.0, from.map(|rank| comm.peers.peer(rank)), tag)
+    }
+
+    #[inline]
+    pub(super) fn status(&self, comm: CommId, peer: Peer, tag: Tag, len: usize) -> Status {
+        // Only the steps of a collective hear from outside `peers`, and no one reads their status.
+        Status { source: self.comm(comm).peers.rank_of(peer).unwrap_or_default(), tag, len }
+    }
+
+    fn look_for(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<Option<(Position, Status)>, Fault> {
+        let pattern = self.pattern(comm, from, tag);
+        if self.unexpected.find(pattern).is_none() {
+            self.catch_up();
+        }
+        if self.comm(comm).revoked {
+            return Err(Fault::Revoked);
+        }
+        if let Some(position) = self.unexpected.find(pattern) {
+            let (envelope, arrival) = self.unexpected.get(position);
+            let (peer, tag) = envelope.address();
+            return Ok(Some((position, self.status(comm, peer, tag, arrival.len()))));
+        }
+        let dead = match pattern.source() {
+            Some(peer) => self.job.dead.contains(peer).then_some(peer),
+            None => self.comm(comm).unacknowledged_sender(),
+        };
+        let Some(peer) = dead else { return Ok(None) };
+        self.report_death(comm, peer);
+        Err(Fault::ProcFailed(peer))
+    }
+}

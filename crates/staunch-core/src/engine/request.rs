@@ -1,0 +1,253 @@
+//! The life of a request: made, ended in one way or another, and taken.
+
+use super::send::Outbound;
+use super::{CommId, Engine};
+use crate::matching::Position;
+use crate::memory::{Sink, Source};
+use crate::rail::{Rail, ReadId, RemoteKey};
+use crate::{Fault, Outcome, Peer, Value};
+
+/// An operation that has started and has not been taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(super) u64);
+
+impl RequestId {
+    /// The serial keeps a late frame from reaching the next request in the same slot.
+    #[inline]
+    fn new(slot: usize, serial: u32) -> Self {
+        Self(slot as u64 | u64::from(serial) << 32)
+    }
+
+    #[inline]
+    fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+pub(super) struct Request {
+    id: RequestId,
+    pub comm: CommId,
+    pub owner: Owner,
+    pub state: State,
+}
+
+/// Who is told when a request ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Caller,
+    Announced,
+    /// The collective run in this slot.
+    Run(u32),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum State {
+    Done(Outcome),
+    /// Made, and about to enter another state within the same call.
+    Starting,
+
+    /// A send whose envelope waits in the backlog.
+    Queued {
+        message: Outbound,
+        key: Option<RemoteKey>,
+    },
+    /// A send whose envelope has gone, and whose receiver has not answered.
+    Offered {
+        message: Outbound,
+        key: Option<RemoteKey>,
+        refused: bool,
+        retracting: bool,
+    },
+    Streaming {
+        peer: Peer,
+        receive: u64,
+        rest: Source<'static>,
+    },
+
+    Posted {
+        position: Position,
+        source: Option<Peer>,
+        into: Sink<'static>,
+    },
+    Reading {
+        peer: Peer,
+        send: u64,
+        into: Sink<'static>,
+        outcome: Outcome,
+    },
+    Pulling {
+        peer: Peer,
+        rest: Sink<'static>,
+        outcome: Outcome,
+    },
+    /// A receive that has its data, and ends when the rail has taken the frame that says so.
+    Confirming {
+        peer: Peer,
+        outcome: Outcome,
+    },
+
+    Collective {
+        run: usize,
+    },
+    Agreeing {
+        number: u64,
+    },
+}
+
+impl State {
+    /// The one process that a send or a receive depends on.
+    pub fn peer(&self) -> Option<Peer> {
+        match *self {
+            Self::Queued { message, .. } | Self::Offered { message, .. } => Some(message.peer),
+            Self::Streaming { peer, .. }
+            | Self::Reading { peer, .. }
+            | Self::Pulling { peer, .. }
+            | Self::Confirming { peer, .. } => Some(peer),
+            Self::Posted { source, .. } => source,
+            _ => None,
+        }
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// Whether the request has ended, so that its buffers are the caller's again.
+    #[inline]
+    pub fn is_done(&self, id: RequestId) -> bool {
+        matches!(self.requests[id.slot()].state, State::Done(_))
+    }
+
+    /// The outcome of a request that has ended, which frees it.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        let outcome = self.peek(id)?;
+        let comm = self.requests.remove(id.slot()).comm;
+        if let Some(Fault::ProcFailed(peer)) = outcome.fault {
+            self.report_death(comm, peer);
+        }
+        self.release_comm(comm);
+        Some(outcome)
+    }
+
+    /// The outcome of a request that has ended, which stays to be taken.
+    #[inline]
+    pub fn peek(&self, id: RequestId) -> Option<Outcome> {
+        match self.requests[id.slot()].state {
+            State::Done(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    /// Has [`Self::next_announced`] give the request when it ends.
+    pub fn announce(&mut self, id: RequestId) {
+        self.request_mut(id).owner = Owner::Announced;
+        match self.request(id).state {
+            State::Done(_) => self.announced.push_back(id),
+            State::Offered { message, refused: true, .. } => {
+                self.finish(id, Fault::Left(message.peer).into())
+            }
+            _ => {}
+        }
+    }
+
+    /// The next announced request that has ended.
+    #[inline]
+    pub fn next_announced(&mut self) -> Option<RequestId> {
+        self.announced.pop_front()
+    }
+
+    /// Ends a send or receive as cancelled if it has not matched. Otherwise it ends as it would
+    /// have. A send whose envelope has gone must wait for its receiver's answer.
+    pub fn cancel(&mut self, id: RequestId) {
+        match self.request(id).state {
+            State::Posted { .. } | State::Queued { .. } => {
+                self.interrupt(id, Value::Cancelled.into())
+            }
+            State::Offered { .. } => self.retract(id),
+            _ => {}
+        }
+    }
+
+    /// As [`Self::cancel`], but a collective is aborted, for every member. An agreement goes on.
+    pub fn abandon(&mut self, id: RequestId) {
+        match self.request(id).state {
+            State::Collective { run } => self.fail_run(run, Fault::Abandoned(self.config.me)),
+            _ => self.cancel(id),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_request(&mut self, comm: CommId, owner: Owner, state: State) -> RequestId {
+        self.comm_mut(comm).uses += 1;
+        self.requests_made = self.requests_made.wrapping_add(1);
+        let slot = self.requests.vacant_entry();
+        let id = RequestId::new(slot.key(), self.requests_made);
+        slot.insert(Request { id, comm, owner, state });
+        id
+    }
+
+    #[inline]
+    pub(super) fn request(&self, id: RequestId) -> &Request {
+        &self.requests[id.slot()]
+    }
+
+    #[inline]
+    pub(super) fn request_mut(&mut self, id: RequestId) -> &mut Request {
+        &mut self.requests[id.slot()]
+    }
+
+    /// The state of a request that a frame or a queue names, unless it has been freed since.
+    pub(super) fn state_of(&self, id: RequestId) -> Option<State> {
+        self.requests.get(id.slot()).filter(|found| found.id == id).map(|found| found.state)
+    }
+
+    /// Ends a request whose buffers nothing refers to any more.
+    #[inline(always)]
+    pub(super) fn finish(&mut self, id: RequestId, outcome: Outcome) {
+        let request = self.request_mut(id);
+        request.state = State::Done(outcome);
+        match request.owner {
+            Owner::Caller => {}
+            Owner::Announced => self.announced.push_back(id),
+            Owner::Run(run) => {
+                let comm = self.requests.remove(id.slot()).comm;
+                self.release_comm(comm);
+                self.on_step_done(run as usize, outcome.fault);
+            }
+        }
+    }
+
+    /// Ends a send or receive early, once no peer or adapter can reach its buffer.
+    pub(super) fn interrupt(&mut self, id: RequestId, outcome: Outcome) {
+        match self.request(id).state {
+            State::Posted { position, .. } => _ = self.posted.remove(position),
+            State::Reading { peer, .. } => self.rail.cancel_read(peer, ReadId(id.0)),
+            State::Offered { message, key: Some(key), .. } => self.rail.withdraw(message.peer, key),
+            State::Queued { message, key: Some(key) } => self.rail.release(message.peer, key),
+            // The data is whole, so the fault came too late to matter.
+            State::Confirming { outcome, .. } => return self.finish(id, outcome),
+            State::Queued { .. }
+            | State::Offered { .. }
+            | State::Streaming { .. }
+            | State::Pulling { .. } => {}
+            State::Done(_)
+            | State::Starting
+            | State::Collective { .. }
+            | State::Agreeing { .. } => {
+                return;
+            }
+        }
+        self.finish(id, outcome);
+    }
+
+    /// Ends each send and receive that `affected` picks.
+    pub(super) fn interrupt_all(&mut self, fault: Fault, affected: impl Fn(&Request) -> bool) {
+        for id in self.find_requests(affected) {
+            self.interrupt(id, fault.into());
+        }
+    }
+
+    pub(super) fn find_requests(&self, wanted: impl Fn(&Request) -> bool) -> Vec<RequestId> {
+        let requests = self.requests.iter().map(|(_, request)| request);
+        requests.filter(|request| wanted(request)).map(|request| request.id).collect()
+    }
+}

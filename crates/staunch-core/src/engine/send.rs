@@ -1,0 +1,238 @@
+//! The sender's side of a message.
+//!
+//! ```text
+//!  short, with credit    Eager ───────────▶
+//!  short, synchronous    OfferInline ─────▶  ◀── Taken
+//!  readable by the rail  OfferExposed ────▶  (read)  ◀── Taken
+//!  otherwise, and after  Offer ───────────▶  ◀── Pull   Chunk, Chunk, ... ──▶
+//!  a read that failed
+//! ```
+
+use zerocopy::IntoBytes;
+
+use super::link::Outgoing;
+use super::request::{Owner, State};
+use super::{CommId, Engine, RequestId};
+use crate::memory::Source;
+use crate::rail::{Full, Rail, RemoteKey, Urgency};
+use crate::wire::{Context, Kind, Label, OfferBody, PullBody};
+use crate::{Fault, Outcome, Peer, Rank, Tag, Value};
+
+/// When a send may end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// As soon as its buffer is free.
+    Standard,
+    /// Only once a receive has matched it.
+    Synchronous,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Outbound {
+    pub peer: Peer,
+    pub tag: Tag,
+    pub context: Context,
+    pub data: Source<'static>,
+    pub mode: SendMode,
+}
+
+impl Outbound {
+    fn label(&self, kind: Kind) -> Label {
+        Label { kind, tag: self.tag, subject: self.context.0 }
+    }
+
+    fn offer(&self, id: RequestId) -> OfferBody {
+        OfferBody { send: id.0, len: self.data.len() as u64 }
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// Does a standard send at once and without a request, if it can. If not, nothing happened.
+    #[inline(always)]
+    pub fn try_send(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
+        let comm = self.comm(comm);
+        !comm.revoked && self.try_eager(comm.peers.peer(to), comm.context, tag, data)
+    }
+
+    /// Starts a send. Any fault is in its outcome.
+    pub fn start_send(
+        &mut self,
+        comm: CommId,
+        to: Rank,
+        tag: Tag,
+        data: Source<'static>,
+        mode: SendMode,
+    ) -> RequestId {
+        let state = self.comm(comm);
+        if state.revoked {
+            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
+        }
+        let message =
+            Outbound { peer: state.peers.peer(to), context: state.context, tag, data, mode };
+        self.submit(comm, Owner::Caller, message)
+    }
+
+    #[inline(always)]
+    pub(super) fn try_eager(
+        &mut self,
+        peer: Peer,
+        context: Context,
+        tag: Tag,
+        data: Source<'_>,
+    ) -> bool {
+        let Some(link) = &mut self.links[peer as usize] else { return false };
+        let label = Label { kind: Kind::Eager, tag, subject: context.0 };
+        let sent = link.backlog.is_empty()
+            && link.channel.may_send_eagerly(data.len())
+            && link.channel.send(&mut self.rail, label, data, Urgency::Normal).is_ok();
+        if sent {
+            link.channel.credit.spend(data.len());
+        }
+        sent
+    }
+
+    pub(super) fn submit(&mut self, comm: CommId, owner: Owner, message: Outbound) -> RequestId {
+        let id = self.add_request(comm, owner, State::Queued { message, key: None });
+        match self.link(message.peer).map(|link| link.backlog.is_empty()) {
+            None => self.finish(id, Fault::ProcFailed(message.peer).into()),
+            Some(true) if self.send_envelope(id, message, None).is_ok() => {}
+            Some(_) => self.enqueue(message.peer, Outgoing::Message(id)),
+        }
+        id
+    }
+
+    /// Sends a queued message's first frame, by the protocol that suits it now.
+    pub(super) fn send_envelope(
+        &mut self,
+        id: RequestId,
+        message: Outbound,
+        mut key: Option<RemoteKey>,
+    ) -> Result<(), Full> {
+        let Outbound { peer, data, .. } = message;
+        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
+        let is_short = data.len() <= channel.limits.eager;
+        let with_data = channel.may_send_eagerly(data.len());
+        if with_data && message.mode == SendMode::Standard {
+            channel.send(&mut self.rail, message.label(Kind::Eager), data, Urgency::Normal)?;
+            channel.credit.spend(data.len());
+            self.finish(id, Outcome::DONE);
+            return Ok(());
+        }
+
+        let body = &mut self.frame_buffer;
+        body.clear();
+        body.extend(message.offer(id).as_bytes());
+        let inline = with_data && body.len() + data.len() <= channel.limits.max_payload;
+        if !is_short && key.is_none() {
+            key = self.rail.expose(peer, data);
+        }
+        let kind = if inline {
+            data.append_to(body);
+            Kind::OfferInline
+        } else if let Some(key) = &key {
+            body.extend(key.as_bytes());
+            Kind::OfferExposed
+        } else {
+            Kind::Offer
+        };
+        let sent =
+            channel.send(&mut self.rail, message.label(kind), body[..].into(), Urgency::Normal);
+        if sent.is_ok() && inline {
+            channel.credit.spend(data.len());
+        }
+        self.counters.sends_without_credit += u64::from(sent.is_ok() && is_short && !with_data);
+        self.request_mut(id).state = match sent {
+            Ok(()) => State::Offered { message, key, refused: false, retracting: false },
+            // The exposure is kept for the next attempt, because it may have cost a registration.
+            Err(Full) => State::Queued { message, key },
+        };
+        sent
+    }
+
+    /// Asks the receiver to drop an offer that it has not matched.
+    pub(super) fn retract(&mut self, id: RequestId) {
+        let State::Offered { message, refused, retracting, .. } = &mut self.request_mut(id).state
+        else {
+            return;
+        };
+        if *refused {
+            self.finish(id, Value::Cancelled.into());
+        } else if !std::mem::replace(retracting, true) {
+            let message = *message;
+            let (label, body) = (message.label(Kind::Retract), message.offer(id));
+            self.send_control(message.peer, label, body.as_bytes(), Urgency::Urgent);
+        }
+    }
+
+    /// The receiver has answered an offer, and will not read it again. `None` if the send has
+    /// ended meanwhile.
+    fn close_offer(&mut self, peer: Peer, id: RequestId) -> Option<(Outbound, bool)> {
+        let Some(State::Offered { message, key, retracting, .. }) = self.state_of(id) else {
+            return None;
+        };
+        if message.peer != peer {
+            return None;
+        }
+        if let Some(key) = key {
+            self.rail.release(peer, key);
+        }
+        Some((message, retracting))
+    }
+
+    /// On `Taken` or `Retracted`.
+    pub(super) fn on_answer(&mut self, peer: Peer, id: RequestId, outcome: Outcome) {
+        if self.close_offer(peer, id).is_some() {
+            self.finish(id, outcome);
+        }
+    }
+
+    pub(super) fn on_refused(&mut self, peer: Peer, id: RequestId) {
+        let Some((message, retracting)) = self.close_offer(peer, id) else { return };
+        let request = self.request_mut(id);
+        if retracting {
+            self.finish(id, Value::Cancelled.into());
+        } else if request.owner == Owner::Caller {
+            // Not an error yet: the program may still cancel it.
+            request.state = State::Offered { message, key: None, refused: true, retracting };
+        } else {
+            self.finish(id, Fault::Left(peer).into());
+        }
+    }
+
+    pub(super) fn on_pull(&mut self, peer: Peer, id: RequestId, pull: PullBody) {
+        let Some((message, _)) = self.close_offer(peer, id) else { return };
+        let rest = message.data.part(0, pull.len as usize);
+        self.request_mut(id).state = State::Streaming { peer, receive: pull.receive, rest };
+        if let Some(link) = self.link(peer) {
+            link.streams.push_back(id);
+        }
+        self.mark_busy(peer);
+    }
+
+    /// Sends about one slice of the link's streams.
+    pub(super) fn send_chunks(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
+        let mut sent = 0;
+        while sent < self.config.tuning.slice_bytes {
+            let Some(&id) = self.link(peer).and_then(|link| link.streams.front()) else { break };
+            let state = self.state_of(id);
+            let Some(link) = &mut self.links[peer as usize] else { break };
+            let Some(State::Streaming { receive, rest, .. }) = state else {
+                link.streams.pop_front();
+                continue;
+            };
+            let chunk = rest.part(0, link.channel.limits.max_payload);
+            let label = Label::new(Kind::Chunk, receive);
+            link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
+            *progressed = true;
+            sent += chunk.len();
+            let rest = rest.part(chunk.len(), usize::MAX);
+            if rest.is_empty() {
+                link.streams.pop_front();
+                self.finish(id, Outcome::DONE);
+            } else {
+                self.request_mut(id).state = State::Streaming { peer, receive, rest };
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Ordered sets of processes.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Peer, Rank};
+
+/// An ordered set of processes. Look-ups both ways take constant time, and clones are cheap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    size: u32,
+    first: Peer,
+    /// Absent where the members are consecutive from `first`, as in the world.
+    table: Option<Arc<Table>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Table {
+    peers: Vec<Peer>,
+    ranks: FxHashMap<Peer, Rank>,
+}
+
+impl Group {
+    /// `size` consecutive processes.
+    pub fn consecutive(first: Peer, size: u32) -> Self {
+        Self { size, first: if size == 0 { 0 } else { first }, table: None }
+    }
+
+    /// The number of members.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// The process of `rank`, which must be below the size.
+    #[inline]
+    pub fn peer(&self, rank: Rank) -> Peer {
+        debug_assert!(rank < self.size);
+        match &self.table {
+            None => self.first + rank,
+            Some(table) => table.peers[rank as usize],
+        }
+    }
+
+    /// The rank of `peer`, if it is a member.
+    #[inline]
+    pub fn rank_of(&self, peer: Peer) -> Option<Rank> {
+        match &self.table {
+            None => peer.checked_sub(self.first).filter(|&rank| rank < self.size),
+            Some(table) => table.ranks.get(&peer).copied(),
+        }
+    }
+
+    /// Whether `peer` is a member.
+    pub fn contains(&self, peer: Peer) -> bool {
+        self.rank_of(peer).is_some()
+    }
+
+    /// The members, in rank order.
+    pub fn peers(&self) -> impl ExactSizeIterator<Item = Peer> + Clone {
+        (0..self.size).map(|rank| self.peer(rank))
+    }
+
+    /// The members that `keep` accepts, in order.
+    pub fn filter(&self, mut keep: impl FnMut(Peer) -> bool) -> Self {
+        self.peers().filter(|&peer| keep(peer)).collect()
+    }
+
+    /// These members, then the rest of `other`.
+    pub fn union(&self, other: &Self) -> Self {
+        self.peers().chain(other.peers()).collect()
+    }
+
+    /// The members that are in `other` too.
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.filter(|peer| other.contains(peer))
+    }
+
+    /// The members that are not in `other`.
+    pub fn difference(&self, other: &Self) -> Self {
+        self.filter(|peer| !other.contains(peer))
+    }
+}
+
+/// A process that is repeated keeps its first place.
+impl FromIterator<Peer> for Group {
+    fn from_iter<I: IntoIterator<Item = Peer>>(members: I) -> Self {
+        let mut table = Table { peers: Vec::new(), ranks: FxHashMap::default() };
+        for peer in members {
+            table.ranks.entry(peer).or_insert_with(|| {
+                table.peers.push(peer);
+                table.peers.len() as Rank - 1
+            });
+        }
+        let size = table.peers.len() as u32;
+        if table.peers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+            Self::consecutive(table.peers.first().copied().unwrap_or(0), size)
+        } else {
+            Self { size, first: 0, table: Some(Arc::new(table)) }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_members_make_equal_groups() {
+        assert_eq!(Group::from_iter([3, 4, 5, 4]), Group::consecutive(3, 3));
+        assert_eq!(Group::from_iter([]), Group::consecutive(7, 0));
+        assert_ne!(Group::from_iter([4, 3]), Group::consecutive(3, 2));
+    }
+
+    #[test]
+    fn set_operations_keep_the_first_order() {
+        let (left, right) = (Group::from_iter([5, 1, 3]), Group::consecutive(1, 3));
+        assert!(left.union(&right).peers().eq([5, 1, 3, 2]));
+        assert!(left.intersection(&right).peers().eq([1, 3]));
+        assert!(left.difference(&right).peers().eq([5]));
+        assert_eq!((left.rank_of(3), left.rank_of(2), right.rank_of(0)), (Some(2), None, None));
+    }
+}

@@ -1,0 +1,182 @@
+//! Pairs messages with receives in MPI's order, in constant time at any depth.
+//!
+//! Both queues try their oldest entry first, which is all that most programs need. Only a miss
+//! enters the waiting entries in a hash index, each once, so a look-up is constant when amortised.
+
+mod queue;
+#[cfg(test)]
+mod tests;
+
+pub use queue::Position;
+use queue::Queue;
+
+use crate::{Peer, Tag};
+
+const ANY: u32 = u32::MAX;
+const CLASSES: usize = 4;
+
+/// What a receive accepts. A message's envelope is a pattern with no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    context: u64,
+    /// The source, and the tag above it: one word to compare and to hash.
+    address: u64,
+}
+
+impl Pattern {
+    /// `None` accepts any.
+    #[inline]
+    pub fn new(context: u64, source: Option<Peer>, tag: Option<Tag>) -> Self {
+        let (source, tag) = (source.unwrap_or(ANY), tag.unwrap_or(ANY));
+        Self { context, address: u64::from(source) | u64::from(tag) << 32 }
+    }
+
+    /// The sender, unless it is a wildcard.
+    #[inline]
+    pub fn source(self) -> Option<Peer> {
+        Some(self.address as u32).filter(|&source| source != ANY)
+    }
+
+    /// The tag, unless it is a wildcard.
+    #[inline]
+    pub fn tag(self) -> Option<Tag> {
+        Some((self.address >> 32) as u32).filter(|&tag| tag != ANY)
+    }
+
+    /// The sender and the tag of an envelope.
+    #[inline]
+    pub fn address(self) -> (Peer, Tag) {
+        (self.address as Peer, (self.address >> 32) as Tag)
+    }
+
+    /// Bit 0 is set for any source, and bit 1 for any tag.
+    #[inline]
+    fn class(self) -> usize {
+        usize::from(self.source().is_none()) | usize::from(self.tag().is_none()) << 1
+    }
+
+    /// The pattern of `class` that accepts this envelope.
+    #[inline]
+    fn widened(self, class: usize) -> Self {
+        const WILD: [u64; CLASSES] = [0, ANY as u64, (ANY as u64) << 32, u64::MAX];
+        Self { address: self.address | WILD[class], ..self }
+    }
+
+    #[inline]
+    fn accepts(self, envelope: Self) -> bool {
+        self == envelope || self == envelope.widened(self.class())
+    }
+}
+
+/// Receives that wait for a message.
+#[derive(Debug)]
+pub struct Posted<T> {
+    queue: Queue<T, 1>,
+    /// How many there are of each class, so that a miss skips the empty ones.
+    counts: [usize; CLASSES],
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Self { queue: Queue::default(), counts: [0; CLASSES] }
+    }
+}
+
+impl<T> Posted<T> {
+    /// Adds the latest receive.
+    #[inline]
+    pub fn push(&mut self, pattern: Pattern, receive: T) -> Position {
+        self.counts[pattern.class()] += 1;
+        self.queue.push(pattern, receive)
+    }
+
+    /// Takes the earliest receive that accepts `envelope`.
+    #[inline]
+    pub fn take(&mut self, envelope: Pattern) -> Option<T> {
+        let (oldest, pattern) = self.queue.oldest()?;
+        let position = if pattern.accepts(envelope) { oldest } else { self.search(envelope)? };
+        Some(self.remove(position))
+    }
+
+    /// Takes the receive that `push` put at `position`.
+    #[inline]
+    pub fn remove(&mut self, position: Position) -> T {
+        let (pattern, receive) = self.queue.remove(position);
+        self.counts[pattern.class()] -= 1;
+        receive
+    }
+
+    #[inline(never)]
+    fn search(&mut self, envelope: Pattern) -> Option<Position> {
+        self.queue.update_index(0);
+        (0..CLASSES)
+            .filter(|&class| self.counts[class] > 0)
+            .filter_map(|class| self.queue.chain(0, envelope.widened(class)).next())
+            .min_by_key(|&position| self.queue.age_order(position))
+    }
+}
+
+/// Messages that wait for a receive.
+#[derive(Debug)]
+pub struct Unexpected<T> {
+    queue: Queue<T, CLASSES>,
+}
+
+impl<T> Default for Unexpected<T> {
+    fn default() -> Self {
+        Self { queue: Queue::default() }
+    }
+}
+
+impl<T> Unexpected<T> {
+    /// Adds the latest message.
+    #[inline]
+    pub fn push(&mut self, envelope: Pattern, message: T) {
+        self.queue.push(envelope, message);
+    }
+
+    /// Finds the earliest message that `pattern` accepts.
+    #[inline]
+    pub fn find(&mut self, pattern: Pattern) -> Option<Position> {
+        let (oldest, envelope) = self.queue.oldest()?;
+        if pattern.accepts(envelope) { Some(oldest) } else { self.find_all(pattern).next() }
+    }
+
+    /// Finds every message that `pattern` accepts, earliest first.
+    #[inline(never)]
+    pub fn find_all(&mut self, pattern: Pattern) -> impl Iterator<Item = Position> {
+        self.queue.update_index(pattern.class());
+        self.queue.chain(pattern.class(), pattern)
+    }
+
+    /// A message that was found, with its envelope.
+    #[inline]
+    pub fn get(&self, position: Position) -> (Pattern, &T) {
+        self.queue.get(position)
+    }
+
+    /// Takes a message that was found.
+    #[inline]
+    pub fn remove(&mut self, position: Position) -> (Pattern, T) {
+        self.queue.remove(position)
+    }
+
+    /// Takes every message that `pattern` accepts and `picked` wants.
+    pub fn remove_all(
+        &mut self,
+        pattern: Pattern,
+        picked: impl Fn(Pattern, &T) -> bool,
+    ) -> Vec<(Pattern, T)> {
+        let mut found: Vec<_> = self.find_all(pattern).collect();
+        found.retain(|&position| {
+            let (envelope, message) = self.get(position);
+            picked(envelope, message)
+        });
+        found.into_iter().map(|position| self.remove(position)).collect()
+    }
+
+    /// The number of messages.
+    pub fn count(&self) -> usize {
+        self.queue.len()
+    }
+}

@@ -1,0 +1,78 @@
+//! Both queues against a model that searches a list from the front.
+
+use proptest::prelude::*;
+
+use super::*;
+
+type Fields = (u64, Option<Peer>, Option<Tag>);
+
+#[derive(Clone, Debug)]
+enum Action {
+    Receive(Fields),
+    Arrive(Fields),
+    Probe(Fields),
+    Cancel(prop::sample::Index),
+}
+
+fn fits(receive: Fields, message: Fields) -> bool {
+    receive.0 == message.0
+        && (receive.1.is_none() || receive.1 == message.1)
+        && (receive.2.is_none() || receive.2 == message.2)
+}
+
+fn pattern((context, source, tag): Fields) -> Pattern {
+    Pattern::new(context, source, tag)
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    let wild = || (0..2_u64, prop::option::weighted(0.7, 0..3_u32), prop::option::of(0..4_u32));
+    let exact = (0..2_u64, (0..3_u32).prop_map(Some), (0..4_u32).prop_map(Some));
+    prop_oneof![
+        4 => wild().prop_map(Action::Receive),
+        4 => exact.prop_map(Action::Arrive),
+        1 => wild().prop_map(Action::Probe),
+        1 => any::<prop::sample::Index>().prop_map(Action::Cancel),
+    ]
+}
+
+proptest! {
+    #[test]
+    fn matches_as_a_linear_search_does(actions in prop::collection::vec(action(), 0..300)) {
+        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+        let mut receives: Vec<(Fields, usize, Position)> = Vec::new();
+        let mut messages: Vec<(Fields, usize)> = Vec::new();
+        for (name, action) in actions.into_iter().enumerate() {
+            match action {
+                Action::Receive(receive) => {
+                    let expected = messages.iter().position(|message| fits(receive, message.0));
+                    let found = unexpected.find(pattern(receive)).map(|at| unexpected.remove(at).1);
+                    prop_assert_eq!(found, expected.map(|at| messages.remove(at).1));
+                    if found.is_none() {
+                        receives.push((receive, name, posted.push(pattern(receive), name)));
+                    }
+                }
+                Action::Arrive(message) => {
+                    let expected = receives.iter().position(|receive| fits(receive.0, message));
+                    let found = posted.take(pattern(message));
+                    prop_assert_eq!(found, expected.map(|at| receives.remove(at).1));
+                    if found.is_none() {
+                        unexpected.push(pattern(message), name);
+                        messages.push((message, name));
+                    }
+                }
+                Action::Probe(probe) => {
+                    let found: Vec<_> = unexpected.find_all(pattern(probe)).collect();
+                    let expected = messages.iter().filter(|message| fits(probe, message.0));
+                    let found = found.into_iter().map(|at| *unexpected.get(at).1);
+                    prop_assert!(found.eq(expected.map(|message| message.1)));
+                }
+                Action::Cancel(_) if receives.is_empty() => {}
+                Action::Cancel(which) => {
+                    let (_, name, position) = receives.remove(which.index(receives.len()));
+                    prop_assert_eq!(posted.remove(position), name);
+                }
+            }
+        }
+        prop_assert_eq!(unexpected.count(), messages.len());
+    }
+}

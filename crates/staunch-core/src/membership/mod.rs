@@ -1,0 +1,35 @@
+//! The protocols that a communicator's living members run among themselves, as pure state.
+
+mod agreement;
+mod ballot;
+mod flood;
+mod rank_set;
+mod tree;
+
+pub use agreement::{Agreements, Effect, FAREWELL, Message};
+pub use ballot::Ballot;
+pub use flood::Flood;
+pub use rank_set::RankSet;
+
+use crate::Rank;
+
+/// What one member knows of the others.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub me: Rank,
+    pub size: u32,
+    pub dead: RankSet,
+    /// Members that are dead, or have said that they do not have the communicator.
+    pub gone: RankSet,
+}
+
+impl View {
+    pub fn new(me: Rank, size: u32) -> Self {
+        Self { me, size, dead: RankSet::default(), gone: RankSet::default() }
+    }
+
+    pub fn mark_dead(&mut self, rank: Rank) {
+        self.dead.insert(rank);
+        self.gone.insert(rank);
+    }
+}

@@ -1,0 +1,115 @@
+//! Sets of ranks, as runs: a subtree, or everyone but a few, takes a few words at any size.
+
+use std::ops::Range;
+
+use zerocopy::IntoBytes;
+
+use crate::Rank;
+use crate::wire::{Malformed, Reader};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RankSet {
+    /// In order, none empty, and no two touching.
+    runs: Vec<Range<Rank>>,
+}
+
+impl RankSet {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    #[inline]
+    pub fn contains(&self, rank: Rank) -> bool {
+        let index = self.runs.partition_point(|run| run.end <= rank);
+        self.runs.get(index).is_some_and(|run| run.start <= rank)
+    }
+
+    pub fn insert(&mut self, rank: Rank) {
+        self.insert_run(rank..rank + 1);
+    }
+
+    fn insert_run(&mut self, new: Range<Rank>) {
+        let first = self.runs.partition_point(|run| run.end < new.start);
+        let end = self.runs.partition_point(|run| run.start <= new.end);
+        if first == end {
+            self.runs.insert(first, new);
+        } else {
+            let (start, last) = (self.runs[first].start, self.runs[end - 1].end);
+            self.runs[first] = start.min(new.start)..last.max(new.end);
+            self.runs.drain(first + 1..end);
+        }
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.runs.iter().for_each(|run| self.insert_run(run.clone()));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Rank> {
+        self.runs.iter().cloned().flatten()
+    }
+
+    /// The ranks below `size` that are not in the set.
+    pub fn missing(&self, size: u32) -> impl Iterator<Item = Rank> {
+        let starts = [0].into_iter().chain(self.runs.iter().map(|run| run.end));
+        let ends = self.runs.iter().map(|run| run.start).chain([size]);
+        starts.zip(ends).flat_map(|(start, end)| start..end)
+    }
+
+    pub fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend((self.runs.len() as u32).as_bytes());
+        self.runs.iter().for_each(|run| bytes.extend([run.start, run.end].as_bytes()));
+    }
+
+    /// Reads a set of ranks below `size`.
+    pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
+        let mut set = Self::default();
+        for _ in 0..reader.read::<u32>()? {
+            let [start, end]: [Rank; 2] = reader.read()?;
+            if start >= end || end > size || set.runs.last().is_some_and(|run| run.end >= start) {
+                return Err(Malformed);
+            }
+            set.runs.push(start..end);
+        }
+        Ok(set)
+    }
+}
+
+impl FromIterator<Rank> for RankSet {
+    fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
+        let mut set = Self::default();
+        ranks.into_iter().for_each(|rank| set.insert(rank));
+        set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn behaves_as_a_set_and_survives_the_wire(
+            left in prop::collection::vec(0..40_u32, 0..30),
+            right in prop::collection::vec(0..40_u32, 0..30),
+        ) {
+            let mut set: RankSet = left.iter().copied().collect();
+            set.add_all(&right.iter().copied().collect());
+            let member = |rank: &Rank| left.contains(rank) || right.contains(rank);
+            prop_assert!(set.iter().eq((0..40).filter(member)));
+            prop_assert!(set.missing(40).eq((0..40).filter(|rank| !member(rank))));
+            prop_assert!((0..40).all(|rank| set.contains(rank) == member(&rank)));
+
+            let mut bytes = Vec::new();
+            set.write(&mut bytes);
+            let read = |bytes: &[u8], size| RankSet::read(&mut Reader(bytes.into()), size);
+            prop_assert_eq!(read(&bytes[..bytes.len() - 1], 40), Err(Malformed));
+            if let Some(highest) = set.iter().last() {
+                prop_assert_eq!(read(&bytes, highest), Err(Malformed));
+            }
+            prop_assert_eq!(read(&bytes, 40), Ok(set));
+        }
+    }
+}

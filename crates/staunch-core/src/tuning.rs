@@ -1,0 +1,38 @@
+//! The engine's bounds and batch sizes.
+
+/// What an eager message costs in credit beyond its payload: about its place in a queue.
+pub const ENVELOPE_COST: usize = 128;
+
+/// Events that one nonblocking call takes in before it answers.
+pub const EVENTS_PER_CALL: usize = 256;
+
+/// Schedules that a communicator keeps for reuse.
+pub const CACHED_SCHEDULES: usize = 8;
+
+/// The largest scratch memory that is kept between collectives.
+pub const KEPT_SCRATCH_BYTES: usize = 16 << 20;
+
+/// Children on each level of the agreement tree, plus one.
+pub const TREE_RADIX: u32 = 4;
+
+/// Sizes that the simulator shrinks to reach the edges quickly. The same on every rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Eager bytes that one peer may have unreceived here. Past them it sends envelopes only.
+    pub credit_bytes: usize,
+    /// Unacknowledged bytes that are kept for one peer, on a rail that can break.
+    pub replay_bytes: usize,
+    /// Bytes that one turn copies or reduces before it looks at the rails again.
+    pub slice_bytes: usize,
+}
+
+impl Tuning {
+    /// The sizes for a job of `size` ranks.
+    pub fn for_job(size: u32) -> Self {
+        Self {
+            credit_bytes: ((64 << 20) / size as usize).clamp(64 << 10, 4 << 20),
+            replay_bytes: 512 << 10,
+            slice_bytes: 256 << 10,
+        }
+    }
+}

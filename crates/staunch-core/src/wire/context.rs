@@ -1,0 +1,44 @@
+//! The names of communicators on the wire.
+
+use crate::Peer;
+
+/// Keeps one communicator's messages apart from every other's.
+///
+/// ```text
+///  63                       24 23               1 0
+///  +--------------------------+------------------+------------+
+///  |          serial          |     proposer     | collective |
+///  +--------------------------+------------------+------------+
+/// ```
+///
+/// Each member of a new communicator proposes a context that no process has proposed before, and
+/// the highest wins. So creations need no lock or retry, however they overlap or fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Context(pub u64);
+
+impl Context {
+    pub const WORLD: Self = Self::proposed(0, 0);
+    pub const SELF: Self = Self::proposed(1, 0);
+    pub const FIRST_FREE_SERIAL: u64 = 2;
+
+    pub const fn proposed(serial: u64, proposer: Peer) -> Self {
+        Self(serial << 24 | (proposer as u64) << 1)
+    }
+
+    /// The context of the same communicator's collectives.
+    #[inline]
+    pub fn collective(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    /// The context of the same communicator's point-to-point messages.
+    #[inline]
+    pub fn base(self) -> Self {
+        Self(self.0 & !1)
+    }
+
+    #[inline]
+    pub fn is_collective(self) -> bool {
+        self.0 & 1 == 1
+    }
+}

@@ -1,0 +1,151 @@
+//! What frames mean.
+//!
+//! ```text
+//!  0      1             4             8                           16
+//!  +------+-------------+-------------+---------------------------+---------
+//!  | kind |  sequence   |     tag     |          subject          | payload
+//!  +------+-------------+-------------+---------------------------+---------
+//! ```
+//!
+//! The subject is a [`Context`] or one end's name for a transfer, by the kind. Numbers are in the
+//! machine's byte order: a job runs on one architecture.
+
+mod body;
+mod context;
+
+pub use body::{NoticeBody, OfferBody, PullBody, Reader};
+pub use context::Context;
+
+use zerocopy::TryFromBytes;
+
+use crate::Tag;
+use crate::rail::Header;
+
+/// A frame that no engine would have sent. It is counted and dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
+#[repr(u8)]
+pub enum Kind {
+    /// Subject: a context. A whole message.
+    Eager,
+    /// Subject: a context. An [`OfferBody`]: the receiver pulls the data.
+    Offer,
+    /// As `Offer`, followed by a key with which the receiver may read the data.
+    OfferExposed,
+    /// As `Offer`, followed by the data: a short synchronous send.
+    OfferInline,
+    /// Subject: a context. The [`OfferBody`] of an offer to take back if it is still unmatched.
+    Retract,
+    /// Subject: a context. A [`NoticeBody`]: the communicator's revoke and collective abort.
+    Notice,
+    /// Subject: a context. An agreement's number, then a subtree's ballot.
+    Ballot,
+    /// Subject: a context. An agreement's number, then its final ballot.
+    Decision,
+    /// Subject: a context. The number of an agreement whose ballot or decision is awaited.
+    Query,
+    /// Subject: a context. The number of an agreement that the sender will never join.
+    Decline,
+    /// Subject: a context that the sender does not have, and never will.
+    Absent,
+    /// Subject: a send. A [`PullBody`]: send the data in chunks.
+    Pull,
+    /// Subject: a receive. The next bytes of its message.
+    Chunk,
+    /// Subject: a send, whose receiver has all that it wants.
+    Taken,
+    /// Subject: a send, which was taken back.
+    Retracted,
+    /// Subject: a send, which no receive will ever match.
+    Refused,
+    /// The set of processes that the sender knows to be dead.
+    Deaths,
+    /// Opens the channel, so that `Leaving` comes back on it.
+    Watch,
+    /// The sender has entered finalize, and starts no more messages.
+    Leaving,
+    /// The front of the next frame's payload, which is too long for the rail.
+    Fragment,
+    /// Tag: the next sequence number expected. Subject: all the credit ever returned. It has no
+    /// sequence number itself, so it never waits for one of its own kind.
+    Ack,
+}
+
+/// A frame's header, unpacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub kind: Kind,
+    pub tag: Tag,
+    pub subject: u64,
+}
+
+/// A frame's place in its channel, modulo 2²⁴.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sequence(u32);
+
+impl Sequence {
+    const MASK: u32 = (1 << 24) - 1;
+
+    #[inline]
+    pub fn new(number: u32) -> Self {
+        Self(number & Self::MASK)
+    }
+
+    #[inline]
+    pub fn number(self) -> u32 {
+        self.0
+    }
+
+    #[inline]
+    pub fn next(self) -> Self {
+        Self::new(self.0 + 1)
+    }
+
+    pub fn since(self, earlier: Self) -> usize {
+        (self.0.wrapping_sub(earlier.0) & Self::MASK) as usize
+    }
+}
+
+impl Label {
+    #[inline]
+    pub fn new(kind: Kind, subject: u64) -> Self {
+        Self { kind, tag: 0, subject }
+    }
+
+    #[inline]
+    pub fn pack(self, sequence: Sequence) -> Header {
+        let first = self.kind as u64 | u64::from(sequence.0) << 8 | u64::from(self.tag) << 32;
+        Header([first, self.subject])
+    }
+
+    #[inline]
+    pub fn unpack(Header([first, subject]): Header) -> Result<(Self, Sequence), Malformed> {
+        let kind = Kind::try_read_from_bytes(&[first as u8]).map_err(|_| Malformed)?;
+        let tag = (first >> 32) as Tag;
+        if tag > crate::MAX_TAG {
+            return Err(Malformed);
+        }
+        Ok((Self { kind, tag, subject }, Sequence::new(first as u32 >> 8)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_round_trip() {
+        let label = Label { kind: Kind::Ack, tag: crate::MAX_TAG, subject: u64::MAX };
+        let last = Sequence::new(u32::MAX);
+        assert_eq!(Label::unpack(label.pack(last)), Ok((label, last)));
+        assert_eq!((last.next(), last.next().next().since(last)), (Sequence::default(), 2));
+    }
+
+    #[test]
+    fn unknown_kinds_and_wild_tags_are_malformed() {
+        assert_eq!(Label::unpack(Header([Kind::Ack as u64 + 1, 0])), Err(Malformed));
+        assert_eq!(Label::unpack(Header([u64::MAX << 32, 0])), Err(Malformed));
+    }
+}
