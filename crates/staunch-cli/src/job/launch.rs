@@ -1,0 +1,139 @@
+//! Starts the ranks.
+
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::CpuSet;
+
+use super::connection::Connection;
+use super::output::Pipes;
+use super::rank::Rank;
+use super::{Error, Job, Program};
+use crate::os::process::ChildSetup;
+
+/// `PMI_FD` is the first free number from here: one digit, which is all that some shells can redirect,
+/// and clear of the 3, 4 and 9 that scripts like to use.
+const LOWEST_PMI_FD: RawFd = 7;
+
+/// The PMI socket, two pipes and a pidfd.
+const DESCRIPTORS_PER_RANK: u64 = 4;
+const SPARE_DESCRIPTORS: u64 = 32;
+
+/// A job that has been checked against this machine, and can start.
+pub struct Launcher<'a> {
+    pub job: &'a Job,
+    cpus: Vec<CpuSet>,
+    original_limit: Rlimit,
+    /// Holds the number of `PMI_FD`, so that it replaces nothing that a rank needs.
+    pmi_slot: OwnedFd,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(job: &'a Job) -> Result<Self, Error> {
+        let ranks = job.size();
+        let original_limit = getrlimit(Resource::Nofile);
+        let needed = ranks as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+        if let Some(limit) = original_limit.maximum.filter(|&limit| limit < needed) {
+            return Err(Error::TooFewDescriptors { ranks, needed, limit });
+        }
+        setrlimit(Resource::Nofile, Rlimit { current: original_limit.maximum, ..original_limit })?;
+
+        // Later, a missing directory would look like a missing program.
+        let mut directories = job.programs.iter().filter_map(|program| program.directory.as_ref());
+        if let Some(missing) = directories.find(|directory| !directory.is_dir()) {
+            return Err(Error::Directory(missing.clone()));
+        }
+        let pmi_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_FD)?;
+        Ok(Self { job, cpus: job.binding.plan(ranks)?, original_limit, pmi_slot })
+    }
+
+    /// Starts every rank, giving `stdin` to rank 0. It stops at the first that cannot start.
+    pub fn start(&self, stdin: Stdio, pipes: &mut Pipes) -> Result<Vec<Rank>, Error> {
+        let mut stdin = Some(stdin);
+        let start = |(rank, (_, program))| {
+            self.start_rank(rank, program, stdin.take().unwrap_or_else(Stdio::null), pipes.add()?)
+        };
+        self.job.ranks().enumerate().map(start).collect()
+    }
+
+    fn start_rank(
+        &self,
+        rank: usize,
+        program: &Program,
+        stdin: Stdio,
+        [stdout, stderr]: [PipeWriter; 2],
+    ) -> Result<Rank, Error> {
+        let (connection, socket) = Connection::pair()?;
+        let pmi_fd = self.pmi_slot.as_raw_fd();
+        let mut command = Command::new(&program.path);
+        command
+            .args(&program.arguments)
+            .envs(program.environment.iter().map(|(name, value)| (name, value)))
+            .env("PMI_FD", pmi_fd.to_string())
+            .env("PMI_RANK", rank.to_string())
+            .env("PMI_SIZE", self.job.size().to_string())
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0);
+        if let Some(directory) = &program.directory {
+            command.current_dir(directory);
+        }
+        let cpus = self.cpus.get(rank).copied();
+        ChildSetup { passed: (socket, pmi_fd), descriptor_limit: self.original_limit, cpus }
+            .apply_to(&mut command);
+        let child = command.spawn().map_err(|source| match source.kind() {
+            // The fork failed, which says nothing about the program.
+            io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory => Error::System(source),
+            _ => Error::Program { path: program.path.clone(), source },
+        })?;
+        Ok(Rank::new(Pid::from_child(&child), connection))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{WaitOptions, waitpid};
+
+    use super::*;
+    use crate::job::Binding;
+
+    fn job(programs: Vec<Program>) -> Job {
+        Job { programs, binding: Binding::None }
+    }
+
+    #[test]
+    fn each_program_has_its_own_ranks_environment_and_directory() {
+        let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let program = |index: usize, ranks, word: &str| Program {
+            ranks,
+            path: "sh".into(),
+            arguments: vec!["-c".into(), "echo $WORD $PMI_SIZE > $PMI_RANK".into()],
+            environment: vec![("WORD".into(), word.into())],
+            directory: Some(directories[index].path().into()),
+        };
+        let job = job(vec![program(0, 1, "ocean"), program(1, 2, "air")]);
+        assert_eq!(job.ranks().map(|(index, _)| index).collect::<Vec<_>>(), [0, 1, 1]);
+        for rank in Launcher::new(&job).unwrap().start(Stdio::null(), &mut Pipes::new()).unwrap() {
+            waitpid(rank.child, WaitOptions::empty()).unwrap();
+        }
+        let read = |index: usize, rank| {
+            std::fs::read_to_string(directories[index].path().join(rank)).unwrap()
+        };
+        assert_eq!([read(0, "0"), read(1, "1"), read(1, "2")], ["ocean 3\n", "air 3\n", "air 3\n"]);
+    }
+
+    #[test]
+    fn a_missing_directory_is_named() {
+        let job = job(vec![Program {
+            ranks: 1,
+            directory: Some("/dev/null/x".into()),
+            ..Program::default()
+        }]);
+        let error = Launcher::new(&job).err().unwrap();
+        assert_eq!(error.to_string(), "cannot work in /dev/null/x: it is not a directory");
+    }
+}

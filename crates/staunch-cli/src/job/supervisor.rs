@@ -1,0 +1,337 @@
+//! The event loop that serves PMI, witnesses deaths and acts on signals.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, epoll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal};
+use staunch_pmi::{Action, Server};
+
+use super::Error;
+use super::connection::Arrival;
+use super::launch::Launcher;
+use super::ledger::Ledger;
+use super::output::{Output, Pipes};
+use super::rank::Rank;
+use super::signals::{Inbox, Request};
+use crate::os::process::{Exit, Watched, reap};
+use crate::os::{poll, signal, timespec, tree};
+
+/// How long to wait for the status of a rank that is known to be dead.
+const STATUS_WAIT: Duration = Duration::from_secs(1);
+
+/// How long a job that was told to terminate waits for a reader of its last output.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
+
+/// A rank that keeps to the protocol needs two; one that does not must not starve the loop.
+const READS_PER_TURN: usize = 8;
+
+/// The key of the inbox's events. The key of any other event is its rank.
+const INBOX: u64 = u64::MAX;
+
+/// Runs the job, and gives its exit status.
+pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> {
+    let mut pipes = Pipes::new();
+    let ranks = launcher.start(stdin, &mut pipes)?;
+    let mut supervisor = Supervisor {
+        events: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+        server: Server::new(std::process::id(), launcher.job.ranks().map(|(index, _)| index)),
+        ledger: Ledger::new(ranks.len()),
+        ranks,
+        inbox,
+        output: pipes.forward()?,
+        status_deadline: None,
+        is_abandoned: false,
+        needs_verdict: false,
+    };
+    supervisor.supervise()?;
+    tree::kill_descendants(&[]);
+    Ok(supervisor.finish()?)
+}
+
+struct Supervisor {
+    events: OwnedFd,
+    server: Server,
+    ledger: Ledger,
+    ranks: Vec<Rank>,
+    inbox: Inbox,
+    output: Output,
+    status_deadline: Option<Instant>,
+    is_abandoned: bool,
+    /// Keeps the cost of a put or get apart from the size of the job.
+    needs_verdict: bool,
+}
+
+impl Supervisor {
+    fn supervise(&mut self) -> io::Result<()> {
+        for fd in self.inbox.descriptors() {
+            self.watch(fd, INBOX)?;
+        }
+        for (key, connection) in (0..).zip(self.ranks.iter().flat_map(|rank| &rank.connection)) {
+            self.watch(connection, key)?;
+        }
+        let mut events = Vec::with_capacity(256);
+        while !self.is_abandoned && !self.is_over() {
+            let timeout = timespec(self.status_deadline.map(time_until));
+            retry_on_intr(|| {
+                epoll::wait(&self.events, spare_capacity(&mut events), timeout.as_ref())
+            })?;
+            for event in events.drain(..) {
+                match event.data.u64() {
+                    INBOX => self.read_inbox(),
+                    rank => self.attend(rank as u32),
+                }
+            }
+            if self.needs_verdict || self.status_deadline.is_some() {
+                self.judge();
+            }
+        }
+        Ok(())
+    }
+
+    fn watch(&self, fd: impl AsFd, key: u64) -> io::Result<()> {
+        Ok(epoll::add(&self.events, fd, epoll::EventData::new_u64(key), epoll::EventFlags::IN)?)
+    }
+
+    fn is_over(&self) -> bool {
+        self.status_deadline.is_none()
+            && (self.ledger.is_ending() || !self.ranks.iter().any(Rank::is_running))
+    }
+
+    fn rank_numbers(&self) -> std::ops::Range<u32> {
+        0..self.ranks.len() as u32
+    }
+
+    fn read_inbox(&mut self) {
+        self.needs_verdict = true;
+        while !self.is_abandoned
+            && let Some(request) = self.inbox.take()
+        {
+            match request {
+                Request::Reap => {
+                    std::iter::from_fn(reap).for_each(|(pid, exit)| self.reaped(pid, exit))
+                }
+                Request::Terminate(signal) => self.terminate(signal),
+                Request::Forward(signal) => self.ranks.iter().for_each(|rank| rank.signal(signal)),
+                Request::Suspend => tree::stop_descendants(),
+                Request::Resume => tree::continue_descendants(),
+                Request::Abandon => self.is_abandoned = true,
+            }
+        }
+    }
+
+    fn terminate(&mut self, signal: Signal) {
+        let number = signal.as_raw();
+        if self.ledger.interruption().is_some() {
+            let reason = format!("killing the job on a second signal ({})", signal::name(number));
+            self.ledger.end_job(Exit::Signal(number).status(), reason);
+        } else {
+            self.ledger.interrupted(number);
+            self.ranks.iter().for_each(|rank| rank.signal(signal));
+        }
+    }
+
+    /// Looks at a rank's socket and its wrapped process. A last line always counts before an exit.
+    fn attend(&mut self, rank: u32) {
+        let exit = self.wrapped_exit(rank);
+        self.serve(rank);
+        if let Some((pid, exit)) = exit {
+            self.wrapped_ended(rank, pid, exit);
+        }
+    }
+
+    fn serve(&mut self, rank: u32) {
+        for _ in 0..READS_PER_TURN {
+            let connection = &mut self.ranks[rank as usize].connection;
+            match connection.as_mut().map(|connection| connection.receive()) {
+                Some(Arrival::From(sender)) => {
+                    if let Err(error) = self.answer(rank, sender) {
+                        let state = &mut self.ranks[rank as usize];
+                        state.connection = None;
+                        self.ledger
+                            .end_job(1, format_args!("rank {rank} (pid {}): {error}", state.pid));
+                        self.ledger.dismiss(rank);
+                        self.needs_verdict = true;
+                    }
+                }
+                Some(Arrival::Closed) => *connection = None,
+                Some(Arrival::Nothing) | None => return,
+            }
+        }
+    }
+
+    fn answer(&mut self, rank: u32, sender: Option<Pid>) -> Result<(), staunch_pmi::Error> {
+        // The wrapper may have moved on to another program before we saw the last one end.
+        if sender != Some(self.ranks[rank as usize].pid)
+            && let Some((pid, exit)) = self.wrapped_exit(rank)
+        {
+            self.wrapped_ended(rank, pid, exit);
+        }
+        while let Some(connection) = &mut self.ranks[rank as usize].connection
+            && let Some(line) = connection.next_line()?
+        {
+            if !self.ranks[rank as usize].has_spoken || self.server.has_finalized(rank) {
+                self.meet(rank, sender).map_err(staunch_pmi::Error::Io)?;
+            }
+            let action = self.server.handle(rank, &line)?;
+            self.needs_verdict |= !matches!(action, Action::Reply(_));
+            let state = &self.ranks[rank as usize];
+            match action {
+                Action::Reply(reply) => {
+                    state.connection.iter().try_for_each(|to| to.send(&reply))?
+                }
+                Action::ReplyToAll(reply) => {
+                    self.ranks
+                        .iter()
+                        .flat_map(|rank| &rank.connection)
+                        .try_for_each(|to| to.send(reply))?;
+                }
+                Action::Wait => {}
+                Action::Abort(code) => self.ledger.aborted(rank, state.pid, code),
+                Action::ReportDeath(victim) => self.ledger.reported(rank, victim),
+            }
+        }
+        Ok(())
+    }
+
+    /// The process that opens a PMI session is the real rank.
+    fn meet(&mut self, rank: u32, sender: Option<Pid>) -> io::Result<()> {
+        self.ledger.heard_pmi();
+        self.needs_verdict = true;
+        let child = self.ranks[rank as usize].child;
+        let wrapped = sender.filter(|_| sender != child).and_then(Watched::descendant);
+        if let Some(wrapped) = &wrapped {
+            self.watch(wrapped, rank.into())?;
+        }
+        let state = &mut self.ranks[rank as usize];
+        state.pid = sender.unwrap_or(state.pid);
+        state.wrapped = wrapped;
+        state.has_spoken = true;
+        Ok(())
+    }
+
+    fn wrapped_exit(&self, rank: u32) -> Option<(Pid, Exit)> {
+        let wrapped = self.ranks[rank as usize].wrapped.as_ref()?;
+        Some((wrapped.pid, wrapped.exit()?))
+    }
+
+    fn wrapped_ended(&mut self, rank: u32, pid: Pid, exit: Exit) {
+        let state = &mut self.ranks[rank as usize];
+        if state.wrapped.take_if(|wrapped| wrapped.pid == pid).is_none() {
+            return;
+        }
+        self.needs_verdict = true;
+        if self.server.has_finalized(rank) {
+            return self.ledger.left(rank, pid, exit);
+        }
+        // A wrapper that starts the program again must not bring the rank back.
+        state.connection = None;
+        if exit == Exit::Unknown && state.child.is_some() {
+            self.ledger.dying(rank);
+        } else {
+            self.ledger.died(rank, pid, exit);
+        }
+        // The wrapper was passed by while the rank lived, and must not go on to its next step.
+        if let Some(signal) = self.ledger.interruption().and_then(Signal::from_named_raw) {
+            state.signal(signal);
+        }
+    }
+
+    fn reaped(&mut self, pid: Pid, exit: Exit) {
+        let owns = |rank: &Rank| {
+            rank.child == Some(pid) || rank.wrapped.as_ref().is_some_and(|w| w.pid == pid)
+        };
+        let Some(index) = self.ranks.iter().position(owns) else { return };
+        let rank = index as u32;
+        if self.ranks[index].child != Some(pid) {
+            self.serve(rank);
+            return self.wrapped_ended(rank, pid, exit);
+        }
+        self.attend(rank);
+        let state = &mut self.ranks[index];
+        state.child = None;
+        if state.wrapped.is_some() {
+            return;
+        }
+        state.connection = None;
+        if self.server.has_finalized(rank) {
+            self.ledger.left(rank, pid, exit);
+        } else {
+            // A wrapper's failure is the best word on a rank whose own status was lost. Its success says nothing.
+            let is_hidden = state.pid != pid && exit == Exit::Code(0);
+            self.ledger.died(rank, state.pid, if is_hidden { Exit::Unknown } else { exit });
+        }
+    }
+
+    fn judge(&mut self) {
+        // The reported rank may only have aborted, or reported another, in a line that is still unread.
+        if self.ledger.has_reports() {
+            self.rank_numbers().for_each(|rank| self.serve(rank));
+        }
+        if self.status_deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            for rank in self.ledger.dying_ranks().collect::<Vec<_>>() {
+                self.ledger.died(rank, self.ranks[rank as usize].pid, Exit::Unknown);
+            }
+        }
+        self.ledger.judge(self.server.policy(), |rank| self.server.has_finalized(rank));
+
+        let is_gone =
+            |&rank: &u32| self.ledger.is_dead(rank) || !self.ranks[rank as usize].is_running();
+        if self.server.is_barrier_pending()
+            && let Some(rank) = self.rank_numbers().find(is_gone)
+        {
+            match self.ledger.interruption() {
+                Some(signal) => self
+                    .ledger
+                    .end_job(Exit::Signal(signal).status(), "interrupted during start-up"),
+                None => self.ledger.end_job(
+                    1,
+                    format_args!("a PMI barrier waits for rank {rank}, which has ended"),
+                ),
+            }
+        }
+        if self.ledger.is_ending() {
+            for rank in self.rank_numbers().filter(|&rank| self.ledger.dismiss(rank)) {
+                self.ranks[rank as usize].kill();
+            }
+        }
+        self.ledger.take_messages().iter().for_each(|message| self.output.say(message));
+        let deadline = self.status_deadline.unwrap_or_else(|| Instant::now() + STATUS_WAIT);
+        self.status_deadline = self.ledger.dying_ranks().next().map(|_| deadline);
+        self.needs_verdict = false;
+    }
+
+    /// Waits for the last output to be taken, which only a signal cuts short.
+    fn finish(mut self) -> io::Result<u8> {
+        let status = self.ledger.status(self.server.policy());
+        let deadline = self.ledger.interruption().map(|_| Instant::now() + LAST_OUTPUT_WAIT);
+        let written = self.output.close();
+        while !self.is_abandoned {
+            let [own, front] = self.inbox.descriptors();
+            let mut fds =
+                [written.as_fd(), own, front].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            if poll(&mut fds, deadline.map(time_until))? == 0 {
+                break;
+            }
+            if !fds[0].revents().is_empty() {
+                return Ok(if written.was_complete() { status } else { status.max(1) });
+            }
+            match self.inbox.take() {
+                Some(Request::Terminate(signal)) => {
+                    return Ok(Exit::Signal(signal.as_raw()).status());
+                }
+                Some(Request::Abandon) => break,
+                _ => {}
+            }
+        }
+        Ok(status.max(1))
+    }
+}
+
+fn time_until(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}

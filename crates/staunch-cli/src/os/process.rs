@@ -1,0 +1,148 @@
+//! Starting processes, and learning how they ended.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{fmt, io};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::{poll, signal, tree};
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    Signal(i32),
+    /// Its parent took its status before we could.
+    Unknown,
+}
+
+impl Exit {
+    pub fn from_wait_status(status: i32) -> Self {
+        if libc::WIFSIGNALED(status) {
+            Self::Signal(libc::WTERMSIG(status))
+        } else {
+            Self::Code(libc::WEXITSTATUS(status) as u8)
+        }
+    }
+
+    /// The status that a shell would give, or 0 if it is unknown.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(number) => 128 + number as u8,
+            Self::Unknown => 0,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(number) => write!(f, "was killed by {}", signal::name(number)),
+            Self::Unknown => write!(f, "ended with an unknown status"),
+        }
+    }
+}
+
+/// Collects one child that has ended, without waiting.
+pub fn reap() -> Option<(Pid, Exit)> {
+    let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+    Some((pid, Exit::from_wait_status(status.as_raw())))
+}
+
+/// Forks, giving the child's id to the parent and `None` to the child. It refuses if there are other threads.
+pub fn fork() -> io::Result<Option<Pid>> {
+    if tree::Stat::read(process::getpid()).is_none_or(|stat| stat.threads != 1) {
+        return Err(io::Error::other("cannot fork a process that has threads"));
+    }
+    // SAFETY: this is the only thread, so the child inherits no lock that another holds.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid)),
+    }
+}
+
+/// What a child sets up for itself before it runs its program.
+pub struct ChildSetup {
+    /// A descriptor to pass on, and the number that it takes.
+    pub passed: (OwnedFd, RawFd),
+    pub descriptor_limit: Rlimit,
+    pub cpus: Option<CpuSet>,
+}
+
+impl ChildSetup {
+    /// Also makes the child start with no signal blocked, and die when the calling thread does.
+    pub fn apply_to(self, command: &mut Command) {
+        let parent = process::getpid();
+        let set_up = move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() != Some(parent) {
+                return Err(rustix::io::Errno::SRCH.into());
+            }
+            // SAFETY: only the child's table changes, and the child uses no descriptor of that number again.
+            if unsafe { libc::dup2(self.passed.0.as_raw_fd(), self.passed.1) } == -1 {
+                return Err(io::Error::last_os_error());
+            }
+            process::setrlimit(Resource::Nofile, self.descriptor_limit)?;
+            if let Some(cpus) = &self.cpus {
+                sched_setaffinity(None, cpus)?;
+            }
+            signal::set_mask(&[]);
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls: it neither allocates nor locks.
+        unsafe { command.pre_exec(set_up) };
+    }
+}
+
+/// A descendant that need not be our child. Its descriptor turns readable when it ends.
+pub struct Watched {
+    pub pid: Pid,
+    pidfd: OwnedFd,
+}
+
+impl Watched {
+    /// Gives `None` if the process has gone, or does not descend from this one.
+    pub fn descendant(pid: Pid) -> Option<Self> {
+        let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        tree::is_descendant(pid).then_some(Self { pid, pidfd })
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // It fails only for a process that has ended or is no longer ours to signal.
+        let _ = process::pidfd_send_signal(&self.pidfd, signal);
+    }
+
+    /// How the process ended, or `None` while it runs.
+    pub fn exit(&self) -> Option<Exit> {
+        let mut fds = [PollFd::new(&self.pidfd, PollFlags::IN)];
+        poll(&mut fds, Some(Duration::ZERO)).ok().filter(|&ready| ready > 0)?;
+        // In this order, a parent that reaps it in between cannot make both miss.
+        let as_zombie = tree::Stat::read(self.pid).and_then(|stat| stat.wait_status);
+        Some(self.status_once_reaped().or(as_zombie).map_or(Exit::Unknown, Exit::from_wait_status))
+    }
+
+    /// Linux keeps this from 6.15 on.
+    fn status_once_reaped(&self) -> Option<i32> {
+        let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+        // SAFETY: the structure is plain integers, and is the one whose size the request encodes.
+        unsafe {
+            let mut info: libc::pidfd_info = std::mem::zeroed();
+            info.mask = wanted;
+            let result = libc::ioctl(self.pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info);
+            (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
+        }
+    }
+}
+
+impl AsFd for Watched {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+}

@@ -1,0 +1,29 @@
+//! The command line of `staunch run`.
+
+use std::ffi::OsString;
+
+use crate::job::{Binding, Job, Program};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many ranks to start
+    #[arg(short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    ranks: u32,
+
+    /// Which CPUs each rank may use
+    #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
+    bind_to: Binding,
+
+    /// The program that each rank runs, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"], num_args = 1..)]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    pub fn into_job(mut self) -> Job {
+        let path = self.command.remove(0);
+        let program =
+            Program { ranks: self.ranks, path, arguments: self.command, ..Program::default() };
+        Job { programs: vec![program], binding: self.bind_to }
+    }
+}

@@ -1,0 +1,10 @@
+//! `staunch run`, with real processes. The ranks are shell scripts built from `rank.sh`.
+
+mod cleanup;
+mod deaths;
+mod harness;
+mod output;
+mod signals;
+mod start;
+mod terminal;
+mod wrappers;
