@@ -5,9 +5,11 @@ mod host;
 mod loopback;
 mod rails;
 mod shm;
+mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
 pub use host::{Departure, Host, HostError, Joining, Ticket};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
 pub use shm::{Allocation, Shm};
+pub use verbs::{Verbs, VerbsConfig, VerbsError};

@@ -1,0 +1,36 @@
+//! What the rail has done so far.
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Debug, Default)]
+        pub struct Counters { $($(#[$doc])* pub $name: u64,)* }
+
+        impl Counters {
+            pub fn report(&self, report: &mut dyn FnMut(&'static str, u64)) {
+                $(report(concat!("verbs.", stringify!($name)), self.$name);)*
+            }
+        }
+    };
+}
+
+counters! {
+    frames_sent,
+    frames_received,
+    /// Sends and reads posted on connections.
+    work_requests,
+    inline_sends,
+    signalled_sends,
+    /// Payload in frames sent and received.
+    bytes_copied,
+    /// In reads that ended whole.
+    rdma_read_bytes,
+    /// Of memory other than the rail's own buffers.
+    registrations,
+    failed_registrations,
+    /// Attempts to connect, whichever end began them.
+    dials,
+    /// Connections that ended after they were up, other than by `close`.
+    breaks,
+    /// Dial packets that were malformed, or meant for another job or process.
+    stray_packets,
+}

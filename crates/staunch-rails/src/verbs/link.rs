@@ -1,0 +1,101 @@
+//! What the rail keeps for each peer that it has had dealings with.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use staunch_core::Peer;
+
+use super::adapter::{AddressHandle, Region};
+use super::address::Path;
+use super::handshake::{Attempts, Offer};
+use super::outbox::SendQueue;
+use super::transfer::Read;
+
+/// One attempt's queue pair.
+pub struct Connection {
+    pub queue: SendQueue,
+    pub ours: Offer,
+    /// Meaningful once the attempt is bound to one of the peer's.
+    pub theirs: Offer,
+    /// Our queue pair is connected to the peer's.
+    pub paired: bool,
+    /// The peer's is connected to ours.
+    pub confirmed: bool,
+    /// The adapter has put it in error.
+    pub failed: bool,
+    /// The adapter will complete no more receives for it.
+    pub flushed: bool,
+    /// In order: those under way, then those that wait for room.
+    pub reads: VecDeque<Read>,
+}
+
+impl Connection {
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        self.paired && self.confirmed
+    }
+}
+
+#[derive(Default)]
+pub struct Link {
+    pub path: Option<Path>,
+    pub handle: Option<Arc<AddressHandle>>,
+    pub attempts: Attempts,
+    pub connection: Option<Connection>,
+    /// The pause before the next dial, from the first dial until the connection is up.
+    pub redial: Option<Duration>,
+    /// A send was refused for want of a connection, so dialling goes on until there is one.
+    pub wanted: bool,
+    /// The resolver is working for this peer.
+    pub resolving: bool,
+    /// The resolver's last call for this peer failed.
+    pub unresolved: bool,
+    /// A break waits to be reported.
+    pub broken: bool,
+    pub closed: bool,
+    pub withdrawals: u64,
+    pub exposures: FxHashMap<u64, Arc<Region>>,
+}
+
+impl Link {
+    /// The connection, if it can take requests.
+    #[inline]
+    pub fn usable(&mut self) -> Option<&mut Connection> {
+        self.connection.as_mut().filter(|connection| connection.is_up() && !connection.failed)
+    }
+}
+
+/// A word for each process of the job, and a [`Link`] for those in use.
+pub struct Links {
+    by_peer: Vec<Option<Box<Link>>>,
+    pub by_queue_pair: FxHashMap<u32, Peer>,
+}
+
+impl Links {
+    pub fn new(size: u32) -> Self {
+        Self { by_peer: (0..size).map(|_| None).collect(), by_queue_pair: FxHashMap::default() }
+    }
+
+    pub fn size(&self) -> u32 {
+        self.by_peer.len() as u32
+    }
+
+    #[inline]
+    pub fn get(&mut self, peer: Peer) -> &mut Link {
+        self.by_peer[peer as usize].get_or_insert_default()
+    }
+
+    /// The connection whose queue pair has this number, unless it has been destroyed.
+    #[inline]
+    pub fn find(&mut self, queue_pair: u32) -> Option<(Peer, &mut Connection)> {
+        let peer = *self.by_queue_pair.get(&queue_pair)?;
+        Some((peer, self.get(peer).connection.as_mut()?))
+    }
+
+    /// The peers that have a queue pair.
+    pub fn connected(&self) -> Vec<Peer> {
+        self.by_queue_pair.values().copied().collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! The two contracts, in terms of the other files.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+
+use super::outbox::Refusal;
+use super::tuning::EAGER_BYTES;
+use super::{Verbs, frame};
+use crate::{Driven, Interest};
+
+// SAFETY: a reported frame's buffer is reposted only after `take_back`, which only `poll`, `drain`
+// and `drop` call. A send copies its payload. A read names only its sink, and is reported or
+// forgotten only once it has completed or its queue pair is destroyed. No peer is given the right
+// to write, and a withdrawal destroys the queue pair that could read.
+unsafe impl Rail for Verbs {
+    #[inline]
+    fn limits(&self, _: Peer) -> Limits {
+        Limits { max_payload: frame::MAX_PAYLOAD, eager: EAGER_BYTES, lossless: false }
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        assert!(payload.len() <= frame::MAX_PAYLOAD, "the payload exceeds the rail's limit");
+        let link = self.links.get(peer);
+        let unreported = link.broken;
+        let Some(connection) = link.usable().filter(|_| !unreported) else {
+            self.want(peer);
+            return Err(Full);
+        };
+        let frame = (header, connection.theirs.stamp.get(), payload);
+        match self.outbox.send(&mut connection.queue, frame, urgency, &mut self.counters) {
+            Ok(()) => Ok(()),
+            Err(Refusal::NoRoom) => Err(Full),
+            Err(Refusal::Failed(error)) => {
+                self.sever_after(peer, &error);
+                Err(Full)
+            }
+        }
+    }
+
+    #[inline]
+    fn poll(&mut self) -> Option<Event<'_>> {
+        self.inbox.take_back();
+        self.draining = None;
+        if self.ready.is_empty() {
+            self.progress();
+        }
+        let (peer, ready) = self.ready.pop_front()?;
+        self.report(peer, ready)
+    }
+
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
+        self.inbox.take_back();
+        if self.draining.replace(peer) != Some(peer) {
+            self.harvest_all();
+            self.leave_for_keeper();
+        }
+        let Some(index) = self.ready.iter().position(|&(from, _)| from == peer) else {
+            self.draining = None;
+            return None;
+        };
+        let (_, ready) = self.ready.remove(index)?;
+        self.report(peer, ready)
+    }
+
+    fn close(&mut self, peer: Peer) {
+        self.close_link(peer);
+    }
+
+    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
+        self.expose_to(peer, bytes)
+    }
+
+    fn release(&mut self, peer: Peer, key: RemoteKey) {
+        self.end_exposure(peer, key);
+    }
+
+    fn withdraw(&mut self, peer: Peer, key: RemoteKey) {
+        self.void_key(peer, key);
+    }
+
+    fn read(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined> {
+        self.start_read(peer, key, into, id)
+    }
+
+    fn cancel_read(&mut self, peer: Peer, id: ReadId) {
+        self.stop_read(peer, id);
+        self.leave_for_keeper();
+    }
+}
+
+impl Verbs {
+    /// After completions were taken outside `poll`, since the caller may never poll.
+    fn leave_for_keeper(&self) {
+        if self.has_chores() || !self.ready.is_empty() {
+            self.bell.ring();
+        }
+    }
+}
+
+impl Driven for Verbs {
+    fn descriptors(&self) -> Vec<RawFd> {
+        let all = [self.completions.descriptor(), self.device.descriptor(), self.bell.descriptor()];
+        all.iter().map(AsRawFd::as_raw_fd).collect()
+    }
+
+    fn arm(&mut self, interest: Interest) {
+        self.inbox.watch();
+        if let Err(error) = self.completions.arm(interest == Interest::Urgent) {
+            tracing::error!(%error, "frames will wait for the keeper's timer");
+        }
+    }
+
+    fn service(&mut self) {
+        self.bell.quiet();
+        self.completions.quiet();
+        self.take_notices();
+        // An answer that has arrived saves repeating its dial.
+        self.harvest_all();
+        self.do_chores();
+        if self.next_dial.is_some() {
+            self.redial(Instant::now());
+        }
+    }
+
+    fn next_service(&self) -> Option<Duration> {
+        self.next_dial.map(|due| due.saturating_duration_since(Instant::now()))
+    }
+
+    fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
+        self.counters.report(report);
+    }
+}

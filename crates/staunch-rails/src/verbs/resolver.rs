@@ -1,0 +1,171 @@
+//! Runs the two calls that can block on a peer, away from the engine's lock.
+//!
+//! On Ethernet the kernel looks up the peer's hardware address when an address handle is made or a
+//! queue pair is connected, and waits a second for a host that does not answer.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+
+use rustix::event::{EventfdFlags, eventfd};
+
+use super::VerbsError;
+use super::tuning::RESOLVERS;
+
+/// Wakes the keeper for what the adapter's descriptors do not show.
+pub struct Bell(OwnedFd);
+
+impl Bell {
+    pub fn new() -> Result<Arc<Self>, VerbsError> {
+        let descriptor = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        let descriptor =
+            descriptor.map_err(Into::into).map_err(VerbsError::from_call("eventfd"))?;
+        Ok(Arc::new(Self(descriptor)))
+    }
+
+    pub fn ring(&self) {
+        // It fails only if the count is so high that the bell is ringing anyway.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+
+    pub fn quiet(&self) {
+        // It fails only if the bell was quiet.
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+type Task = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Backlog {
+    tasks: VecDeque<Task>,
+    threads: usize,
+}
+
+/// Threads that exist only while there are calls to make.
+pub struct Resolver<T> {
+    may_block: bool,
+    bell: Arc<Bell>,
+    backlog: Arc<Mutex<Backlog>>,
+    sender: mpsc::Sender<T>,
+    results: mpsc::Receiver<T>,
+    awaited: usize,
+}
+
+impl<T: Send + 'static> Resolver<T> {
+    /// Unless calls `may_block`, they are made on the spot.
+    pub fn new(bell: Arc<Bell>, may_block: bool) -> Self {
+        let (sender, results) = mpsc::channel();
+        Self { may_block, bell, backlog: Arc::default(), sender, results, awaited: 0 }
+    }
+
+    /// Makes `call` and rings the bell. One that `failed_before` waits behind all others, so that
+    /// dead hosts do not hold up the living.
+    pub fn start(&mut self, failed_before: bool, call: impl FnOnce() -> T + Send + 'static) {
+        self.awaited += 1;
+        let (sender, bell) = (self.sender.clone(), self.bell.clone());
+        let task = move || {
+            if sender.send(call()).is_ok() {
+                bell.ring();
+            }
+        };
+        if !self.may_block {
+            return task();
+        }
+        let mut backlog = lock(&self.backlog);
+        match failed_before {
+            true => backlog.tasks.push_back(Box::new(task)),
+            false => backlog.tasks.push_front(Box::new(task)),
+        }
+        if backlog.threads < RESOLVERS {
+            backlog.threads += 1;
+            drop(backlog);
+            let shared = self.backlog.clone();
+            if let Err(error) = spawn_without_signals(move || work(&shared)) {
+                tracing::warn!(%error, "cannot start a thread, so a dial may block");
+                work(&self.backlog);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.awaited != 0
+    }
+
+    pub fn next_result(&mut self) -> Option<T> {
+        self.results.try_recv().ok().inspect(|_| self.awaited -= 1)
+    }
+}
+
+impl<T> Drop for Resolver<T> {
+    fn drop(&mut self) {
+        lock(&self.backlog).tasks.clear();
+    }
+}
+
+fn lock(backlog: &Mutex<Backlog>) -> MutexGuard<'_, Backlog> {
+    backlog.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn work(shared: &Mutex<Backlog>) {
+    loop {
+        let mut backlog = lock(shared);
+        let Some(task) = backlog.tasks.pop_front() else {
+            backlog.threads -= 1;
+            return;
+        };
+        drop(backlog);
+        task();
+    }
+}
+
+/// The program's signal handlers must not run on a thread that it does not know of.
+fn spawn_without_signals(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let thread = std::thread::Builder::new().name("staunch-dial".into()).spawn(body);
+    // SAFETY: `before` was written above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    thread.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    use super::*;
+
+    fn await_result(resolver: &mut Resolver<u32>) -> u32 {
+        loop {
+            resolver.bell.quiet();
+            if let Some(result) = resolver.next_result() {
+                return result;
+            }
+            let mut bell = [PollFd::from_borrowed_fd(resolver.bell.descriptor(), PollFlags::IN)];
+            assert_eq!(poll(&mut bell, Some(&Timespec { tv_sec: 60, tv_nsec: 0 })), Ok(1));
+        }
+    }
+
+    #[test]
+    fn a_blocked_call_holds_up_no_other() {
+        let mut resolver = Resolver::new(Bell::new().unwrap(), true);
+        let (release, released) = mpsc::channel();
+        resolver.start(false, move || released.recv().unwrap());
+        resolver.start(true, || 2);
+        assert_eq!(await_result(&mut resolver), 2);
+        assert!(resolver.is_busy());
+        release.send(1).unwrap();
+        assert_eq!(await_result(&mut resolver), 1);
+        assert!(!resolver.is_busy());
+    }
+}
