@@ -31,6 +31,8 @@ counters! {
     dials,
     /// Connections that ended after they were up, other than by `close`.
     breaks,
+    /// Receives that a broken connection had begun to fill, and the provider never completed.
+    receive_buffers_recovered,
     /// Dial packets that were malformed, or meant for another job or process.
     stray_packets,
 }

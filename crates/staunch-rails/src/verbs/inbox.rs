@@ -73,7 +73,9 @@ impl Inbox {
     }
 
     /// Frees what a destroyed queue pair, whose completions have all been taken, left half filled.
-    pub fn recover(&mut self, stamp: u64) {
+    /// Says how many buffers that was.
+    pub fn recover(&mut self, stamp: u64) -> u64 {
+        let before = self.spare.len();
         for buffer in 0..self.capacity() {
             let bytes = self.pool.bytes(buffer).as_source();
             if self.posted[buffer as usize] && frame::has_stamp(bytes, stamp) {
@@ -81,6 +83,7 @@ impl Inbox {
                 self.discard(buffer);
             }
         }
+        (self.spare.len() - before) as u64
     }
 
     pub fn repost(&mut self) {

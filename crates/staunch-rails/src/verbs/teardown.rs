@@ -32,7 +32,7 @@ impl Verbs {
         self.outbox.destroy(connection.queue);
         // Its last completions go now, before a new queue pair can have its number.
         self.harvest_all();
-        self.inbox.recover(connection.ours.stamp.get());
+        self.counters.receive_buffers_recovered += self.inbox.recover(connection.ours.stamp.get());
 
         let failed = connection.reads.into_iter();
         self.ready.extend(failed.map(|read| (peer, Ready::Read { id: read.id, whole: false })));

@@ -1,0 +1,52 @@
+//! One suite for every rail, which checks the promises of `Rail` and `Driven`.
+//!
+//! A rail joins with a module that implements [`Fixture`] and names the groups that apply to it:
+//!
+//! ```ignore
+//! crate::conformance!(MyFixture: frames, reads, wakeups, breaks);
+//! ```
+
+// Not every build has a rail for every group.
+#![cfg_attr(not(feature = "hw-tests"), allow(dead_code, unused_imports, unused_macros))]
+
+mod breaks;
+mod frames;
+mod job;
+mod reads;
+mod wakeups;
+
+#[cfg(feature = "hw-tests")]
+mod verbs;
+
+use staunch_core::Peer;
+use staunch_rails::Driven;
+
+/// Makes jobs of one kind of rail.
+trait Fixture {
+    type Rail: Driven;
+
+    /// The rails of peers `0..count`, all in this process and able to reach each other.
+    fn endpoints(count: u32) -> Vec<Self::Rail>;
+}
+
+/// What the group `breaks` needs of a rail that is not lossless.
+trait Breakable: Fixture {
+    /// Breaks the connection from `rail` to `peer`, which is up.
+    fn sever(rail: &mut Self::Rail, peer: Peer);
+}
+
+/// Makes a `#[test]` of each check in the named groups.
+macro_rules! conformance {
+    ($fixture:ty: $($group:ident),+) => { $(crate::$group::tests!($fixture);)+ };
+}
+pub(crate) use conformance;
+
+macro_rules! instantiate {
+    ($fixture:ty, $group:ident: $($check:ident),+ $(,)?) => {
+        mod $group {
+            use super::*;
+            $(#[test] fn $check() { crate::$group::$check::<$fixture>() })+
+        }
+    };
+}
+pub(crate) use instantiate;

@@ -1,0 +1,84 @@
+//! Dials that go unanswered, astray or without a keeper, and the end of a rail's life.
+
+use std::time::Duration;
+
+use staunch_core::rail::Rail;
+use staunch_rails::{Driven, Interest};
+
+use super::{Adapters, Addresses};
+use crate::frames::fill;
+use crate::job::{Job, connected, fresh, until};
+use crate::wakeups::fall_asleep;
+
+#[test]
+fn polling_alone_makes_a_connection() {
+    let mut job = fresh::<Adapters>(2);
+    let mut sent = false;
+    until(|| {
+        sent = sent || job[0].try_send(1, 3, &[]);
+        job.ends.iter_mut().for_each(|end| end.poll_all());
+        job[1].numbers() == [3]
+    });
+}
+
+#[test]
+fn dialling_the_dead_backs_off_until_close() {
+    let mut job = fresh::<Adapters>(3);
+    job.ends.pop();
+    job.run_until(|job| {
+        assert!(!job[0].try_send(2, 0, &[]));
+        job[0].rail.next_service().unwrap() > Duration::from_millis(500)
+    });
+    job.greet(0, 1);
+    assert_eq!((job[0].counter("verbs.dials"), &job[0].breaks[..]), (2, &[][..]));
+    job[0].rail.close(2);
+    assert_eq!(job[0].rail.next_service(), None);
+}
+
+#[test]
+fn another_jobs_dials_are_ignored() {
+    let addresses = Addresses::default();
+    let open = |me, job| addresses.open(addresses.config(job, me, 2)).unwrap();
+    let mut job = Job::of(vec![open(0, 1), open(1, 2)]);
+    job.run_until(|job| {
+        assert!(!job[0].try_send(1, 0, &[]));
+        job[1].counter("verbs.stray_packets") >= 2
+    });
+    assert_eq!(job[1].counter("verbs.dials"), 0);
+}
+
+#[test]
+fn a_peer_with_a_bad_address_can_still_dial_in() {
+    let addresses = Addresses::default();
+    let mut job = Job::of(addresses.open_all(2));
+    addresses.publish(1, vec![1, 2, 3]);
+    assert!(job[0].rail.check_address(&[1, 2, 3]).is_err());
+    assert!(job[0].rail.check_address(&job[1].rail.address()).is_ok());
+    assert!(!job[0].try_send(1, 0, &[]));
+    job.greet(1, 0);
+}
+
+#[test]
+fn frames_taken_before_a_drop_arrive() {
+    let mut job = connected::<Adapters>(2);
+    (0..20).for_each(|number| assert!(job[1].try_send(0, number, &[1; 8000])));
+    job.ends.pop();
+    job.run_until(|job| job[0].breaks == [1]);
+    assert_eq!(job[0].numbers(), Vec::from_iter(0..20));
+}
+
+#[test]
+fn ordinary_frames_ring_the_keeper_only_when_buffers_run_low() {
+    let mut job = connected::<Adapters>(2);
+    fall_asleep(&mut job[1], Interest::Urgent);
+    // More than the send queue holds, so the first have arrived.
+    let mut sent = 0;
+    until(|| {
+        job[0].turn();
+        sent += u64::from(job[0].try_send(1, sent, &[]));
+        sent == 200
+    });
+    assert!(!job[1].is_readable());
+    fill(&mut job, 0, 1, &[]);
+    until(|| job[1].is_readable());
+}

@@ -1,0 +1,64 @@
+//! The verbs rail on the adapters that `STAUNCH_DEVICE` names. `hw-tests/run` runs these.
+
+mod counters;
+mod dials;
+mod links;
+mod opening;
+mod registered;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use staunch_core::Peer;
+use staunch_core::rail::Rail;
+use staunch_rails::{Verbs, VerbsConfig, VerbsError};
+
+use crate::job::{LARGE, memory};
+use crate::{Breakable, Fixture};
+
+crate::conformance!(Adapters: frames, reads, wakeups, breaks);
+
+/// Stands where a launcher would: it holds the published addresses.
+#[derive(Clone, Default)]
+struct Addresses(Arc<Mutex<HashMap<Peer, Vec<u8>>>>);
+
+impl Addresses {
+    fn config(&self, job: u64, me: Peer, size: u32) -> VerbsConfig {
+        let addresses = self.clone();
+        let directory = Box::new(move |peer| addresses.0.lock().unwrap().get(&peer).cloned());
+        let devices = std::env::var("STAUNCH_DEVICE").ok();
+        VerbsConfig { me, size, job, local_index: me, devices, directory }
+    }
+
+    fn open(&self, config: VerbsConfig) -> Result<Verbs, VerbsError> {
+        let me = config.me;
+        Verbs::open(config).inspect(|rail| self.publish(me, rail.address()))
+    }
+
+    fn publish(&self, peer: Peer, address: Vec<u8>) {
+        self.0.lock().unwrap().insert(peer, address);
+    }
+
+    fn open_all(&self, count: u32) -> Vec<Verbs> {
+        let job = fastrand::u64(..);
+        let open = |me| self.open(self.config(job, me, count));
+        (0..count).map(|me| open(me).unwrap_or_else(|error| panic!("{error}"))).collect()
+    }
+}
+
+struct Adapters;
+
+impl Fixture for Adapters {
+    type Rail = Verbs;
+
+    fn endpoints(count: u32) -> Vec<Verbs> {
+        Addresses::default().open_all(count)
+    }
+}
+
+impl Breakable for Adapters {
+    fn sever(rail: &mut Verbs, peer: Peer) {
+        let key = rail.expose(peer, memory(vec![0; LARGE / 8]).as_source()).unwrap();
+        rail.withdraw(peer, key);
+    }
+}
