@@ -186,6 +186,24 @@ fn payload_of_an_earlier_lap_is_never_a_frame() {
     stream(5, &[48, 48, 8]);
 }
 
+/// With no fence anywhere near, only the commit word orders a frame's contents.
+#[test]
+fn a_frame_is_seen_whole_or_not_at_all() {
+    model(3, || {
+        let memory = Memory::new(5);
+        let (mut producer, mut consumer) =
+            (Producer::new(memory.clone()), Consumer::new(memory.clone()));
+        let receiver = thread::spawn(move || {
+            // SAFETY: the model's views point at nothing.
+            if let Some((header, view)) = unsafe { consumer.pop(drop) } {
+                assert_eq!((header, memory.load(view)), (Header([1, 2]), payload(3, 16)));
+            }
+        });
+        assert!(producer.push(Header([1, 2]), payload(3, 16)[..].into()));
+        receiver.join().unwrap();
+    });
+}
+
 #[test]
 fn a_wake_reaches_two_sleepers() {
     model(3, || {
