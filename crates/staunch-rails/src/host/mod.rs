@@ -246,7 +246,13 @@ impl Host {
 
     /// Ends a rank that has corrupted shared memory, so that no one waits for it.
     pub(crate) fn condemn(&self, slot: &Slot) {
+        tracing::error!(rank = slot.peer.load(Relaxed), "ending a rank whose ring is corrupt");
         self.seat.announce(slot, State::Died, None);
+    }
+
+    /// Whether this is a forked child's copy, whose drop must leave the rank's things alone.
+    pub(crate) fn is_forked(&self) -> bool {
+        self.sentinel.is_forked()
     }
 
     /// True once: a ring's two ends cannot start again.

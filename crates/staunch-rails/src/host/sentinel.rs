@@ -63,9 +63,13 @@ impl Sentinel {
         self.thread.unpark();
     }
 
+    pub fn is_forked(&self) -> bool {
+        self.pid != process::id()
+    }
+
     /// Announces this rank's own departure and ends the thread. Only the first call counts.
     pub fn depart(&self, how: State) {
-        if self.pid != process::id() {
+        if self.is_forked() {
             return;
         }
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);

@@ -191,3 +191,12 @@ impl Rails {
         self.routes[peer as usize]
     }
 }
+
+impl Drop for Rails {
+    fn drop(&mut self) {
+        // A forked child shares the adapter's objects with the rank, which still needs them.
+        if self.host.is_forked() {
+            std::mem::forget(self.network.take());
+        }
+    }
+}

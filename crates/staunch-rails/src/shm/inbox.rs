@@ -186,20 +186,17 @@ impl Inbox {
 impl Inbound {
     #[inline(always)]
     fn pop<'a>(&mut self, rings: &Rings) -> Option<Event<'a>> {
-        let Self { ring, peer, slot, .. } = self;
-        let tell = |notice| {
-            let sender = rings.host.board().slot(*slot);
+        let slot = self.slot;
+        let tell = move |notice| {
+            let sender = rings.host.board().slot(slot);
             match notice {
                 Notice::Room => _ = sender.sleep.wake(),
-                Notice::Corrupt => {
-                    tracing::error!(peer = *peer, "ending a rank whose ring is corrupt");
-                    rings.host.condemn(sender);
-                }
+                Notice::Corrupt => rings.host.condemn(sender),
             }
         };
         // SAFETY: the inbox binds the event to a borrow of itself, and only `close` unmaps a ring.
-        let (header, payload) = unsafe { ring.pop(tell) }?;
-        Some(Event::Frame { peer: *peer, header, payload })
+        let (header, payload) = unsafe { self.ring.pop(tell) }?;
+        Some(Event::Frame { peer: self.peer, header, payload })
     }
 
     fn set_watched(&mut self, watched: bool) {

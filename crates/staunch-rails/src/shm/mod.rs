@@ -49,8 +49,6 @@ pub struct Shm {
 struct Rings {
     host: Arc<Host>,
     geometry: Geometry,
-    /// Tells the rank from a forked child, which must leave the rings alone.
-    pid: u32,
 }
 
 impl Rings {
@@ -75,7 +73,7 @@ impl Shm {
         let slots = host.locals().len();
         let geometry = Geometry::new(slots, rustix::param::page_size());
         host.board().file.grow(geometry.file_len(slots))?;
-        let rings = Rings { host: host.clone(), geometry, pid: std::process::id() };
+        let rings = Rings { host: host.clone(), geometry };
         let limits = geometry.limits();
         Ok(Self {
             outbox: Outbox::new(rings.clone()),

@@ -104,7 +104,7 @@ impl Outbox {
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        if self.rings.pid == std::process::id() {
+        if !self.rings.host.is_forked() {
             self.links.iter_mut().flatten().for_each(|link| link.next_generation());
         }
     }

@@ -189,11 +189,14 @@ impl Consumer {
     /// # Safety
     /// The payload is not used after `self` is dropped.
     #[inline(always)]
-    pub unsafe fn pop(&mut self, tell: impl Fn(Notice)) -> Option<(Header, Source<'static>)> {
+    pub unsafe fn pop(
+        &mut self,
+        tell: impl Fn(Notice) + Copy,
+    ) -> Option<(Header, Source<'static>)> {
         loop {
             let len = self.peek()?;
             let (at, (start, size)) = (self.at, layout(len));
-            if at + size > self.limit && !self.attend(len, &tell) {
+            if at + size > self.limit && !self.attend(len, tell) {
                 continue;
             }
             self.at = at + size;
@@ -222,7 +225,7 @@ impl Consumer {
     /// Handles everything rare, and says whether a sound frame of `len` bytes is at `at`.
     #[cold]
     #[inline(never)]
-    fn attend(&mut self, len: usize, tell: &impl Fn(Notice)) -> bool {
+    fn attend(&mut self, len: usize, tell: impl Fn(Notice)) -> bool {
         let capacity = self.memory.capacity();
         if len == WRAP {
             (self.at, self.limit) = (0, 0);
