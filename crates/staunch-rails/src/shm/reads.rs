@@ -4,8 +4,10 @@
 //! its last byte.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
 
+use rustc_hash::FxBuildHasher;
 use rustix::process::Pid;
 use staunch_core::memory::Sink;
 use staunch_core::rail::{Declined, Event, ReadId, RemoteKey};
@@ -28,15 +30,22 @@ pub(super) struct Key {
 }
 
 impl From<Key> for RemoteKey {
-    fn from(key: Key) -> Self {
-        Self([key.address, key.len, key.generation, key.heap_offset.unwrap_or(u64::MAX)])
+    fn from(Key { address, len, generation, heap_offset }: Key) -> Self {
+        let offset = heap_offset.unwrap_or(u64::MAX);
+        Self([address, len, generation ^ checksum(address, len, offset), offset])
     }
 }
 
 impl From<RemoteKey> for Key {
-    fn from(RemoteKey([address, len, generation, offset]): RemoteKey) -> Self {
+    fn from(RemoteKey([address, len, sealed, offset]): RemoteKey) -> Self {
+        let generation = sealed ^ checksum(address, len, offset);
         Self { address, len, generation, heap_offset: (offset != u64::MAX).then_some(offset) }
     }
+}
+
+/// Mixed into the generation, so that a damaged key fails as a withdrawn one does.
+fn checksum(address: u64, len: u64, offset: u64) -> u64 {
+    FxBuildHasher.hash_one((address, len, offset))
 }
 
 struct Read {

@@ -13,6 +13,7 @@ mod breaks;
 mod frames;
 mod job;
 mod reads;
+mod shm;
 mod wakeups;
 
 #[cfg(feature = "hw-tests")]

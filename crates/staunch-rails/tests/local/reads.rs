@@ -1,7 +1,7 @@
 //! Single-copy transfers, and the allocator behind the mapped kind.
 
 use staunch_core::memory::Source;
-use staunch_core::rail::{Declined, Rail, ReadId, RemoteKey};
+use staunch_core::rail::{Declined, Rail, ReadId};
 use staunch_rails::{Allocation, Driven, Shm};
 
 use crate::support::*;
@@ -66,13 +66,20 @@ fn a_cancelled_read_writes_no_more() {
 
 #[test]
 fn bad_keys_fail_cleanly() {
-    let (mut owner, mut reader, [ordinary, _], _kept) = both_kinds();
-    let key = owner.expose(1, ordinary).unwrap();
-    let RemoteKey([_, len, generation, no_offset]) = key;
-    assert_eq!(read(&mut reader, 0, key, LEN + 1), Err(Declined));
-    for bad in [[0, len, 0, 0], [8, len, generation, no_offset], [!0, len, generation, !0 - 1]] {
-        assert_eq!(read(&mut reader, 0, RemoteKey(bad), 100), Ok(None));
+    let (mut owner, mut reader, [ordinary, allocated], _kept) = both_kinds();
+    for source in [ordinary, allocated] {
+        let key = owner.expose(1, source).unwrap();
+        assert_eq!(read(&mut reader, 0, key, LEN + 1), Err(Declined));
+        for word in 0..4 {
+            let mut damaged = key;
+            damaged.0[word] ^= 64;
+            assert_eq!(read(&mut reader, 0, damaged, 100), Ok(None));
+        }
     }
+    // SAFETY: only the kernel follows this address, and it checks first.
+    let unmapped = unsafe { Source::from_raw(std::ptr::without_provenance(8), 100) };
+    assert_eq!(read(&mut reader, 0, owner.expose(1, unmapped).unwrap(), 100), Ok(None));
+    let key = owner.expose(1, ordinary).unwrap();
     assert_eq!(read(&mut reader, 0, key, 9), Ok(Some(ordinary.part(0, 9).to_vec())));
     drop(owner);
     assert_eq!(read(&mut reader, 0, key, 9), Ok(None));

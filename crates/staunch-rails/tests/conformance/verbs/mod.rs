@@ -5,6 +5,7 @@ mod dials;
 mod links;
 mod opening;
 mod registered;
+mod routed;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
