@@ -8,7 +8,7 @@ mod shm;
 mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
-pub use host::{Departure, Host, HostError, Joining, Ticket};
+pub use host::{Departure, Host, HostError, Joining, Ticket, spawn_quietly};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
 pub use shm::{Allocation, Shm};

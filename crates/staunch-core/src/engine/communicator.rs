@@ -144,7 +144,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn release_comm(&mut self, comm: CommId) {
         let uses = &mut self.comm_mut(comm).uses;
         *uses -= 1;
-        if *uses == 0 {
+        if *uses == 0 && !self.leaving {
             self.retire(comm);
         }
     }

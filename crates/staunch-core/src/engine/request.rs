@@ -137,6 +137,12 @@ impl<R: Rail> Engine<R> {
         }
     }
 
+    /// The request's communicator, which lasts until the request is taken.
+    #[inline]
+    pub fn comm_of(&self, id: RequestId) -> CommId {
+        self.request(id).comm
+    }
+
     /// Has [`Self::next_announced`] give the request when it ends.
     pub fn announce(&mut self, id: RequestId) {
         self.request_mut(id).owner = Owner::Announced;
@@ -147,6 +153,12 @@ impl<R: Rail> Engine<R> {
             }
             _ => {}
         }
+    }
+
+    /// Whether [`Self::next_announced`] has one.
+    #[inline]
+    pub fn has_announced(&self) -> bool {
+        !self.announced.is_empty()
     }
 
     /// The next announced request that has ended.

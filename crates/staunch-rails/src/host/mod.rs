@@ -33,6 +33,7 @@ pub(crate) use self::memfd::Memfd;
 use self::process::Process;
 use self::seat::Seat;
 use self::sentinel::Sentinel;
+pub use self::thread::spawn as spawn_quietly;
 
 /// Far longer than a store can stay hidden in its core's buffer.
 ///

@@ -8,7 +8,7 @@ use std::thread::{Builder, JoinHandle};
 const STACK_BYTES: usize = 128 << 10;
 
 /// Starts a thread with a small stack, and every signal blocked from its first instruction.
-pub(super) fn spawn<T: Send + 'static>(
+pub fn spawn<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {

@@ -1,0 +1,85 @@
+//! The thread that takes turns at the engine while the program computes.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use staunch_rails::{Driven, Interest};
+
+use crate::turn::Phase;
+use crate::{Runtime, Turn, exit_now};
+
+/// The wait after a turn that did something. Each idle turn doubles it.
+const SHORTEST_WAIT: Duration = Duration::from_micros(250);
+/// The wait while the program is calling the library, and so needs little help.
+const TICK: Duration = Duration::from_millis(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
+
+struct Keeper {
+    runtime: &'static Runtime,
+    wait: Duration,
+    /// A descriptor was readable, and the engine has not been idle since.
+    rung: bool,
+}
+
+pub(crate) fn run(runtime: &'static Runtime) {
+    let descriptors = runtime.state.lock().engine.rail().descriptors();
+    let mut watched: Vec<_> = descriptors
+        .into_iter()
+        // SAFETY: the rails keep their descriptors open, and the runtime is never dropped.
+        .map(|fd| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
+        .collect();
+    let rails = watched.len();
+    let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
+    watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
+
+    let mut keeper = Keeper { runtime, wait: TICK, rung: false };
+    while let Some(wait) = keeper.take_turn() {
+        let ready = poll(&mut watched, Timespec::try_from(wait).ok().as_ref());
+        keeper.rung |= ready.is_ok_and(|count| count > 0);
+        if ready.is_ok() && watched[rails..].iter().any(|launcher| !launcher.revents().is_empty()) {
+            // With the launcher gone, no one would ever end this process or read its output.
+            exit_now(1);
+        }
+    }
+}
+
+impl Keeper {
+    /// Gives the time until the next turn, or `None` once the process has left the job.
+    fn take_turn(&mut self) -> Option<Duration> {
+        let runtime = self.runtime;
+        let mut turn = Turn { state: runtime.state.lock(), runtime, has_news: false };
+        if turn.state.phase == Phase::Left {
+            return None;
+        }
+        let interest =
+            if turn.state.sleepers > 0 { Interest::Everything } else { Interest::Urgent };
+        turn.rail_mut().service();
+        turn.rail_mut().arm(interest);
+        turn.notice_departures();
+        turn.notice_exits();
+        let progressed = turn.catch_up();
+        // A caller may have taken the event that a sleeping one waits for.
+        turn.has_news |= progressed | self.rung;
+
+        let was_called = std::mem::take(&mut turn.state.was_called);
+        self.rung &= progressed;
+        self.wait = match (was_called, progressed) {
+            (true, _) => TICK,
+            (false, true) => SHORTEST_WAIT,
+            (false, false) => (self.wait * 2).min(LONGEST_WAIT),
+        };
+        let mut wait = self.wait;
+        if progressed && (self.rung || !was_called) {
+            wait = Duration::ZERO;
+        } else if turn.state.departures.awaits_exit() {
+            wait = SHORTEST_WAIT;
+        } else if turn.has_backlog() {
+            // Room in a ring wakes a sleeping caller, but not the keeper.
+            wait = wait.min(TICK);
+        }
+        wait = wait.min(turn.rail().next_service().unwrap_or(wait));
+        turn.state.keeper_dozes = wait > TICK;
+        Some(wait)
+    }
+}

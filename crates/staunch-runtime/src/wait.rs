@@ -1,0 +1,271 @@
+//! How a caller waits: it spins, then yields, then sleeps, and drives the engine all the while.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use staunch_core::{CommId, Fault, Outcome, Outlook, Rank, RequestId};
+use staunch_rails::{Driven, Interest};
+
+use crate::turn::Phase;
+use crate::{Engine, Turn};
+
+/// Polls between looks at the clock, the lock and the host's deaths.
+const BURST: u32 = 128;
+/// How long a wait with no progress spins, where each rank has a core.
+const SPIN: Duration = Duration::from_micros(50);
+/// How long it then yields, before it sleeps.
+const YIELD: Duration = Duration::from_millis(1);
+/// How long a wait lasts before it asks whether it can ever end.
+const STALL: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// The keeper and the host's sentinel.
+const OWN_THREADS: usize = 2;
+
+/// How a wait stands, for its condition.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    /// It has lasted a while, and is about to sleep.
+    pub stalled: bool,
+    /// Another thread has entered finalize. Known only when stalled.
+    pub finalized: bool,
+    serial: bool,
+}
+
+impl Moment {
+    /// The fault that should end a wait with this outlook.
+    pub fn verdict(self, outlook: Outlook) -> Option<Fault> {
+        let is_only_thread =
+            || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= OWN_THREADS + 1);
+        match outlook {
+            Outlook::Hopeful => None,
+            Outlook::Stranded(fault) => Some(fault),
+            Outlook::OnlySelf(fault) => (self.serial || is_only_thread()).then_some(fault),
+        }
+    }
+
+    /// For a caller that needs any one of `requests`: ends the first if none of them ever could.
+    #[inline(always)]
+    pub fn end_if_stranded(
+        self,
+        engine: &mut Engine,
+        requests: impl IntoIterator<Item = RequestId>,
+    ) {
+        if self.stalled {
+            let verdict = |request| Some((request, self.verdict(engine.outlook(request))?));
+            // Every outlook is asked for, because asking is what makes a peer say that it has left.
+            let verdicts: Vec<_> = requests.into_iter().map(verdict).collect();
+            if let (true, Some(&Some((request, fault)))) =
+                (!verdicts.contains(&None), verdicts.first())
+            {
+                engine.give_up(request, fault);
+            }
+        }
+    }
+}
+
+impl Turn {
+    /// Waits for the request of a blocking call, and takes it. A wildcard receive that a death
+    /// interrupts is withdrawn.
+    #[inline(always)]
+    pub fn complete(&mut self, request: RequestId) -> Outcome {
+        self.wait_until(
+            #[inline(always)]
+            |engine, moment| {
+                if !engine.is_done(request) {
+                    if let Some(Fault::ProcFailedPending(peer)) = engine.interruption(request) {
+                        engine.give_up(request, Fault::ProcFailed(peer));
+                    }
+                    moment.end_if_stranded(engine, [request]);
+                }
+                engine.take(request)
+            },
+        )
+    }
+
+    /// Waits until the request of a nonblocking call can be taken. A wildcard receive that a death
+    /// interrupts gives an error, and stays posted.
+    #[inline]
+    pub fn wait(&mut self, request: RequestId) -> Result<(), Fault> {
+        self.wait_until(|engine, moment| {
+            moment.end_if_stranded(engine, [request]);
+            match engine.interruption(request) {
+                Some(fault) => Some(Err(fault)),
+                None => engine.is_done(request).then_some(Ok(())),
+            }
+        })
+    }
+
+    /// As [`Self::wait`], but gives `false` where that would block.
+    pub fn test(&mut self, request: RequestId) -> Result<bool, Fault> {
+        if !self.is_done(request) {
+            self.poll();
+        }
+        self.interruption(request).map_or(Ok(self.is_done(request)), Err)
+    }
+
+    /// Waits until `look` finds a message from `from` on `comm`.
+    pub fn wait_for_message<T>(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        mut look: impl FnMut(&mut Engine) -> Result<Option<T>, Fault>,
+    ) -> Result<T, Fault> {
+        self.wait_until(|engine, moment| match look(engine).transpose() {
+            None if moment.finalized => Some(Err(Fault::Finalized)),
+            None if moment.stalled => moment.verdict(engine.probe_outlook(comm, from)).map(Err),
+            found => found,
+        })
+    }
+
+    /// As [`Self::wait_for_message`], but gives `None` where that would block.
+    pub fn try_for_message<T>(
+        &mut self,
+        mut look: impl FnMut(&mut Engine) -> Result<Option<T>, Fault>,
+    ) -> Result<Option<T>, Fault> {
+        let found = look(self)?;
+        if found.is_none() {
+            self.poll();
+        }
+        Ok(found)
+    }
+
+    /// Makes the progress that is possible now, for a call that must not block.
+    pub fn poll(&mut self) {
+        if self.state.phase == Phase::Left {
+            return;
+        }
+        let progressed = self.catch_up() | self.run_user_reductions();
+        self.publish();
+        if !progressed && self.runtime.host.crowded() {
+            // The program may be polling for a rank that needs this core.
+            self.state.unlocked(std::thread::yield_now);
+        }
+    }
+
+    /// Drives the engine until `condition` gives a value. The lock may be released between its
+    /// calls, and the program's reductions run.
+    #[inline(always)]
+    pub fn wait_until<T>(
+        &mut self,
+        mut condition: impl FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> T {
+        let mut waiting = None;
+        loop {
+            let mut progressed = false;
+            let mut polls = 0;
+            while polls < BURST {
+                if let Some(value) = condition(self, Moment::default()) {
+                    self.has_news = true;
+                    return value;
+                }
+                if !self.spin(&mut polls) {
+                    break;
+                }
+                progressed = true;
+                if self.has_announced() {
+                    self.publish();
+                }
+            }
+            if let Some(value) = self.rest(&mut waiting, progressed, &mut condition) {
+                return value;
+            }
+        }
+    }
+
+    /// Polls until there is progress, or the burst is over.
+    #[inline(always)]
+    fn spin(&mut self, polls: &mut u32) -> bool {
+        while *polls < BURST {
+            *polls += 1;
+            if self.progress() {
+                return true;
+            }
+            if self.runtime.host.crowded() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        false
+    }
+
+    /// What comes between two bursts.
+    #[inline(never)]
+    fn rest<T>(
+        &mut self,
+        waiting: &mut Option<Waiting>,
+        progressed: bool,
+        condition: &mut dyn FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> Option<T> {
+        let now = Instant::now();
+        let waiting = waiting.get_or_insert(Waiting { since: now, idle_since: now });
+        let is_busy = progressed | self.rail().is_copying() | self.run_user_reductions();
+        self.has_news |= is_busy;
+        self.attend();
+        self.publish();
+        if is_busy {
+            waiting.idle_since = now;
+        }
+        let idle = now - waiting.idle_since;
+        let host = &self.runtime.host;
+        if is_busy || (idle < SPIN && !host.crowded()) {
+            if self.state.is_wanted() {
+                self.state.give_way();
+            }
+        } else if idle < YIELD && !self.state.departures.is_teardown_likely(now) {
+            self.state.unlocked(std::thread::yield_now);
+        } else {
+            return self.sleep(now - waiting.since, condition);
+        }
+        None
+    }
+
+    /// Sleeps until there may be news, unless a last look finds some.
+    fn sleep<T>(
+        &mut self,
+        waited: Duration,
+        condition: &mut dyn FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> Option<T> {
+        let runtime = self.runtime;
+        let ticket = runtime.host.prepare_sleep();
+        self.rail_mut().arm(Interest::Everything);
+        self.notice_departures();
+        let stalled = waited >= STALL;
+        let moment =
+            Moment { stalled, finalized: self.is_finalized(), serial: runtime.options.serial };
+        let mut progressed = self.progress();
+        let value = condition(self, moment);
+        // The condition may have made progress, or left frames to send.
+        progressed |= self.progress() | self.has_announced() | self.has_user_reduction();
+        self.has_news |= progressed | value.is_some();
+        if value.is_none() && !progressed {
+            self.publish();
+            self.state.sleepers += 1;
+            let timeout = if stalled { LONGEST_SLEEP } else { STALL - waited };
+            self.state.unlocked(|| runtime.host.sleep(ticket, timeout));
+            self.state.sleepers -= 1;
+            self.attend();
+            // An urgent frame that woke this caller did not ring the keeper.
+            self.has_news |= self.catch_up();
+        }
+        value
+    }
+
+    /// Says whether there were any. A panic in one aborts its collective, and goes no further,
+    /// because this thread may be waiting with another call's buffers in flight.
+    fn run_user_reductions(&mut self) -> bool {
+        let mut any = false;
+        while let Some(reduction) = self.next_user_reduction() {
+            let apply = AssertUnwindSafe(|| reduction.apply());
+            let applied = self.state.unlocked(|| catch_unwind(apply).is_ok());
+            self.end_user_reduction(reduction, applied);
+            self.catch_up();
+            (self.has_news, any) = (true, true);
+        }
+        any
+    }
+}
+
+struct Waiting {
+    since: Instant,
+    idle_since: Instant,
+}
