@@ -1,0 +1,174 @@
+//! What can go wrong, and to whom.
+
+use staunch_core::{Fault, Group, Outcome, Value};
+
+use crate::Status;
+
+/// The result of a Staunch call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call did not succeed.
+///
+/// `rank` is a process's number in the communicator of the call, and `job_rank` its number in
+/// [`Job::world`](crate::Job::world).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A process that the call depends on has stopped for good.
+    #[error("{} has died", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    ProcFailed {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// A nonblocking receive from any source might have been for a dead process. It stays posted,
+    /// and can be waited for after [`acknowledge_failed`](crate::Communicator::acknowledge_failed).
+    #[error("{} has died, and a receive from any source may have been for it", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    ProcFailedPending {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// A member has revoked the communicator. Only agree and shrink still work on it.
+    #[error("the communicator was revoked")]
+    Revoked,
+    /// A process has entered finalize or dropped the communicator, and will never do its part.
+    #[error("{} has finalized or freed the communicator without doing its part", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    Left {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// A process gave up this collective or an earlier one: its scope ended in error, or its
+    /// reduction panicked. Collectives work again on a shrunk communicator.
+    #[error("{} abandoned a collective", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    Abandoned {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// A process found that the ranks gave different lengths to this collective or an earlier one.
+    #[error("{} found that the ranks disagree on the lengths of a collective", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    Mismatched {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// The message was longer than the buffer, which holds its front.
+    #[error(
+        "a message of {} bytes from rank {} with tag {} does not fit its buffer",
+        status.bytes, status.source, status.tag
+    )]
+    #[non_exhaustive]
+    Truncated {
+        /// The message as it was sent.
+        status: Status,
+    },
+    /// The request was cancelled before it matched, and had no effect.
+    #[error("the request was cancelled")]
+    Cancelled,
+    /// This process has left the job.
+    #[error("this process has finalized")]
+    Finalized,
+    /// The call was wrong, and had no effect.
+    #[error("invalid argument: {0}")]
+    InvalidArgument(String),
+    /// The process could not join its job.
+    #[error("cannot start: {0}")]
+    Start(String),
+    /// Memory could not be allocated or registered.
+    #[error("{0}")]
+    Memory(String),
+}
+
+fn name(rank: usize, job_rank: usize) -> String {
+    if rank == job_rank {
+        format!("rank {rank}")
+    } else {
+        format!("rank {rank} ({job_rank} in the job)")
+    }
+}
+
+impl Error {
+    /// Whether the cause is something that happened to the job rather than a mistake in the call.
+    /// [`revoke`](crate::Communicator::revoke) and [`shrink`](crate::Communicator::shrink) get past
+    /// every such error.
+    pub fn is_fault(&self) -> bool {
+        matches!(
+            self,
+            Self::ProcFailed { .. }
+                | Self::ProcFailedPending { .. }
+                | Self::Revoked
+                | Self::Left { .. }
+                | Self::Abandoned { .. }
+        )
+    }
+
+    /// The rank of the other process that the error is about, in the communicator of the call.
+    pub fn rank(&self) -> Option<usize> {
+        match *self {
+            Self::ProcFailed { rank, .. }
+            | Self::ProcFailedPending { rank, .. }
+            | Self::Left { rank, .. }
+            | Self::Abandoned { rank, .. }
+            | Self::Mismatched { rank, .. } => Some(rank),
+            Self::Truncated { status } => Some(status.source),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn invalid(problem: impl ToString) -> Self {
+        Self::InvalidArgument(problem.to_string())
+    }
+
+    #[cold]
+    pub(crate) fn from_fault(fault: Fault, value: Value, members: &Group) -> Self {
+        let named = |peer, error: fn(usize, usize) -> Self| {
+            error(members.rank_of(peer).unwrap_or(peer) as usize, peer as usize)
+        };
+        match fault {
+            Fault::ProcFailed(peer) => {
+                named(peer, |rank, job_rank| Self::ProcFailed { rank, job_rank })
+            }
+            Fault::ProcFailedPending(peer) => {
+                named(peer, |rank, job_rank| Self::ProcFailedPending { rank, job_rank })
+            }
+            Fault::Left(peer) => named(peer, |rank, job_rank| Self::Left { rank, job_rank }),
+            Fault::Abandoned(peer) => {
+                named(peer, |rank, job_rank| Self::Abandoned { rank, job_rank })
+            }
+            Fault::Mismatched(peer) => {
+                named(peer, |rank, job_rank| Self::Mismatched { rank, job_rank })
+            }
+            Fault::Truncated => Self::Truncated { status: Status::of(value) },
+            Fault::Revoked => Self::Revoked,
+            Fault::Finalized => Self::Finalized,
+        }
+    }
+
+    /// The value of an outcome that is a success.
+    #[inline(always)]
+    pub(crate) fn check(Outcome { value, fault }: Outcome, members: &Group) -> Result<Value> {
+        match (value, fault) {
+            (_, Some(fault)) => Err(Self::from_fault(fault, value, members)),
+            (Value::Cancelled, None) => Err(Self::Cancelled),
+            _ => Ok(value),
+        }
+    }
+}
+
+/// Not a `From`, which would put the runtime's types in the public interface.
+pub(crate) fn finalized(_: staunch_runtime::Finalized) -> Error {
+    Error::Finalized
+}

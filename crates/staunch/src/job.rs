@@ -1,0 +1,122 @@
+//! Joining a job, and leaving it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use staunch_core::CommId;
+use staunch_runtime::{Options, Runtime};
+
+use crate::error::finalized;
+use crate::{Communicator, Element, Error, Registered, Result};
+
+/// What a death does. Every rank of a job must choose the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    /// It ends the whole job at once, with a message that names the rank and the cause.
+    Fatal,
+    /// It is an error of the calls that it touches, and the other ranks go on.
+    Return,
+}
+
+/// Joins the job at [`Level::Return`]. A process can do so once.
+///
+/// ```
+/// let job = staunch::init()?;
+/// println!("rank {} of {}", job.world().rank(), job.world().size());
+/// # Ok::<(), staunch::Error>(())
+/// ```
+pub fn init() -> Result<Job> {
+    init_with(Level::Return)
+}
+
+/// Joins the job at `level`. A process can do so once.
+pub fn init_with(level: Level) -> Result<Job> {
+    let runtime_level = match level {
+        Level::Fatal => staunch_runtime::Level::Fatal,
+        Level::Return => staunch_runtime::Level::Return,
+    };
+    let runtime = Runtime::start(Options { level: runtime_level, serial: false })
+        .map_err(|cause| Error::Start(cause.to_string()))?;
+    let predefined = |id| Communicator::new(runtime, &runtime.lock(), id);
+    Ok(Job { runtime, level, world: predefined(CommId::WORLD), alone: predefined(CommId::SELF) })
+}
+
+/// This process's place in a job.
+///
+/// Dropping it [finalizes](Self::finalize). If the process panics, or exits while it still has the
+/// job, the other ranks see a death.
+#[must_use = "dropping the job finalizes it"]
+pub struct Job {
+    runtime: &'static Runtime,
+    level: Level,
+    world: Communicator,
+    alone: Communicator,
+}
+
+impl Job {
+    /// The communicator of every process that the job started with.
+    pub fn world(&self) -> Communicator {
+        self.world.clone()
+    }
+
+    /// The communicator of this process alone.
+    pub fn alone(&self) -> Communicator {
+        self.alone.clone()
+    }
+
+    /// What a death does.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// `len` zeroed elements in memory that adapters keep registered and that ranks on this host
+    /// can map. Large messages from and to it need no registration or system call of their own.
+    ///
+    /// ```
+    /// let job = staunch::init()?;
+    /// let mut grid = job.allocate::<f64>(1 << 20)?;
+    /// grid[7] = 1.5;
+    /// job.world().broadcast(&mut grid, 0)?;
+    /// # Ok::<(), staunch::Error>(())
+    /// ```
+    pub fn allocate<T: Element>(&self, len: usize) -> Result<Registered<T>> {
+        Registered::new(self.runtime, len)
+    }
+
+    /// The name of the rail that reaches a rank of the world, such as `shm` or `verbs`.
+    pub fn rail_to(&self, rank: usize) -> Result<&'static str> {
+        Ok(self.runtime.rail_name(self.world.check_rank(rank)?))
+    }
+
+    /// This process's counters, such as `shm.frames_sent`. They are for diagnosis, and which of
+    /// them exist may change between releases.
+    pub fn counters(&self) -> BTreeMap<&'static str, u64> {
+        self.runtime.counters().into_iter().collect()
+    }
+
+    /// Waits until every living rank has finalized, and leaves the job. It succeeds whoever dies.
+    /// Later calls, and requests that are still under way, give [`Error::Finalized`].
+    pub fn finalize(self) -> Result<()> {
+        self.runtime.finalize().map_err(finalized)
+    }
+
+    /// Ends every rank at once. The launcher exits with `code`.
+    pub fn abort(&self, code: i32) -> ! {
+        self.runtime.abort(code)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            _ = self.runtime.finalize();
+        }
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("level", &self.level).field("world", &self.world).finish()
+    }
+}

@@ -1,0 +1,239 @@
+//! Sends and receives: blocking, scoped and owned.
+
+use staunch_core::memory::{Sink, Source};
+use staunch_core::{RequestId, SendMode, Value};
+use staunch_runtime::Engine;
+use zerocopy::IntoBytes;
+
+use crate::buffer::{sink, source};
+use crate::{
+    Buffer, BufferMut, Communicator, Element, Error, OwnedRequest, Request, Result, Scope,
+};
+
+/// Accepts a message from any rank.
+pub const ANY_SOURCE: Option<usize> = None;
+
+/// Accepts a message with any tag.
+pub const ANY_TAG: Option<u32> = None;
+
+/// The highest tag.
+pub const MAX_TAG: u32 = staunch_core::MAX_TAG;
+
+/// A message's envelope.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The sender's rank.
+    pub source: usize,
+    /// The tag that it was sent with.
+    pub tag: u32,
+    /// Its length in bytes.
+    pub bytes: usize,
+}
+
+impl Status {
+    /// How many whole elements of `T` the message holds.
+    pub fn count<T: Element>(&self) -> usize {
+        self.bytes.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn new(status: staunch_core::Status) -> Self {
+        Self { source: status.source as usize, tag: status.tag, bytes: status.len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(value: Value) -> Self {
+        match value {
+            Value::Message(status) => Self::new(status),
+            _ => unreachable!("a receive that matched has a status"),
+        }
+    }
+}
+
+#[inline(always)]
+fn check_tag(tag: u32) -> Result<u32> {
+    #[cold]
+    fn too_high(tag: u32) -> Error {
+        Error::invalid(format_args!("tag {tag} is above the highest, {MAX_TAG}"))
+    }
+    if tag <= MAX_TAG { Ok(tag) } else { Err(too_high(tag)) }
+}
+
+/// What a receive or a probe accepts, checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Filter {
+    pub from: Option<u32>,
+    pub tag: Option<u32>,
+}
+
+/// Messages from one rank to another on one communicator never overtake each other, and each goes
+/// to the earliest receive that accepts it.
+impl Communicator {
+    /// Sends `data`, and returns when it may be reused. A short message is usually on its way by
+    /// then; a long one waits for its receive.
+    ///
+    /// ```
+    /// use staunch::{ANY_SOURCE, ANY_TAG};
+    ///
+    /// let job = staunch::init()?;
+    /// let world = job.world();
+    /// world.send(&[1.5, 2.5], (world.rank() + 1) % world.size(), 7)?;
+    ///
+    /// let mut values = [0.0; 8];
+    /// let status = world.receive(&mut values, ANY_SOURCE, ANY_TAG)?;
+    /// assert_eq!((status.tag, &values[..status.count::<f64>()]), (7, &[1.5, 2.5][..]));
+    /// # Ok::<(), staunch::Error>(())
+    /// ```
+    #[inline]
+    pub fn send<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
+        self.send_bytes(data.as_bytes(), to, tag)
+    }
+
+    fn send_bytes(&self, data: &[u8], to: usize, tag: u32) -> Result<()> {
+        let (rank, tag) = (self.check_rank(to)?, check_tag(tag)?);
+        if self.enter()?.try_send(self.id, rank, tag, data.into()) {
+            return Ok(());
+        }
+        self.send_by_request(data, to, tag, SendMode::Standard)
+    }
+
+    /// As [`Self::send`], but returns only once a receive has matched the message.
+    pub fn send_synchronous<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
+        self.send_by_request(data.as_bytes(), to, tag, SendMode::Synchronous)
+    }
+
+    #[inline(never)]
+    fn send_by_request(&self, data: &[u8], to: usize, tag: u32, mode: SendMode) -> Result<()> {
+        // SAFETY: the request ends within the call.
+        self.call(|engine| self.post_send(engine, unsafe { source(data) }, to, tag, mode))
+    }
+
+    /// Receives a message that fits in `buffer`. Either of `from` and `tag` may be a wildcard.
+    ///
+    /// What a rank sent before it died can still be received, until its death has been reported on
+    /// this communicator. With [`ANY_SOURCE`] and nothing to match, any death that has not been
+    /// [acknowledged](Self::acknowledge_failed) is an error.
+    #[inline]
+    pub fn receive<T: Element>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Status> {
+        self.receive_bytes(buffer.as_mut_bytes(), self.filter(from, tag)?)
+    }
+
+    fn receive_bytes(&self, buffer: &mut [u8], filter: Filter) -> Result<Status> {
+        // SAFETY: the request ends within the call.
+        self.call(|engine| Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter)))
+    }
+
+    /// Sends and receives at once, with one tag, so that a ring of ranks cannot deadlock.
+    pub fn send_receive<T: Element>(
+        &self,
+        data: &[T],
+        to: usize,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: u32,
+    ) -> Result<Status> {
+        let filter = self.filter(from, tag)?;
+        let mut turn = self.enter()?;
+        // SAFETY: both requests end before this returns, and nothing between them can fail.
+        let (data, buffer) = unsafe { (source(data), sink(buffer)) };
+        let send = self.post_send(&mut turn, data, to, tag, SendMode::Standard)?;
+        let receive = self.post_receive(&mut turn, buffer, filter);
+        let received = self.complete(&mut turn, receive);
+        self.complete::<()>(&mut turn, send).and(received)
+    }
+
+    /// Starts [`Self::send`]. A fault is reported when the request is waited for.
+    pub fn start_send<'scope, T: Element>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        data: &'scope [T],
+        to: usize,
+        tag: u32,
+    ) -> Result<Request<'scope, ()>> {
+        // SAFETY: the scope ends the request before the borrow ends.
+        let data = unsafe { source(data) };
+        scope.start(self, |engine| self.post_send(engine, data, to, tag, SendMode::Standard))
+    }
+
+    /// Starts [`Self::send_synchronous`].
+    pub fn start_send_synchronous<'scope, T: Element>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        data: &'scope [T],
+        to: usize,
+        tag: u32,
+    ) -> Result<Request<'scope, ()>> {
+        // SAFETY: the scope ends the request before the borrow ends.
+        let data = unsafe { source(data) };
+        scope.start(self, |engine| self.post_send(engine, data, to, tag, SendMode::Synchronous))
+    }
+
+    /// Starts [`Self::receive`]. A fault is reported when the request is waited for.
+    pub fn start_receive<'scope, T: Element>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        buffer: &'scope mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Request<'scope, Status>> {
+        let filter = self.filter(from, tag)?;
+        // SAFETY: the scope ends the request before the borrow ends.
+        scope.start(self, |engine| Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter)))
+    }
+
+    /// Starts [`Self::send`] of a buffer that the request owns. Every error, a bad argument
+    /// included, is reported when the request is waited for.
+    pub fn start_send_owned<B: Buffer>(&self, data: B, to: usize, tag: u32) -> OwnedRequest<(), B> {
+        self.start_owned(data, false, |engine, data| {
+            // SAFETY: the request keeps the buffer, untouched, until it has ended.
+            self.post_send(engine, unsafe { source(data) }, to, tag, SendMode::Standard)
+        })
+    }
+
+    /// Starts [`Self::receive`] into a buffer that the request owns, whose length does not change.
+    /// Every error, a bad argument included, is reported when the request is waited for.
+    pub fn start_receive_owned<B: BufferMut>(
+        &self,
+        buffer: B,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> OwnedRequest<Status, B> {
+        let filter = self.filter(from, tag);
+        self.start_owned(buffer, true, |engine, buffer| {
+            // SAFETY: the request keeps the buffer, untouched, until it has ended.
+            Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter?))
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn filter(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Filter> {
+        let from = from.into().map(|rank| self.check_rank(rank)).transpose()?;
+        Ok(Filter { from, tag: tag.into().map(check_tag).transpose()? })
+    }
+
+    fn post_send(
+        &self,
+        engine: &mut Engine,
+        data: Source<'static>,
+        to: usize,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<RequestId> {
+        Ok(engine.start_send(self.id, self.check_rank(to)?, check_tag(tag)?, data, mode))
+    }
+
+    #[inline(always)]
+    fn post_receive(&self, engine: &mut Engine, into: Sink<'static>, filter: Filter) -> RequestId {
+        engine.start_receive(self.id, filter.from, filter.tag, into)
+    }
+}

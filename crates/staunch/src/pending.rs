@@ -1,0 +1,112 @@
+//! What scoped and owned requests share: a result, or the engine's request for it.
+
+use staunch_core::{Fault, Group, Outcome, RequestId, Value};
+use staunch_runtime::{Engine, Runtime};
+
+use crate::{Communicator, Error, Result, Status};
+
+/// What a request gives. No one outside this crate can name it.
+pub trait Output: Clone {
+    fn from_outcome(outcome: Outcome, members: &Group, context: Context<'_>) -> Result<Self>;
+}
+
+/// What it takes to make a handle for a new communicator.
+pub type Context<'a> = (&'static Runtime, &'a Engine);
+
+impl Output for () {
+    #[inline(always)]
+    fn from_outcome(outcome: Outcome, members: &Group, _: Context<'_>) -> Result<()> {
+        Error::check(outcome, members).map(drop)
+    }
+}
+
+impl Output for Status {
+    #[inline(always)]
+    fn from_outcome(outcome: Outcome, members: &Group, _: Context<'_>) -> Result<Self> {
+        Error::check(outcome, members).map(Self::of)
+    }
+}
+
+impl Output for Option<Status> {
+    fn from_outcome(outcome: Outcome, members: &Group, _: Context<'_>) -> Result<Self> {
+        let value = Error::check(outcome, members)?;
+        Ok(matches!(value, Value::Message(_)).then(|| Status::of(value)))
+    }
+}
+
+impl Output for Option<Communicator> {
+    fn from_outcome(outcome: Outcome, members: &Group, context: Context<'_>) -> Result<Self> {
+        let Value::Communicator(id) = Error::check(outcome, members)? else { return Ok(None) };
+        Ok(Some(Communicator::new(context.0, context.1, id)))
+    }
+}
+
+impl Output for Communicator {
+    fn from_outcome(outcome: Outcome, members: &Group, context: Context<'_>) -> Result<Self> {
+        let made: Option<Self> = Output::from_outcome(outcome, members, context)?;
+        Ok(made.expect("a duplicate or a shrink includes every rank that finishes it"))
+    }
+}
+
+/// Takes a request that has ended.
+#[inline]
+pub(crate) fn take<T: Output>(
+    runtime: &'static Runtime,
+    engine: &mut Engine,
+    request: RequestId,
+) -> Result<T> {
+    let outcome = engine.peek(request).expect("the request has ended");
+    let result = T::from_outcome(outcome, engine.peers(engine.comm_of(request)), (runtime, engine));
+    engine.take(request);
+    result
+}
+
+/// The error of a wildcard receive that stays posted.
+pub(crate) fn interruption(engine: &Engine, request: RequestId, fault: Fault) -> Error {
+    Error::from_fault(fault, Value::Nothing, engine.peers(engine.comm_of(request)))
+}
+
+#[derive(Debug)]
+pub(crate) enum Pending<T> {
+    Active(RequestId),
+    Ended(Result<T>),
+}
+
+impl<T: Output> Pending<T> {
+    pub fn active(&self) -> Option<RequestId> {
+        match *self {
+            Self::Active(request) => Some(request),
+            Self::Ended(_) => None,
+        }
+    }
+
+    #[inline]
+    pub fn wait(&mut self, runtime: &'static Runtime) -> Result<T> {
+        match *self {
+            Self::Ended(ref result) => result.clone(),
+            Self::Active(request) => {
+                let mut turn = runtime.lock();
+                turn.wait(request).map_err(|fault| interruption(&turn, request, fault))?;
+                *self = Self::Ended(take(runtime, &mut turn, request));
+                drop(turn);
+                self.wait(runtime)
+            }
+        }
+    }
+
+    pub fn test(&mut self, runtime: &'static Runtime) -> Result<Option<T>> {
+        if let Some(request) = self.active() {
+            let mut turn = runtime.lock();
+            if !turn.test(request).map_err(|fault| interruption(&turn, request, fault))? {
+                return Ok(None);
+            }
+        }
+        self.wait(runtime).map(Some)
+    }
+
+    pub fn cancel(&self, runtime: &'static Runtime) {
+        if let Some(request) = self.active() {
+            runtime.lock().cancel(request);
+        }
+    }
+}
