@@ -27,6 +27,8 @@ counters! {
     /// Of memory other than the rail's own buffers.
     registrations,
     failed_registrations,
+    /// Because stalled connections held all the others.
+    bounce_buffers_added,
     /// Attempts to connect, whichever end began them.
     dials,
     /// Connections that ended after they were up, other than by `close`.

@@ -143,6 +143,7 @@ impl Outbox {
             if self.spare.is_empty() {
                 // This connection has nothing to wait for, and must not wait on stalled ones.
                 self.add_buffers(BOUNCE_GROWTH).map_err(|_| Refusal::NoRoom)?;
+                counters.bounce_buffers_added += u64::from(BOUNCE_GROWTH);
             }
             let buffer = self.spare.pop().ok_or(Refusal::NoRoom)?;
             self.buffers.take(&mut queue.buffers);

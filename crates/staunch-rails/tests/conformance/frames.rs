@@ -1,6 +1,7 @@
 //! Frames: whole, once and in order; full; drain and close.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use staunch_core::rail::{Event, Limits, Rail};
 use staunch_rails::Driven;
@@ -33,15 +34,17 @@ pub(crate) use tests;
 /// Sends numbered frames from `from` to `to`, which takes no turn, until the rail stays full.
 /// Returns how many.
 pub fn fill<R: Driven>(job: &mut Job<R>, from: u32, to: u32, payload: &[u8]) -> u64 {
-    let (mut sent, mut refusals) = (0, 0);
+    // A network is also full for a moment now and then, and does not say which kind it is.
+    const LASTING: Duration = Duration::from_millis(50);
+    let (mut sent, mut last_taken) = (0, Instant::now());
     until(|| {
         while job[from].try_send(to, sent, payload) {
-            (sent, refusals) = (sent + 1, 0);
+            (sent, last_taken) = (sent + 1, Instant::now());
             assert!(sent < 10_000_000, "the rail is never full");
         }
+        let lasting = last_taken.elapsed() > LASTING;
         job[from].turn();
-        refusals += 1;
-        refusals == 100
+        lasting
     });
     sent
 }

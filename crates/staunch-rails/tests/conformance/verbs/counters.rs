@@ -1,10 +1,13 @@
 //! What a message costs, as the counters show it.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
 use staunch_core::rail::Rail;
 use staunch_rails::Verbs;
 
 use super::Adapters;
-use crate::job::{Job, LARGE, connected, holds, memory, pattern};
+use crate::job::{Job, LARGE, connected, holds, memory, pattern, until};
 
 /// How much `work` raises each counter, over the whole job.
 pub fn rise<const N: usize>(
@@ -64,4 +67,53 @@ fn withdrawing_many_keys_costs_one_break_at_each_end() {
         }
     });
     assert_eq!(rise, [2, 2]);
+}
+
+#[test]
+fn every_peer_gets_a_bounce_buffer_however_many_the_others_hold() {
+    const PEERS: u32 = 18;
+    let mut job = connected::<Adapters>(PEERS + 1);
+    // Peer 0 takes no completion meanwhile, so to it each of the others has stalled.
+    let send_all = |to| (0..).take_while(|&number| job[0].try_send(to, number, &[1; 1000])).count();
+    let sent: Vec<_> = (1..=PEERS).map(send_all).collect();
+    assert!(!sent.contains(&0), "{sent:?}");
+    assert!(job[0].counter("verbs.bounce_buffers_added") > 0);
+    job.run_until(|job| job.ends[1..].iter().map(|end| end.frames.len()).eq(sent.iter().copied()));
+}
+
+#[test]
+fn small_messages_allocate_nothing() {
+    let mut job = connected::<Adapters>(2);
+    let before = ALLOCATIONS.get();
+    for number in 0..700 {
+        until(|| {
+            job[0].poll_all();
+            job[0].try_send(1, number, &[1; 8])
+        });
+        until(|| job[1].rail.poll().is_some());
+    }
+    assert_eq!(ALLOCATIONS.get(), before);
+}
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
 }

@@ -6,7 +6,6 @@ use staunch_core::rail::Rail;
 use staunch_rails::{Driven, Interest};
 
 use super::{Adapters, Addresses};
-use crate::frames::fill;
 use crate::job::{Job, connected, fresh, until};
 use crate::wakeups::fall_asleep;
 
@@ -79,6 +78,9 @@ fn ordinary_frames_ring_the_keeper_only_when_buffers_run_low() {
         sent == 200
     });
     assert!(!job[1].is_readable());
-    fill(&mut job, 0, 1, &[]);
-    until(|| job[1].is_readable());
+    until(|| {
+        job[0].turn();
+        sent += u64::from(job[0].try_send(1, sent, &[]));
+        job[1].is_readable()
+    });
 }

@@ -56,13 +56,15 @@ fn the_locked_memory_limit_is_explained_and_large_messages_fall_back() {
         let printed = String::from_utf8_lossy(&output.stdout);
         return assert!(printed.contains("ok. 1 passed"), "{printed}");
     }
+    // Before any device is open: the kernel refuses a descriptor that other credentials opened.
+    let mut sets = capabilities(None).unwrap();
+    sets.effective.remove(CapabilitySet::IPC_LOCK);
+    set_capabilities(None, sets).unwrap();
+
     let mut job = connected::<Adapters>(2);
     let (source, sink) = (memory(vec![1; LARGE]).as_source(), memory(vec![0; LARGE]));
     let key = job.expose(0, 1, source);
 
-    let mut sets = capabilities(None).unwrap();
-    sets.effective.remove(CapabilitySet::IPC_LOCK);
-    set_capabilities(None, sets).unwrap();
     setrlimit(Resource::Memlock, Rlimit { current: Some(64 << 10), maximum: Some(64 << 10) })
         .unwrap();
 
