@@ -102,6 +102,51 @@ impl FromIterator<Peer> for Group {
     }
 }
 
+/// The members of a communicator, which in an intercommunicator fall into two groups.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    /// Everyone, as collectives, notices and agreements number them.
+    pub all: Group,
+    /// In an intercommunicator, the first rank of the higher group.
+    pub boundary: Option<Rank>,
+}
+
+impl From<Group> for Membership {
+    fn from(all: Group) -> Self {
+        Self { all, boundary: None }
+    }
+}
+
+impl Membership {
+    /// Two groups, in the same order whichever is given first. `None` if they overlap.
+    pub fn of_two(one: &Group, other: &Group) -> Option<Self> {
+        let in_order = one.peers().next() < other.peers().next();
+        let (lower, higher) = if in_order { (one, other) } else { (other, one) };
+        let all = lower.union(higher);
+        (all.size == lower.size + higher.size).then_some(Self { all, boundary: Some(lower.size) })
+    }
+
+    /// Whether `rank` is in the higher group of an intercommunicator.
+    pub fn is_higher(&self, rank: Rank) -> bool {
+        self.boundary.is_some_and(|boundary| rank >= boundary)
+    }
+
+    /// The members at `ranks`, which must list those of the lower group first.
+    pub fn select(&self, ranks: &[Rank]) -> Self {
+        let all = ranks.iter().map(|&rank| self.all.peer(rank)).collect();
+        let lower = ranks.partition_point(|&rank| !self.is_higher(rank));
+        Self { all, boundary: self.boundary.map(|_| lower as Rank) }
+    }
+
+    /// The group that `rank` is in, and the one that its sends name.
+    pub fn sides(&self, rank: Rank) -> (Group, Group) {
+        let Some(boundary) = self.boundary else { return (self.all.clone(), self.all.clone()) };
+        let lower = self.all.peers().take(boundary as usize).collect();
+        let higher = self.all.peers().skip(boundary as usize).collect();
+        if rank < boundary { (lower, higher) } else { (higher, lower) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -19,10 +19,10 @@ mod tuning;
 mod wire;
 
 pub use engine::{
-    Census, Combine, CommId, Config, Counters, Engine, MessageId, Operation, Outlook, RequestId,
-    SendMode, UserReduction,
+    Census, Combine, CommId, Config, Counters, Description, Engine, MessageId, Operation, Outlook,
+    RequestId, SendMode, UserReduction,
 };
-pub use group::Group;
+pub use group::{Group, Membership};
 pub use outcome::{Fault, Outcome, Status, Value};
 pub use tuning::Tuning;
 

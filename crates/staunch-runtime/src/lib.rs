@@ -4,6 +4,7 @@
 //! interface may change in any release.
 
 mod departures;
+mod gathering;
 mod keeper;
 mod lock;
 mod start;
@@ -21,6 +22,7 @@ use staunch_pmi::Client;
 pub use staunch_rails::Allocation;
 use staunch_rails::{Driven, Host, Rails};
 
+pub use gathering::Bridge;
 use lock::Lock;
 pub use start::{Options, StartError};
 pub use turn::{Finalized, Recipient, Turn};

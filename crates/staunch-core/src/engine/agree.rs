@@ -2,12 +2,13 @@
 
 use zerocopy::IntoBytes;
 
+use super::communicator::Comm;
 use super::dispatch::Frame;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
 use crate::membership::{Agreements, Ballot, Effect, FAREWELL, Message, View};
 use crate::rail::{Rail, Urgency};
-use crate::wire::{Context, Kind, Label, Malformed, Reader};
+use crate::wire::{Kind, Label, Malformed, Reader};
 use crate::{Fault, Outcome, Rank, Value};
 
 /// A request that waits for a decision.
@@ -24,24 +25,33 @@ pub(super) enum Purpose {
     Finalize,
 }
 
+/// Each group of an intercommunicator has its own half of a ballot's flag.
+fn flag_shift(is_higher: bool) -> u32 {
+    if is_higher { u32::BITS } else { 0 }
+}
+
 impl<R: Rail> Engine<R> {
     /// Starts to agree on the AND of every survivor's `flag`. They all get the same flag and the
-    /// same fault: a member died without contributing, and someone had not acknowledged it.
+    /// same fault: a member died without contributing, and someone had not acknowledged it. In an
+    /// intercommunicator each group gets the other's AND.
     pub fn start_agree(&mut self, comm: CommId, flag: u32) -> RequestId {
-        let ballot = Ballot { flag: flag.into(), ..self.ballot(comm) };
+        let Comm { members, view, .. } = self.comm(comm);
+        let flag = !(u64::from(!flag) << flag_shift(members.is_higher(view.me)));
+        let ballot = Ballot { flag, ..self.ballot(comm) };
         self.join(comm, ballot, Purpose::Flag)
     }
 
     /// Starts to agree on a communicator of the survivors, in their old order. It does not fail.
     pub fn start_shrink(&mut self, comm: CommId) -> RequestId {
-        let ballot = Ballot { proposal: self.begin_creation().0, ..self.ballot(comm) };
+        let ballot = Ballot { proposal: self.begin_creation(), ..self.ballot(comm) };
         self.join(comm, ballot, Purpose::Shrink)
     }
 
     fn ballot(&self, comm: CommId) -> Ballot {
         let comm = self.comm(comm);
         let acknowledged = comm.failed[..comm.acknowledged].iter();
-        let acknowledged = acknowledged.filter_map(|&peer| comm.members.rank_of(peer)).collect();
+        let acknowledged =
+            acknowledged.filter_map(|&peer| comm.members.all.rank_of(peer)).collect();
         Ballot { acknowledged, ..Ballot::of(comm.view.me) }
     }
 
@@ -112,7 +122,12 @@ impl<R: Rail> Engine<R> {
             ballot.write(&mut body);
         }
         let comm = self.comm(comm);
-        self.send_control(comm.members.peer(to), Label::new(kind, comm.context.0), &body, urgency);
+        self.send_control(
+            comm.members.all.peer(to),
+            Label::new(kind, comm.context.0),
+            &body,
+            urgency,
+        );
         self.frame_buffer = body;
     }
 
@@ -121,7 +136,7 @@ impl<R: Rail> Engine<R> {
         comm: CommId,
         frame: Frame<'_>,
     ) -> Result<(), Malformed> {
-        let members = self.comm(comm).members.clone();
+        let members = self.comm(comm).members.all.clone();
         let from = members.rank_of(frame.peer).ok_or(Malformed)?;
         if self.job.dead.contains(frame.peer) {
             // It was parked, and its sender has died since.
@@ -153,7 +168,7 @@ impl<R: Rail> Engine<R> {
             return;
         };
         let Agreeing { request, purpose, .. } = state.agreeing.swap_remove(index);
-        let members = &state.members;
+        let members = &state.members.all;
         let outcome = match purpose {
             Purpose::Finalize => Outcome::DONE,
             Purpose::Flag => {
@@ -164,13 +179,14 @@ impl<R: Rail> Engine<R> {
                 let left = missing()
                     .find(|&rank| !decision.dead.contains(rank))
                     .map(|rank| Fault::Left(members.peer(rank)));
-                Outcome { value: Value::Flag(decision.flag as u32), fault: died.or(left) }
+                let from_higher = state.members.boundary.is_some_and(|first| state.view.me < first);
+                let flag = (decision.flag >> flag_shift(from_higher)) as u32;
+                Outcome { value: Value::Flag(flag), fault: died.or(left) }
             }
             Purpose::Shrink => {
-                let survivors =
-                    decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
-                let survivors = survivors.map(|rank| members.peer(rank)).collect();
-                self.end_creation(Some((Context(decision.proposal), survivors)))
+                let living = decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
+                let survivors = state.members.select(&living.collect::<Vec<_>>());
+                self.end_creation(Some((decision.proposal, survivors)))
             }
         };
         self.finish(request, outcome);

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::communicator::collective_tag;
 use super::creation::Creation;
+use super::plan::{Description, Plan};
 use super::request::{Owner, State};
 use super::send::Outbound;
 use super::stored::Scratch;
 use super::{CommId, Engine, RequestId, SendMode};
-use crate::collective::schedule::{Buffer, Place, Schedule, Span, Step};
-use crate::collective::{Collective, Invalid, Lengths};
+use crate::collective::Invalid;
+use crate::collective::schedule::{Buffer, Span, Step};
 use crate::matching::Pattern;
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 use crate::reduce::Kernel;
-use crate::tuning::{CACHED_SCHEDULES, KEPT_SCRATCH_BYTES};
+use crate::tuning::KEPT_SCRATCH_BYTES;
 use crate::{Fault, Outcome};
 
 /// A program's own reduction. Dropping one must not run the program's code.
@@ -47,15 +48,6 @@ impl UserReduction {
     pub fn apply(&self) {
         self.operation.combine(self.left, self.right);
     }
-}
-
-/// A schedule with what it was made from. A run borrows it from its communicator's cache.
-pub(super) type Plan = Box<PlanParts>;
-
-pub(super) struct PlanParts {
-    collective: Collective,
-    lengths: Lengths,
-    schedule: Schedule,
 }
 
 pub(super) struct Job {
@@ -114,11 +106,12 @@ impl Run {
 }
 
 impl<R: Rail> Engine<R> {
-    /// Starts a collective. A reduction needs an `operation`. An invalid call changes nothing.
+    /// Starts a collective. A reduction needs an `operation`. An invalid call changes nothing. An
+    /// intercommunicator takes its own kind of description.
     pub fn start_collective(
         &mut self,
         comm: CommId,
-        collective: &Collective,
+        collective: &impl Description,
         input: Source<'static>,
         output: Sink<'static>,
         operation: Option<Operation>,
@@ -154,18 +147,6 @@ impl<R: Rail> Engine<R> {
             self.fail_run(reduction.run, Fault::Abandoned(self.config.me));
         }
         self.ready_runs.push_back(reduction.run);
-    }
-
-    pub(super) fn plan(&mut self, comm: CommId, collective: &Collective) -> Result<Plan, Invalid> {
-        let crowded = self.config.crowded;
-        let comm = self.comm_mut(comm);
-        if let Some(found) = comm.plans.iter().rposition(|plan| plan.collective == *collective) {
-            return Ok(comm.plans.remove(found));
-        }
-        let place = Place { rank: comm.view.me, size: comm.view.size, crowded };
-        let lengths = collective.check(place)?;
-        let schedule = collective.schedule(place);
-        Ok(Box::new(PlanParts { collective: collective.clone(), lengths, schedule }))
     }
 
     pub(super) fn start_run(&mut self, comm: CommId, job: Job) -> RequestId {
@@ -264,7 +245,7 @@ impl<R: Rail> Engine<R> {
         let run = &self.runs[index];
         let (comm, tag, data) = (run.comm, collective_tag(run.number), run.source(bytes));
         let (peer, context) =
-            (self.comm(comm).members.peer(to), self.comm(comm).context.collective());
+            (self.comm(comm).members.all.peer(to), self.comm(comm).context.collective());
         if !self.try_eager(peer, context, tag, data) {
             self.runs[index].outstanding += 1;
             let message = Outbound { peer, tag, context, data, mode: SendMode::Standard };
@@ -277,7 +258,7 @@ impl<R: Rail> Engine<R> {
         run.outstanding += 1;
         let (comm, tag, into) = (run.comm, collective_tag(run.number), run.sink(into));
         let (peer, context) =
-            (self.comm(comm).members.peer(from), self.comm(comm).context.collective());
+            (self.comm(comm).members.all.peer(from), self.comm(comm).context.collective());
         let pattern = Pattern::new(context.0, Some(peer), Some(tag));
         if self.has_left(peer) && self.unexpected.find(pattern).is_none() {
             return self.on_step_done(index, Some(Fault::Left(peer)));
@@ -335,11 +316,7 @@ impl<R: Rail> Engine<R> {
         if kept.contains(&scratch_memory.capacity()) {
             self.spare_scratch = scratch_memory;
         }
-        let plans = &mut self.comm_mut(comm).plans;
-        if plans.len() == CACHED_SCHEDULES {
-            plans.remove(0);
-        }
-        plans.push(job.plan);
+        self.keep_plan(comm, job.plan);
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             let made = fault.is_none().then(|| self.created(comm, &creation));
             self.end_creation(made.flatten())

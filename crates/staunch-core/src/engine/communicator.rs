@@ -2,12 +2,12 @@
 
 use super::Engine;
 use super::agree::Agreeing;
-use super::collective::Plan;
+use super::plan::Plan;
 use crate::matching::Pattern;
 use crate::membership::{Agreements, Flood, RankSet, View};
 use crate::rail::Rail;
 use crate::wire::Context;
-use crate::{Fault, Group, MAX_TAG, Peer, Rank, Tag};
+use crate::{Fault, Group, MAX_TAG, Membership, Peer, Rank, Tag};
 
 /// A communicator, until it is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,8 +29,8 @@ pub(super) struct Comm {
     /// the other members, until they have all bid it farewell.
     pub uses: u32,
 
-    /// Everyone, as collectives, notices and agreements number them.
-    pub members: Group,
+    pub local: Group,
+    pub members: Membership,
     pub view: View,
     /// In the order in which their deaths were learnt.
     pub failed: Vec<Peer>,
@@ -74,8 +74,14 @@ impl Comm {
     }
 
     /// Patterns that between them accept all its messages.
-    pub fn all_messages(&self) -> [Pattern; 2] {
-        [self.context, self.context.collective()].map(|context| Pattern::new(context.0, None, None))
+    pub fn all_messages(&self) -> [Pattern; 3] {
+        let lanes = [self.context, self.context.collective(), self.context.aside()];
+        lanes.map(|context| Pattern::new(context.0, None, None))
+    }
+
+    /// This process's rank in its own group.
+    pub fn rank(&self) -> Rank {
+        self.view.me - if self.members.is_higher(self.view.me) { self.peers.size() } else { 0 }
     }
 }
 
@@ -85,9 +91,19 @@ impl<R: Rail> Engine<R> {
         &self.comm(comm).peers
     }
 
-    /// This process's rank.
+    /// The group that this process is in, which is the peers except in an intercommunicator.
+    pub fn group(&self, comm: CommId) -> &Group {
+        &self.comm(comm).local
+    }
+
+    /// Whether it is an intercommunicator.
+    pub fn is_inter(&self, comm: CommId) -> bool {
+        self.comm(comm).members.boundary.is_some()
+    }
+
+    /// This process's rank in its group.
     pub fn rank(&self, comm: CommId) -> Rank {
-        self.comm(comm).view.me
+        self.comm(comm).rank()
     }
 
     /// Gives up the handle of a communicator that is not predefined. It involves no other member,
@@ -115,13 +131,16 @@ impl<R: Rail> Engine<R> {
     }
 
     /// `None` if this process is not a member.
-    pub(super) fn add_comm(&mut self, context: Context, members: Group) -> Option<CommId> {
-        let mut view = View::new(members.rank_of(self.config.me)?, members.size());
-        let failed: Vec<_> = self.job.dead.iter().filter(|&peer| members.contains(peer)).collect();
-        failed.iter().filter_map(|&peer| members.rank_of(peer)).for_each(|it| view.mark_dead(it));
+    pub(super) fn add_comm(&mut self, context: Context, members: Membership) -> Option<CommId> {
+        let all = &members.all;
+        let mut view = View::new(all.rank_of(self.config.me)?, all.size());
+        let failed: Vec<_> = self.job.dead.iter().filter(|&peer| all.contains(peer)).collect();
+        failed.iter().filter_map(|&peer| all.rank_of(peer)).for_each(|it| view.mark_dead(it));
+        let (local, peers) = members.sides(view.me);
         let id = CommId(self.comms.insert(Comm {
             context,
-            peers: members.clone(),
+            peers,
+            local,
             revoked: false,
             uses: 1,
             members,
@@ -174,7 +193,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn on_absent(&mut self, peer: Peer, context: Context) {
         let Some(&comm) = self.contexts.get(&context) else { return };
         let state = self.comm_mut(comm);
-        if let Some(rank) = state.members.rank_of(peer) {
+        if let Some(rank) = state.members.all.rank_of(peer) {
             state.view.gone.insert(rank);
             self.on_view_changed(comm);
         }

@@ -3,14 +3,17 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::collective::{Job, Operation};
+use super::request::Owner;
+use super::send::Outbound;
 use super::stored::Scratch;
-use super::{CommId, Engine, RequestId};
+use super::{CommId, Engine, RequestId, SendMode};
 use crate::collective::{Collective, Reduction};
+use crate::matching::Pattern;
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 use crate::reduce::{Kernel, Operator, Scalar};
 use crate::wire::{Context, Reader};
-use crate::{Group, Outcome, Value};
+use crate::{Membership, Outcome, Peer, Rank, Tag, Value};
 
 /// What a collective is for, when the engine runs it for itself.
 pub(super) struct Creation {
@@ -31,6 +34,8 @@ struct Choice {
 }
 
 const NO_COLOUR: u64 = u64::MAX;
+/// The colour of a merge, which forgets the boundary between the groups.
+const MERGED: u64 = u64::MAX - 1;
 
 impl Creation {
     /// Memory for `count` values, of which `own` is number `index`.
@@ -46,17 +51,27 @@ impl Creation {
 impl<R: Rail> Engine<R> {
     /// Starts the collective that gives a new communicator of the same members.
     pub fn start_duplicate(&mut self, comm: CommId) -> RequestId {
-        let creation = Creation::new(None, self.begin_creation().0.as_bytes(), 0, 1);
+        let creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
         let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
         let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
         self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
     }
 
     /// Starts the collective that gives a communicator for each colour, ordered by key and then by
-    /// old rank. A member with no colour gets none.
+    /// old rank. A member with no colour gets none, nor, in an intercommunicator, does one whose
+    /// colour the other group lacks.
     pub fn start_split(&mut self, comm: CommId, colour: Option<u32>, key: i64) -> RequestId {
-        let colour = colour.map_or(NO_COLOUR, u64::from);
-        let choice = Choice { proposal: self.begin_creation().0, colour, key };
+        self.split(comm, colour.map_or(NO_COLOUR, u64::from), key)
+    }
+
+    /// Starts the collective that gives one communicator of an intercommunicator's two groups. If
+    /// only one of them is `high`, it comes second.
+    pub fn start_merge(&mut self, comm: CommId, high: bool) -> RequestId {
+        self.split(comm, MERGED, high.into())
+    }
+
+    fn split(&mut self, comm: CommId, colour: u64, key: i64) -> RequestId {
+        let choice = Choice { proposal: self.begin_creation(), colour, key };
         let view = &self.comm(comm).view;
         let creation = Creation::new(Some(choice), choice.as_bytes(), view.me, view.size);
         let gather = Collective::Allgather { len: size_of::<Choice>(), in_place: true };
@@ -75,34 +90,62 @@ impl<R: Rail> Engine<R> {
         self.start_run(comm, Job { plan, input, output, operation, creation: Some(creation) })
     }
 
-    /// Gives this process's proposal. Frames for unknown contexts are kept until `end_creation`.
-    pub(super) fn begin_creation(&mut self) -> Context {
+    /// Gives this process's proposal for a new communicator's name, of which the highest among its
+    /// members wins. Frames for unknown names are kept until [`Self::end_creation`].
+    pub fn begin_creation(&mut self) -> u64 {
         self.creations += 1;
         self.next_serial += 1;
-        Context::proposed(self.next_serial - 1, self.config.me)
+        Context::proposed(self.next_serial - 1, self.config.me).0
     }
 
-    /// Makes the communicator, if there is one.
-    pub(super) fn end_creation(&mut self, made: Option<(Context, Group)>) -> Outcome {
-        let comm = made.and_then(|(context, members)| self.add_comm(context, members));
+    /// Makes the communicator, if there is one. All its members must have begun.
+    pub fn end_creation(&mut self, made: Option<(u64, Membership)>) -> Outcome {
+        let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
         self.creations -= 1;
         self.unpark();
         comm.map_or(Value::Nothing, Value::Communicator).into()
     }
 
+    /// Starts a send to any member, apart from the program's messages and the collectives.
+    pub fn start_aside_send(
+        &mut self,
+        comm: CommId,
+        peer: Peer,
+        tag: Tag,
+        data: Source<'static>,
+    ) -> RequestId {
+        let context = self.comm(comm).context.aside();
+        let message = Outbound { peer, tag, context, data, mode: SendMode::Standard };
+        self.unless_revoked(comm, |engine| engine.submit(comm, Owner::Caller, message))
+    }
+
+    /// Starts the receive for [`Self::start_aside_send`].
+    pub fn start_aside_receive(
+        &mut self,
+        comm: CommId,
+        peer: Peer,
+        tag: Tag,
+        into: Sink<'static>,
+    ) -> RequestId {
+        let pattern = Pattern::new(self.comm(comm).context.aside().0, Some(peer), Some(tag));
+        self.unless_revoked(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
+    }
+
     /// Reads the result of a creation's collective.
-    pub(super) fn created(&self, parent: CommId, creation: &Creation) -> Option<(Context, Group)> {
+    pub(super) fn created(&self, parent: CommId, creation: &Creation) -> Option<(u64, Membership)> {
         let members = &self.comm(parent).members;
         let mut reader = Reader(creation.exchanged.as_source());
-        let Some(own) = creation.split else {
-            return Some((Context(reader.read().ok()?), members.clone()));
-        };
-        let mut alike: Vec<_> = std::iter::from_fn(|| reader.read::<Choice>().ok())
-            .zip(members.peers())
+        let Some(own) = creation.split else { return Some((reader.read().ok()?, members.clone())) };
+        let mut alike: Vec<(Choice, Rank)> = std::iter::from_fn(|| reader.read::<Choice>().ok())
+            .zip(0..)
             .filter(|(choice, _)| choice.colour == own.colour && own.colour != NO_COLOUR)
             .collect();
-        alike.sort_by_key(|(choice, _)| choice.key);
-        let context = Context(alike.iter().map(|(choice, _)| choice.proposal).max()?);
-        Some((context, alike.into_iter().map(|(_, peer)| peer).collect()))
+        let name = alike.iter().map(|(choice, _)| choice.proposal).max()?;
+        let members = if own.colour == MERGED { &members.all.clone().into() } else { members };
+        alike.sort_by_key(|&(choice, rank)| (members.is_higher(rank), choice.key));
+        let made = members.select(&alike.iter().map(|&(_, rank)| rank).collect::<Vec<_>>());
+        let has_empty_side =
+            made.boundary.is_some_and(|first| first == 0 || first == made.all.size());
+        (!has_empty_side).then_some((name, made))
     }
 }

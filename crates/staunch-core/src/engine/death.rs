@@ -93,12 +93,12 @@ impl<R: Rail> Engine<R> {
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);
 
-        let affected = self.find_comms(|comm| comm.members.contains(peer));
+        let affected = self.find_comms(|comm| comm.members.all.contains(peer));
         // Every view changes first, because a repair can end one agreement and so start another.
         for &comm in &affected {
             let state = self.comm_mut(comm);
             state.failed.push(peer);
-            state.members.rank_of(peer).into_iter().for_each(|rank| state.view.mark_dead(rank));
+            state.members.all.rank_of(peer).into_iter().for_each(|rank| state.view.mark_dead(rank));
         }
         for comm in affected {
             if self.comm_exists(comm) {

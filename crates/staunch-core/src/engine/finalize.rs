@@ -128,7 +128,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn tell_leaving(&mut self, peer: Peer) {
         // If a fault made this process leave, the peer should report that fault, not the leaving.
-        for comm in self.find_comms(|comm| comm.has_notice() && comm.members.contains(peer)) {
+        for comm in self.find_comms(|comm| comm.has_notice() && comm.members.all.contains(peer)) {
             self.send_notice(comm, peer);
         }
         self.signal(peer, Kind::Leaving, 0);

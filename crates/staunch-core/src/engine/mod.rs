@@ -9,6 +9,7 @@ mod death;
 mod dispatch;
 mod finalize;
 mod link;
+mod plan;
 mod receive;
 mod request;
 mod revoke;
@@ -23,6 +24,7 @@ use slab::Slab;
 pub use collective::{Combine, Operation, UserReduction};
 pub use communicator::CommId;
 pub use finalize::Outlook;
+pub use plan::Description;
 pub use receive::MessageId;
 pub use request::RequestId;
 pub use send::SendMode;
@@ -157,8 +159,8 @@ impl<R: Rail> Engine<R> {
             death_flood: Flood::default(),
             leaving: false,
         };
-        engine.add_comm(Context::WORLD, Group::consecutive(0, config.size));
-        engine.add_comm(Context::SELF, Group::consecutive(config.me, 1));
+        engine.add_comm(Context::WORLD, Group::consecutive(0, config.size).into());
+        engine.add_comm(Context::SELF, Group::consecutive(config.me, 1).into());
         engine
     }
 

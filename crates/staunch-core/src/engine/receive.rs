@@ -28,10 +28,8 @@ impl<R: Rail> Engine<R> {
         tag: Option<Tag>,
         into: Sink<'static>,
     ) -> RequestId {
-        if self.comm(comm).revoked {
-            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
-        }
-        self.post(comm, Owner::Caller, self.pattern(comm, from, tag), into)
+        let pattern = self.pattern(comm, from, tag);
+        self.unless_revoked(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
     }
 
     /// Why a wildcard receive that has not matched should not be waited for: a member has died,

@@ -197,6 +197,19 @@ impl<R: Rail> Engine<R> {
         id
     }
 
+    /// Starts a send or a receive, or on a revoked communicator makes a request that has failed.
+    #[inline(always)]
+    pub(super) fn unless_revoked(
+        &mut self,
+        comm: CommId,
+        start: impl FnOnce(&mut Self) -> RequestId,
+    ) -> RequestId {
+        if self.comm(comm).revoked {
+            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
+        }
+        start(self)
+    }
+
     #[inline]
     pub(super) fn request(&self, id: RequestId) -> &Request {
         &self.requests[id.slot()]

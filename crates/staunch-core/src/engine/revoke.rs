@@ -71,7 +71,7 @@ impl<R: Rail> Engine<R> {
         let state = self.comm_mut(comm);
         if state.has_notice() {
             for rank in state.notice_flood.next_targets(&state.view) {
-                self.send_notice(comm, self.comm(comm).members.peer(rank));
+                self.send_notice(comm, self.comm(comm).members.all.peer(rank));
             }
         }
     }

@@ -64,12 +64,9 @@ impl<R: Rail> Engine<R> {
         mode: SendMode,
     ) -> RequestId {
         let state = self.comm(comm);
-        if state.revoked {
-            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
-        }
         let message =
             Outbound { peer: state.peers.peer(to), context: state.context, tag, data, mode };
-        self.submit(comm, Owner::Caller, message)
+        self.unless_revoked(comm, |engine| engine.submit(comm, Owner::Caller, message))
     }
 
     #[inline(always)]

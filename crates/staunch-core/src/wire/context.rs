@@ -5,10 +5,10 @@ use crate::Peer;
 /// Keeps one communicator's messages apart from every other's.
 ///
 /// ```text
-///  63                       24 23               1 0
-///  +--------------------------+------------------+------------+
-///  |          serial          |     proposer     | collective |
-///  +--------------------------+------------------+------------+
+///  63                       25 24               2 1    0
+///  +--------------------------+------------------+------+
+///  |          serial          |     proposer     | lane |
+///  +--------------------------+------------------+------+
 /// ```
 ///
 /// Each member of a new communicator proposes a context that no process has proposed before, and
@@ -22,7 +22,7 @@ impl Context {
     pub const FIRST_FREE_SERIAL: u64 = 2;
 
     pub const fn proposed(serial: u64, proposer: Peer) -> Self {
-        Self(serial << 24 | (proposer as u64) << 1)
+        Self(serial << 25 | (proposer as u64) << 2)
     }
 
     /// The context of the same communicator's collectives.
@@ -31,10 +31,15 @@ impl Context {
         Self(self.0 | 1)
     }
 
+    /// The context of the same communicator's creations that involve only some members.
+    pub fn aside(self) -> Self {
+        Self(self.0 | 2)
+    }
+
     /// The context of the same communicator's point-to-point messages.
     #[inline]
     pub fn base(self) -> Self {
-        Self(self.0 & !1)
+        Self(self.0 & !3)
     }
 
     #[inline]
