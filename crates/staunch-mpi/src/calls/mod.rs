@@ -1,0 +1,12 @@
+//! One function for each supported call, with the call's own parameters.
+//!
+//! # Safety
+//! The `unsafe` ones trust the program's pointers as far as the MPI standard lets them: each is
+//! null, or valid for what the call reads or writes, for as long as the operation lasts.
+#![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
+
+mod environment;
+mod integers;
+
+pub use environment::*;
+pub use integers::*;

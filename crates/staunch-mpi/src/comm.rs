@@ -1,0 +1,74 @@
+//! Communicators, as the C layer sees them.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use staunch_core::{CommId, Group, Rank};
+use staunch_runtime::Engine;
+
+use crate::abi::*;
+use crate::errhandler::Errhandler;
+use crate::error::{Error, Result};
+use crate::process::{self, PROCESS};
+use crate::table::Table;
+
+pub static COMMS: Table<MPI_Comm, CommRef> = Table::new(MPI_ERR_COMM, "communicator");
+
+/// Requests keep their communicator after its handle is freed.
+pub type CommRef = Arc<Comm>;
+
+pub struct Comm {
+    pub handle: MPI_Comm,
+    /// Empty until a nonblocking creation has ended.
+    pub shape: OnceLock<Shape>,
+    pub errhandler: Mutex<Errhandler>,
+}
+
+/// What the engine has made.
+pub struct Shape {
+    pub id: CommId,
+    /// In the local group.
+    pub rank: Rank,
+    pub local: Group,
+    /// Those whom sends, receives and roots name: the remote group of an intercommunicator.
+    pub peers: Group,
+    pub is_inter: bool,
+}
+
+impl Shape {
+    pub fn of(engine: &Engine, id: CommId) -> Self {
+        let (local, peers) = (engine.group(id).clone(), engine.peers(id).clone());
+        Self { id, rank: engine.rank(id), local, peers, is_inter: engine.is_inter(id) }
+    }
+}
+
+#[inline(always)]
+pub fn get(handle: MPI_Comm) -> Result<&'static CommRef> {
+    let process = process::running()?;
+    match handle {
+        MPI_COMM_WORLD => Ok(&process.world),
+        MPI_COMM_SELF => Ok(&process.alone),
+        _ => COMMS.get(handle),
+    }
+}
+
+impl Comm {
+    pub fn new(handle: MPI_Comm, shape: Option<Shape>, errhandler: Errhandler) -> CommRef {
+        let shape = shape.map_or_else(OnceLock::new, OnceLock::from);
+        Arc::new(Self { handle, shape, errhandler: errhandler.into() })
+    }
+
+    #[inline(always)]
+    pub fn shape(&self) -> Result<&Shape> {
+        let unfinished =
+            || Error::new(MPI_ERR_COMM, "the communicator's creation has not completed");
+        self.shape.get().ok_or_else(unfinished)
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        if let (Some(shape), Some(process)) = (self.shape.get(), PROCESS.get()) {
+            process.runtime.lock().free(shape.id);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The exported functions, and the boundary that no panic crosses.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::*;
+use crate::errhandler::{self, Verdict};
+use crate::error::{Error, Result};
+
+#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks, reason = "generated")]
+mod generated {
+    use super::{call, call_without_handler};
+    use crate::abi::*;
+
+    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+}
+
+#[inline(always)]
+fn guard(work: impl FnOnce() -> Result) -> Result {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Error::from_panic(panic)))
+}
+
+/// Runs a call whose errors go to the handler of `comm`, unless they name their own.
+#[inline(always)]
+fn call(name: &'static str, comm: MPI_Comm, work: impl FnOnce() -> Result) -> c_int {
+    match guard(work) {
+        Ok(()) => MPI_SUCCESS,
+        Err(error) => raise(name, comm, error),
+    }
+}
+
+/// The program's handler may call MPI, and may `longjmp` out. So by the time that it runs, no lock
+/// is held, and neither this frame nor its callers have anything to drop.
+#[cold]
+fn raise(name: &'static str, comm: MPI_Comm, error: Error) -> c_int {
+    let Verdict { handler, mut comm, mut code, returned } = errhandler::judge(name, comm, error);
+    if let Some(handler) = handler {
+        // SAFETY: the program gave this function as a communicator's error handler.
+        unsafe { handler(&mut comm, &mut code) };
+    }
+    returned
+}
+
+fn call_without_handler(name: &'static str, work: impl FnOnce() -> Result) -> c_int {
+    guard(work).map_or_else(|error| error.record(name), |()| MPI_SUCCESS)
+}
