@@ -144,17 +144,19 @@ impl<R: Driven> Job<R> {
     #[track_caller]
     pub fn greet(&mut self, one: Peer, other: Peer) {
         for (from, to) in [(one, other), (other, one)] {
-            let greeting =
-                Frame { peer: from, number: fastrand::u64(1 << 32..), payload: Vec::new() };
-            self.run_until(|job| {
-                let breaks = job[from].breaks.len();
-                job.send(from, to, greeting.number, &[]);
-                job.run_until(|job| {
-                    job[to].frames.contains(&greeting) || job[from].breaks.len() > breaks
-                });
-                job[to].frames.contains(&greeting)
+            // One that is given up after a break may arrive all the same, though before the next.
+            let mut greetings = Vec::new();
+            until(|| {
+                let number = fastrand::u64(1 << 32..);
+                let greeting = Frame { peer: from, number, payload: Vec::new() };
+                self.send(from, to, number, &[]);
+                let breaks = self[from].breaks.len();
+                let arrived = |job: &Self| job[to].frames.contains(&greeting);
+                self.run_until(|job| arrived(job) || job[from].breaks.len() > breaks);
+                greetings.push(greeting.clone());
+                arrived(self)
             });
-            self[to].frames.retain(|frame| *frame != greeting);
+            self[to].frames.retain(|frame| !greetings.contains(frame));
         }
     }
 
