@@ -5,6 +5,7 @@
 //! one's interface may change in any release.
 
 pub mod collective;
+pub mod datatype;
 pub mod matching;
 pub mod memory;
 pub mod rail;

@@ -6,10 +6,13 @@
 
 mod abi;
 mod args;
+mod buffer;
 mod calls;
 mod comm;
+mod datatype;
 mod errhandler;
 mod error;
 mod exports;
 mod process;
+mod status;
 mod table;

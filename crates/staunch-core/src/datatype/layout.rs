@@ -1,0 +1,229 @@
+//! Where the bytes lie, as a tree of strided blocks, and the loops that move them.
+
+use std::ptr;
+use std::sync::Arc;
+
+use crate::memory::{Sink, Source};
+
+/// Offsets wrap, as addresses do. The type map has checked that every byte's own fits.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layout {
+    offset: isize,
+    size: usize,
+    shape: Shape,
+}
+
+/// No part of a shape is empty.
+#[derive(Clone, Debug, Default)]
+enum Shape {
+    #[default]
+    Block,
+    /// As many copies of `item` as make up the size.
+    Strided {
+        stride: isize,
+        item: Arc<Layout>,
+    },
+    List(Arc<[Layout]>),
+}
+
+impl Layout {
+    pub fn block(size: usize) -> Self {
+        Self { offset: 0, size, shape: Shape::Block }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    pub fn is_block(&self) -> bool {
+        matches!(self.shape, Shape::Block)
+    }
+
+    pub fn shifted(self, by: isize) -> Self {
+        Self { offset: self.offset.wrapping_add(by), ..self }
+    }
+
+    pub fn repeated(&self, count: usize, stride: isize) -> Self {
+        let size = count * self.size;
+        let continues = match &self.shape {
+            Shape::Block => stride == self.size as isize,
+            Shape::Strided { stride: inner, item } => {
+                inner.checked_mul((self.size / item.size) as isize) == Some(stride)
+            }
+            Shape::List(_) => false,
+        };
+        if size == 0 {
+            Self::default()
+        } else if count == 1 || continues {
+            Self { size, ..self.clone() }
+        } else {
+            Self { offset: 0, size, shape: Shape::Strided { stride, item: Arc::new(self.clone()) } }
+        }
+    }
+
+    pub fn joined<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
+        let mut list: Vec<Self> = Vec::new();
+        for part in parts.filter(|part| part.size > 0) {
+            match list.last_mut() {
+                Some(last) if last.stride_to(part) == Some(last.size as isize) => {
+                    last.size += part.size;
+                }
+                _ => list.push(part.clone()),
+            }
+        }
+        let [first, second, ..] = &list[..] else { return list.pop().unwrap_or_default() };
+        let is_regular = |&stride: &isize| {
+            list.windows(2)
+                .all(|w| w[1].size == first.size && w[0].stride_to(&w[1]) == Some(stride))
+        };
+        if let Some(stride) = first.stride_to(second).filter(is_regular) {
+            return first.repeated(list.len(), stride);
+        }
+        let size = list.iter().map(|part| part.size).sum();
+        Self { offset: 0, size, shape: Shape::List(list.into()) }
+    }
+
+    /// The distance between two plain blocks.
+    fn stride_to(&self, next: &Self) -> Option<isize> {
+        (self.is_block() && next.is_block()).then(|| next.offset.wrapping_sub(self.offset))
+    }
+
+    /// Moves the first `len` bytes of an array of these.
+    ///
+    /// # Safety
+    /// Those bytes of the array at `origin`, and `len` at `packed`, are valid for the direction and
+    /// do not overlap.
+    pub unsafe fn move_array<D: Direction>(
+        &self,
+        origin: *mut u8,
+        stride: isize,
+        packed: *mut u8,
+        len: usize,
+    ) {
+        let Some(whole) = len.checked_div(self.size) else { return };
+        let element = |index: usize| origin.wrapping_offset(stride.wrapping_mul(index as isize));
+        // SAFETY: each call covers its own share of the `len` bytes.
+        unsafe {
+            if self.is_block() {
+                blocks::<D>(origin.wrapping_offset(self.offset), stride, packed, self.size, whole);
+            } else {
+                for index in 0..whole {
+                    self.move_front::<D>(element(index), packed.add(index * self.size), self.size);
+                }
+            }
+            let done = whole * self.size;
+            if done < len {
+                self.move_front::<D>(element(whole), packed.add(done), len - done);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::move_array`], and `len` is at most the size.
+    #[inline]
+    unsafe fn move_front<D: Direction>(&self, origin: *mut u8, mut packed: *mut u8, len: usize) {
+        let origin = origin.wrapping_offset(self.offset);
+        // SAFETY: each call covers its own share of the `len` bytes.
+        unsafe {
+            match &self.shape {
+                Shape::Block => block::<D>(origin, packed, len),
+                Shape::Strided { stride, item } => {
+                    item.move_array::<D>(origin, *stride, packed, len)
+                }
+                Shape::List(parts) => {
+                    let mut left = len;
+                    for part in parts.iter() {
+                        let len = left.min(part.size);
+                        if part.is_block() {
+                            block::<D>(origin.wrapping_offset(part.offset), packed, len);
+                        } else {
+                            part.move_front::<D>(origin, packed, len);
+                        }
+                        (packed, left) = (packed.add(len), left - len);
+                        if left == 0 {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The nodes in the tree.
+    #[cfg(test)]
+    pub fn nodes(&self) -> usize {
+        1 + match &self.shape {
+            Shape::Block => 0,
+            Shape::Strided { item, .. } => item.nodes(),
+            Shape::List(parts) => parts.iter().map(Self::nodes).sum(),
+        }
+    }
+}
+
+pub(super) trait Direction {
+    /// The two addresses, as where to copy from and where to.
+    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8);
+}
+
+pub(super) struct Pack;
+pub(super) struct Unpack;
+
+impl Direction for Pack {
+    #[inline(always)]
+    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8) {
+        (spread, packed)
+    }
+}
+
+impl Direction for Unpack {
+    #[inline(always)]
+    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8) {
+        (packed, spread)
+    }
+}
+
+/// # Safety
+/// `len` bytes at each address are valid for the direction.
+#[inline(always)]
+unsafe fn block<D: Direction>(spread: *mut u8, packed: *mut u8, len: usize) {
+    let (from, to) = D::order(spread, packed);
+    // SAFETY: the caller's promise.
+    unsafe { Sink::from_raw(to, len).fill_from(Source::from_raw(from, len)) }
+}
+
+/// Moves `count` blocks. Each common size has its own loop, in which a copy is a load and a store.
+///
+/// # Safety
+/// The blocks, and `count * size` bytes at `packed`, are valid for the direction and do not overlap.
+unsafe fn blocks<D: Direction>(
+    mut spread: *mut u8,
+    stride: isize,
+    mut packed: *mut u8,
+    size: usize,
+    count: usize,
+) {
+    macro_rules! by_size {
+        ($($size:literal)*) => {
+            match size {
+                // SAFETY: the blocks are one run.
+                _ if stride == size as isize => unsafe { block::<D>(spread, packed, count * size) },
+                $($size => by_size!(@each {
+                    let (from, to) = D::order(spread, packed);
+                    // SAFETY: the caller's promise.
+                    unsafe { ptr::copy_nonoverlapping(from, to, $size) }
+                }),)*
+                // SAFETY: the caller's promise.
+                _ => by_size!(@each { unsafe { block::<D>(spread, packed, size) } }),
+            }
+        };
+        (@each $copy:block) => {
+            for _ in 0..count {
+                $copy
+                (spread, packed) = (spread.wrapping_offset(stride), packed.wrapping_add(size));
+            }
+        };
+    }
+    by_size!(1 2 4 8 12 16 24 32 40 48 64);
+}

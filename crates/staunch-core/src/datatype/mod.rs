@@ -1,0 +1,241 @@
+//! MPI's type maps: where a datatype's bytes lie, and how to gather them into a message.
+//!
+//! A map is two small trees. The layout knows only bytes, so neighbouring blocks merge whatever
+//! they hold. The signature knows only the order of the primitives.
+
+mod arrays;
+mod external;
+mod layout;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub use self::arrays::{Distribution, Selection};
+use self::layout::{Layout, Pack, Unpack};
+use self::signature::Signature;
+pub use self::signature::{Encoding, Primitive};
+use crate::memory::{Sink, Source};
+
+/// The trees are walked by recursion, so their depth must suit a thread's stack.
+const MAX_DEPTH: usize = 2048;
+
+/// Why a type map cannot be made or used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its variant")]
+pub enum TooLarge {
+    #[error("the data's size or extent does not fit in an address")]
+    Overflow,
+    #[error("the datatype is nested more than {MAX_DEPTH} levels deep")]
+    Depth,
+}
+
+type Result<T> = std::result::Result<T, TooLarge>;
+
+/// Two displacements whose difference fits an `isize`. Only markers can be in reverse order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Bounds {
+    lower: isize,
+    upper: isize,
+}
+
+impl Bounds {
+    fn new(lower: i128, upper: i128) -> Result<Self> {
+        narrow(upper.checked_sub(lower).ok_or(TooLarge::Overflow)?)?;
+        Ok(Self { lower: narrow(lower)?, upper: narrow(upper)? })
+    }
+
+    /// Around `count` copies, of which there is at least one.
+    fn repeated(self, count: usize, stride: isize) -> Result<Self> {
+        let last = narrow((count - 1) as i128 * stride as i128)? as i128;
+        Self::new(self.lower as i128 + last.min(0), self.upper as i128 + last.max(0))
+    }
+
+    fn shifted(self, by: isize) -> Result<Self> {
+        Self::new(self.lower as i128 + by as i128, self.upper as i128 + by as i128)
+    }
+
+    fn around(mut all: impl Iterator<Item = Self>) -> Result<Option<Self>> {
+        all.try_fold(None, |so_far: Option<Self>, next| {
+            let Self { lower, upper } = so_far.unwrap_or(next);
+            Self::new(lower.min(next.lower) as i128, upper.max(next.upper) as i128).map(Some)
+        })
+    }
+}
+
+fn narrow(value: i128) -> Result<isize> {
+    isize::try_from(value).map_err(|_| TooLarge::Overflow)
+}
+
+/// The bytes in `count` things of `size` bytes.
+#[inline]
+pub fn total(count: usize, size: usize) -> Result<usize> {
+    count.checked_mul(size).filter(|&it| it <= isize::MAX as usize).ok_or(TooLarge::Overflow)
+}
+
+/// `count` strides, in bytes.
+#[inline]
+pub fn scaled(count: i64, stride: isize) -> Result<isize> {
+    narrow(count as i128 * stride as i128)
+}
+
+/// A sequence of primitives, each at a displacement from an origin. A clone shares its trees.
+#[derive(Clone, Debug, Default)]
+pub struct TypeMap {
+    layout: Layout,
+    signature: Signature,
+    /// The first byte and the end of the last, unless there are none.
+    data: Option<Bounds>,
+    /// The bounds that a resize gave, which then override those of the data.
+    markers: Option<Bounds>,
+    bounds: Bounds,
+    alignment: usize,
+    depth: usize,
+}
+
+impl TypeMap {
+    /// One primitive, at the origin.
+    pub fn primitive(primitive: Primitive, alignment: usize) -> Self {
+        let bounds = Bounds { lower: 0, upper: primitive.size() as isize };
+        let (layout, signature) = (Layout::block(primitive.size()), primitive.into());
+        Self { layout, signature, data: Some(bounds), markers: None, bounds, alignment, depth: 0 }
+    }
+
+    /// `count` copies, each `stride` bytes after the one before.
+    pub fn repeated(&self, count: usize, stride: isize) -> Result<Self> {
+        if count == 0 {
+            return Ok(Self::default());
+        }
+        total(count, self.size())?;
+        let repeat = |bounds: Option<Bounds>| bounds.map(|it| it.repeated(count, stride));
+        Self {
+            data: repeat(self.data).transpose()?,
+            markers: repeat(self.markers).transpose()?,
+            layout: self.layout.repeated(count, stride),
+            signature: self.signature.repeated(count),
+            ..*self
+        }
+        .completed()
+    }
+
+    /// `count` copies, as in an array.
+    pub fn contiguous(&self, count: usize) -> Result<Self> {
+        self.repeated(count, self.extent())
+    }
+
+    /// The same, `by` bytes further from the origin.
+    pub fn shifted(mut self, by: isize) -> Result<Self> {
+        self.data = self.data.map(|it| it.shifted(by)).transpose()?;
+        self.markers = self.markers.map(|it| it.shifted(by)).transpose()?;
+        self.layout = self.layout.shifted(by);
+        self.bounded()
+    }
+
+    /// Each part in turn, with one origin.
+    pub fn joined(parts: &[Self]) -> Result<Self> {
+        narrow(parts.iter().map(|part| part.size() as i128).sum())?;
+        Self {
+            data: Bounds::around(parts.iter().filter_map(|part| part.data))?,
+            markers: Bounds::around(parts.iter().filter_map(|part| part.markers))?,
+            layout: Layout::joined(parts.iter().map(|part| &part.layout)),
+            signature: Signature::joined(parts.iter().map(|part| &part.signature)),
+            bounds: Bounds::default(),
+            alignment: parts.iter().map(|part| part.alignment).max().unwrap_or(0),
+            depth: parts.iter().map(|part| part.depth).max().unwrap_or(0),
+        }
+        .completed()
+    }
+
+    /// The same data, with these bounds.
+    pub fn resized(&self, lower: isize, extent: isize) -> Result<Self> {
+        let markers = Some(Bounds::new(lower as i128, lower as i128 + extent as i128)?);
+        Self { markers, ..self.clone() }.completed()
+    }
+
+    fn completed(mut self) -> Result<Self> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH { Err(TooLarge::Depth) } else { self.bounded() }
+    }
+
+    /// Without markers, the extent is padded as a C struct's size is.
+    fn bounded(mut self) -> Result<Self> {
+        let Bounds { lower, upper } = self.data.unwrap_or_default();
+        let padded = upper.abs_diff(lower).next_multiple_of(self.alignment());
+        let natural = || Bounds::new(lower as i128, lower as i128 + padded as i128);
+        self.bounds = self.markers.map_or_else(natural, Ok)?;
+        Ok(self)
+    }
+
+    /// The bytes of data.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.layout.size()
+    }
+
+    /// MPI's lower bound.
+    pub fn lower_bound(&self) -> isize {
+        self.bounds.lower
+    }
+
+    /// The bytes from one element of an array to the next.
+    #[inline]
+    pub fn extent(&self) -> isize {
+        self.bounds.upper - self.bounds.lower
+    }
+
+    /// The strictest alignment among the primitives.
+    pub fn alignment(&self) -> usize {
+        self.alignment.max(1)
+    }
+
+    /// From the lowest byte of data to the end of the highest.
+    pub fn true_bounds(&self) -> Range<isize> {
+        self.data.map_or(0..0, |data| data.lower..data.upper)
+    }
+
+    /// As [`Self::true_bounds`], for an array of `count`.
+    pub fn reach(&self, count: usize) -> Result<Range<isize>> {
+        let data = self.data.filter(|_| count > 0);
+        let data = data.map_or(Ok(Bounds::default()), |it| it.repeated(count, self.extent()))?;
+        Ok(data.lower..data.upper)
+    }
+
+    /// Whether an array of `count` is one run of bytes in message order, and so needs no packing.
+    #[inline]
+    pub fn is_contiguous(&self, count: usize) -> bool {
+        let is_seamless = count == 1 || self.extent() == self.size() as isize;
+        count == 0 || self.size() == 0 || (self.layout.is_block() && is_seamless)
+    }
+
+    /// The primitives in the first `bytes` of a packed array, unless that ends inside one.
+    pub fn primitives_in(&self, bytes: usize) -> Option<usize> {
+        self.signature.primitives_in(bytes)
+    }
+
+    /// The bytes in the first `primitives` of a packed array, unless there cannot be so many.
+    pub fn bytes_in(&self, primitives: usize) -> Option<usize> {
+        self.signature.bytes_in(primitives)
+    }
+
+    /// Fills `packed` from the array at `origin`. It may end anywhere in an element.
+    ///
+    /// # Safety
+    /// The array's first `packed.len()` bytes of data are readable, and lie outside `packed`.
+    pub unsafe fn pack(&self, origin: *const u8, packed: Sink<'_>) {
+        let (stride, bytes) = (self.extent(), packed.as_ptr());
+        // SAFETY: the caller's promise. This direction only reads the array.
+        unsafe { self.layout.move_array::<Pack>(origin.cast_mut(), stride, bytes, packed.len()) }
+    }
+
+    /// Spreads `packed` over the array at `origin`. It may end anywhere in an element.
+    ///
+    /// # Safety
+    /// The array's first `packed.len()` bytes of data are writable, and lie outside `packed`.
+    pub unsafe fn unpack(&self, packed: Source<'_>, origin: *mut u8) {
+        let (stride, bytes) = (self.extent(), packed.as_ptr().cast_mut());
+        // SAFETY: the caller's promise. This direction only reads `packed`.
+        unsafe { self.layout.move_array::<Unpack>(origin, stride, bytes, packed.len()) }
+    }
+}

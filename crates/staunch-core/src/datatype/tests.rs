@@ -1,0 +1,1 @@
+//! Type maps against a list of every primitive.
