@@ -1,9 +1,13 @@
-//! The `staunch` command.
+//! The `staunch` command, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx`.
 
+mod compile;
 mod job;
+mod mpiexec;
 mod os;
 mod run;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,10 +18,24 @@ use clap::Parser;
 enum Command {
     /// Run a job on this machine
     Run(run::Arguments),
+    /// Compile and link an MPI program in C, as mpicc does
+    #[command(disable_help_flag = true)]
+    Cc {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
-    match Command::parse() {
-        Command::Run(arguments) => arguments.into_job().run(),
+    let mut arguments = std::env::args_os();
+    let path = PathBuf::from(arguments.next().unwrap_or_default());
+    match path.file_name().and_then(|name| name.to_str()) {
+        Some("mpiexec" | "mpirun") => mpiexec::main(arguments.collect()),
+        Some("mpicc") => compile::C.main(arguments.collect()),
+        Some("mpicxx") => compile::CXX.main(arguments.collect()),
+        _ => match Command::parse() {
+            Command::Run(arguments) => arguments.into_job().run(),
+            Command::Cc { arguments } => compile::C.main(arguments),
+        },
     }
 }

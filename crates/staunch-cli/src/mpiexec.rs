@@ -1,0 +1,178 @@
+//! The command line of `mpiexec`, in the dialects of the MPI standard, Open MPI and MPICH.
+//!
+//! It is beyond clap: long flags have one dash or two, and `:` starts another program.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use crate::job::{Binding, Job, Program};
+
+const HELP: &str = "\
+Run an MPI job on this machine
+
+Usage: mpiexec [FLAGS] PROGRAM [ARGS]... [: [FLAGS] PROGRAM [ARGS]...]...
+
+For the program that follows:
+  -n N, -np N                How many ranks to start [default: 1]
+  -x NAME[=VALUE]            Set a variable. Ranks inherit the others
+  -env NAME VALUE            Set a variable
+  -wdir DIR                  The working directory
+
+For the whole job:
+  -genv NAME VALUE           Set a variable
+  --bind-to WHAT             Which CPUs each rank may use: auto, core or none [default: auto]
+  --with-ft WHAT             Whether ranks outlive a death: ulfm or mpi for yes, or no
+  --initial-errhandler WHAT  mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return
+  -h, --help                 Print help
+  -V, --version              Print version
+
+Accepted, with no effect: --oversubscribe, --allow-run-as-root, -disable-auto-cleanup
+";
+
+const VERSION: &str = concat!("mpiexec (Staunch) ", env!("CARGO_PKG_VERSION"), "\n");
+
+const BINDINGS: &[(&str, Binding)] =
+    &[("auto", Binding::Auto), ("core", Binding::Core), ("none", Binding::None)];
+const TOLERANCES: &[(&str, &str)] = &[("ulfm", "on"), ("mpi", "on"), ("no", "off")];
+const HANDLERS: &[(&str, &str)] = &[
+    ("mpi_errors_are_fatal", "mpi_errors_are_fatal"),
+    ("mpi_errors_abort", "mpi_errors_abort"),
+    ("mpi_errors_return", "mpi_errors_return"),
+    ("fatal", "mpi_errors_are_fatal"),
+    ("abort", "mpi_errors_abort"),
+    ("return", "mpi_errors_return"),
+];
+
+type Variable = (OsString, OsString);
+
+/// Why there is no job to run.
+enum Stop {
+    Print(&'static str),
+    Mistake(String),
+}
+
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    match parse(&arguments) {
+        Ok(job) => job.run(),
+        Err(Stop::Print(text)) => u8::from(io::stdout().write_all(text.as_bytes()).is_err()).into(),
+        Err(Stop::Mistake(message)) => {
+            eprintln!("staunch: {message}; see mpiexec --help");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn parse(arguments: &[OsString]) -> Result<Job, Stop> {
+    let mut job = Job { programs: Vec::new(), binding: Binding::default() };
+    let mut shared = Vec::new();
+    for words in arguments.split(|word| word == ":") {
+        job.programs.push(parse_program(words, &mut job.binding, &mut shared)?);
+    }
+    for program in &mut job.programs {
+        // First, so that a program's own values replace them.
+        program.environment.splice(..0, shared.iter().cloned());
+    }
+    Ok(job)
+}
+
+fn parse_program(
+    mut words: &[OsString],
+    binding: &mut Binding,
+    shared: &mut Vec<Variable>,
+) -> Result<Program, Stop> {
+    let mut program = Program { ranks: 1, ..Program::default() };
+    while let Some(mut flag) = Flag::next(&mut words) {
+        match flag.name.trim_start_matches('-') {
+            "n" | "np" => program.ranks = flag.count()?,
+            "x" => program.environment.extend(flag.export()?),
+            "env" => program.environment.push(flag.variable()?),
+            "wdir" => program.directory = Some(flag.value()?.into()),
+            "genv" => shared.push(flag.variable()?),
+            "bind-to" => *binding = flag.choice(BINDINGS)?,
+            "with-ft" => shared.push(("STAUNCH_FT".into(), flag.choice(TOLERANCES)?.into())),
+            "initial-errhandler" => {
+                shared.push(("STAUNCH_INITIAL_ERRHANDLER".into(), flag.choice(HANDLERS)?.into()));
+            }
+            "oversubscribe" | "allow-run-as-root" | "disable-auto-cleanup" => {}
+            "h" | "help" => return Err(Stop::Print(HELP)),
+            "V" | "version" => return Err(Stop::Print(VERSION)),
+            "" if flag.name == "--" => break,
+            _ => return Err(flag.mistake("is not a flag that Staunch knows")),
+        }
+        if flag.attached.is_some() {
+            return Err(flag.mistake("takes no value"));
+        }
+    }
+    let (path, arguments) =
+        words.split_first().ok_or_else(|| Stop::Mistake("a program to run is missing".into()))?;
+    Ok(Program { path: path.clone(), arguments: arguments.into(), ..program })
+}
+
+/// A flag, which takes its values from after an `=` or from the words that follow.
+struct Flag<'a, 'words> {
+    name: String,
+    attached: Option<&'words OsStr>,
+    rest: &'a mut &'words [OsString],
+}
+
+impl<'a, 'words> Flag<'a, 'words> {
+    fn next(rest: &'a mut &'words [OsString]) -> Option<Self> {
+        let word = rest.first().filter(|word| word.as_bytes().starts_with(b"-"))?;
+        *rest = &rest[1..];
+        let (name, attached) = split_at_equals(word);
+        Some(Self { name: name.to_string_lossy().into(), attached, rest })
+    }
+
+    fn mistake(&self, problem: &str) -> Stop {
+        Stop::Mistake(format!("{} {problem}", self.name))
+    }
+
+    fn needs(&self, what: &str, given: &OsStr) -> Stop {
+        self.mistake(&format!("needs {what}, not {given:?}"))
+    }
+
+    fn value(&mut self) -> Result<&'words OsStr, Stop> {
+        let value = self.attached.take().or_else(|| Some(self.rest.split_off_first()?));
+        value.ok_or_else(|| self.mistake("needs a value"))
+    }
+
+    fn count(&mut self) -> Result<u32, Stop> {
+        let value = self.value()?;
+        let count = value.to_str().and_then(|digits| digits.parse().ok());
+        count.filter(|&count| count > 0).ok_or_else(|| self.needs("a number from 1 up", value))
+    }
+
+    fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T, Stop> {
+        let value = self.value()?;
+        let chosen = choices.iter().find(|(name, _)| value.eq_ignore_ascii_case(name));
+        chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+            self.needs(&format!("one of {}", names.join(", ")), value)
+        })
+    }
+
+    fn assignment(&mut self) -> Result<(&'words OsStr, Option<&'words OsStr>), Stop> {
+        let word = self.value()?;
+        let (name, value) = split_at_equals(word);
+        if name.is_empty() { Err(self.needs("a variable's name", word)) } else { Ok((name, value)) }
+    }
+
+    /// `NAME=VALUE`, or `NAME` alone, which ranks inherit anyway.
+    fn export(&mut self) -> Result<Option<Variable>, Stop> {
+        let (name, value) = self.assignment()?;
+        Ok(value.map(|value| (name.into(), value.into())))
+    }
+
+    /// `NAME VALUE` or `NAME=VALUE`.
+    fn variable(&mut self) -> Result<Variable, Stop> {
+        let (name, value) = self.assignment()?;
+        Ok((name.into(), value.map_or_else(|| self.value(), Ok)?.into()))
+    }
+}
+
+fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (parts.next().unwrap_or_default(), parts.next())
+}
