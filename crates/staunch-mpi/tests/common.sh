@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2034 # the scripts that source this use its variables
+# What the scripts in this folder share. Each tests an installed tree, named by its first argument.
+
+tests=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
+checkout=$(realpath "$tests/../../..")
+# Third-party programs are kept here between runs.
+peers=${STAUNCH_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/staunch-peers}
+passed=0
+failed=0
+
+# start USAGE ARGUMENT...: sets `prefix`, and makes the folder `scratch`.
+start() {
+    if [[ ! -x ${2:-}/bin/mpiexec ]]; then
+        echo "usage: ${0##*/} $1, after make install PREFIX=PREFIX" >&2
+        exit 2
+    fi
+    prefix=$(realpath "$2")
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+}
+
+# limited COMMAND...: a job ends with its launcher, so this leaves nothing behind.
+limited() {
+    timeout --verbose --foreground --kill-after=5 "${TEST_TIMEOUT:-120}" "$@"
+}
+
+# verdict WHAT COMMAND...: counts one check. `set -e` does not hold inside COMMAND.
+verdict() {
+    if "${@:2}"; then
+        echo "ok      $1"
+        passed=$((passed + 1))
+    else
+        echo "FAILED  $1"
+        failed=$((failed + 1))
+    fi
+}
+
+finish() {
+    echo "${0##*/}: $passed passed, $failed failed"
+    ((failed == 0))
+}
