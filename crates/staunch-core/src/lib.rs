@@ -10,6 +10,7 @@ pub mod matching;
 pub mod memory;
 pub mod rail;
 pub mod reduce;
+pub mod topology;
 
 mod channel;
 mod engine;

@@ -122,3 +122,31 @@ pub unsafe fn write_string(
     }
     Ok(len as c_int)
 }
+
+/// As [`write_string`], for the calls that give the length in `resultlen`.
+///
+/// # Safety
+/// Each pointer is null, or valid: `pointer` for `room` bytes.
+pub unsafe fn give_string(
+    pointer: *mut c_char,
+    room: c_int,
+    resultlen: *mut c_int,
+    text: &[u8],
+    name: &str,
+) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Out::new(resultlen, "resultlen")?.set(write_string(pointer, room as usize, text, name)?);
+    }
+    Ok(())
+}
+
+/// Stores a result that cost nothing to make, and so need not wait for the pointer's check.
+///
+/// # Safety
+/// `pointer` is null, or valid for a `T`.
+#[inline(always)]
+pub unsafe fn give<T: Copy>(pointer: *mut T, name: &str, value: T) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe { Out::new(pointer, name) }.map(|out| out.set(value))
+}

@@ -1,13 +1,16 @@
 //! Communicators, as the C layer sees them.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use staunch_core::topology::{Neighbours, Topology};
 use staunch_core::{CommId, Group, Rank};
 use staunch_runtime::Engine;
 
 use crate::abi::*;
+use crate::attributes::Attributes;
 use crate::errhandler::Errhandler;
 use crate::error::{Error, Result};
+use crate::locked::Locked;
 use crate::process::{self, PROCESS};
 use crate::table::Table;
 
@@ -20,7 +23,11 @@ pub struct Comm {
     pub handle: MPI_Comm,
     /// Empty until a nonblocking creation has ended.
     pub shape: OnceLock<Shape>,
-    pub errhandler: Mutex<Errhandler>,
+    pub errhandler: Locked<Errhandler>,
+    pub name: Locked<Vec<u8>>,
+    pub attributes: Attributes<MPI_Comm>,
+    /// Set before the program gets the handle.
+    pub topology: OnceLock<Arc<Topology>>,
 }
 
 /// What the engine has made.
@@ -51,10 +58,37 @@ pub fn get(handle: MPI_Comm) -> Result<&'static CommRef> {
     }
 }
 
+/// A new communicator with a handle, and its parent's error handler.
+pub fn add_child(parent: &Comm, shape: Option<Shape>) -> Result<CommRef> {
+    let errhandler = parent.errhandler();
+    COMMS.get(COMMS.insert_with(|handle| Comm::new(handle, shape, errhandler))?).cloned()
+}
+
 impl Comm {
     pub fn new(handle: MPI_Comm, shape: Option<Shape>, errhandler: Errhandler) -> CommRef {
         let shape = shape.map_or_else(OnceLock::new, OnceLock::from);
-        Arc::new(Self { handle, shape, errhandler: errhandler.into() })
+        Arc::new(Self {
+            handle,
+            shape,
+            errhandler: Locked::new(errhandler),
+            name: Locked::default(),
+            attributes: Attributes::new(),
+            topology: OnceLock::new(),
+        })
+    }
+
+    pub fn errhandler(&self) -> Errhandler {
+        self.errhandler.lock().clone()
+    }
+
+    pub fn topology(&self) -> Result<&Topology> {
+        let none = || Error::new(MPI_ERR_TOPOLOGY, "the communicator has no topology");
+        self.topology.get().map(Arc::as_ref).ok_or_else(none)
+    }
+
+    /// Whom this process exchanges with in a neighbourhood collective.
+    pub fn neighbours(&self) -> Result<Neighbours> {
+        Ok(self.topology()?.neighbours(self.shape()?.rank))
     }
 
     #[inline(always)]

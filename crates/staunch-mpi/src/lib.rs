@@ -6,13 +6,19 @@
 
 mod abi;
 mod args;
+mod attributes;
 mod buffer;
 mod calls;
+mod codes;
 mod comm;
 mod datatype;
 mod errhandler;
 mod error;
 mod exports;
+mod group;
+mod info;
+mod locked;
 mod process;
+mod settings;
 mod status;
 mod table;

@@ -1,5 +1,6 @@
 //! Whether MPI has started in this process.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::ThreadId;
@@ -14,6 +15,8 @@ pub struct Process {
     pub runtime: &'static Runtime,
     pub thread_level: c_int,
     pub main_thread: ThreadId,
+    /// The working directory at the start.
+    pub directory: Option<PathBuf>,
     pub world: CommRef,
     pub alone: CommRef,
 }

@@ -154,7 +154,7 @@ impl Runtime {
 
 /// Exits without running the program's exit handlers, which may call this library. A code that is
 /// not zero never becomes status 0.
-fn exit_now(code: i32) -> ! {
+pub fn exit_now(code: i32) -> ! {
     let status = if code != 0 && code as u8 == 0 { 1 } else { code };
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }

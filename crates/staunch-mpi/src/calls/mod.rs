@@ -6,7 +6,9 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
 mod environment;
+mod errors;
 mod integers;
 
 pub use environment::*;
+pub use errors::*;
 pub use integers::*;
