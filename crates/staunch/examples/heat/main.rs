@@ -1,0 +1,142 @@
+//! Heat spreads through a square plate, while the ranks that compute it die.
+//!
+//! ```text
+//! staunch run -n 4 heat --kill 2@550 --output plate.bin
+//! ```
+//!
+//! Each rank has a [`slab`] of rows. The work goes in stages, each from one [`Checkpoint`] to the
+//! next, and a stage counts only once every rank agrees that it succeeded. Otherwise the survivors
+//! shrink the communicator and start again from the checkpoint. Recovery and the final gather are
+//! stages too, so the one loop in [`solve`] deals with a death at any moment.
+//!
+//! The result has the same bits on any number of ranks, whichever of them die.
+
+#![forbid(unsafe_code)]
+
+mod checkpoint;
+mod drill;
+mod options;
+mod slab;
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use staunch::zerocopy::IntoBytes;
+use staunch::{Communicator, Job};
+
+use crate::checkpoint::Checkpoint;
+use crate::drill::Drill;
+use crate::options::Options;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Staunch(#[from] staunch::Error),
+    #[error("rank {owner} and its buddy, rank {buddy}, both died before a new checkpoint")]
+    Lost { owner: usize, buddy: usize },
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Output(PathBuf, io::Error),
+    #[error("{0}")]
+    Usage(String),
+}
+
+/// How a stage ended on this rank.
+enum Stage {
+    Saved(Checkpoint),
+    Finished,
+}
+
+fn main() -> staunch::Result<()> {
+    let options = Options::parse();
+    let job = staunch::init()?;
+    if let Err(failure) = solve(&job, &options) {
+        eprintln!("heat: {failure}");
+        job.abort(1);
+    }
+    job.finalize()
+}
+
+fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
+    options.check(job.world().size()).map_err(Failure::Usage)?;
+    // A communicator of our own to revoke. Unlike a duplicate, a shrink is made whoever dies.
+    let mut world = job.world().shrink()?;
+    let mut drill = Drill::new(job, &world, &options.kill);
+    let mut saved = Checkpoint::initial(&world, options.size);
+    if world.rank() == 0 {
+        let Options { size, steps, .. } = options;
+        let (ranks, rail) = (world.size(), job.rail_to(job.world().size() - 1)?);
+        println!("heat: {size} x {size} cells, {steps} steps, {ranks} ranks over {rail}");
+    }
+
+    loop {
+        let stage = match run_stage(&world, &saved, options, &mut drill) {
+            Ok(stage) => Some(stage),
+            Err(Failure::Staunch(error)) if error.is_fault() => {
+                drill.note_fault();
+                world.revoke(); // Wakes the ranks that wait for this one.
+                None
+            }
+            Err(failure) => return Err(failure),
+        };
+        // A stage can succeed on some ranks and fail on others, but all get the same answer here.
+        let all_succeeded = world.agree(stage.is_some().into())?.into_result() == Ok(1);
+        match stage.filter(|_| all_succeeded) {
+            Some(Stage::Finished) => return Ok(()),
+            Some(Stage::Saved(checkpoint)) => {
+                saved = checkpoint;
+                drill.note_checkpoint();
+            }
+            None => {
+                drill.note_fault();
+                world = world.shrink()?;
+            }
+        }
+    }
+}
+
+/// Goes from `saved` to the next checkpoint, or to the end. A fault leaves `saved` as it was.
+fn run_stage(
+    world: &Communicator,
+    saved: &Checkpoint,
+    options: &Options,
+    drill: &mut Drill,
+) -> Result<Stage, Failure> {
+    let mut slab = saved.restore(world)?;
+    if saved.has_lost_a_holder(world) {
+        // Some rows have only one copy left, so save them again before anything else.
+        return Ok(Stage::Saved(Checkpoint::save(world, saved.step, &slab)?));
+    }
+    drill.report_recovery(world, saved.step)?;
+
+    let end = saved.step.saturating_add(options.checkpoint_every.get()).min(options.steps);
+    for step in saved.step..end {
+        drill.die_if_due(step);
+        slab.exchange_halos(world)?;
+        slab.diffuse();
+    }
+    if end < options.steps {
+        return Ok(Stage::Saved(Checkpoint::save(world, end, &slab)?));
+    }
+
+    drill.die_if_due(end);
+    if let Some(plate) = slab.gather(world)? {
+        if let Some(path) = &options.output {
+            write(path, plate.as_bytes()).map_err(|cause| Failure::Output(path.clone(), cause))?;
+        }
+        let mean = plate.iter().sum::<f64>() / plate.len() as f64;
+        println!("heat: finished on {} ranks, at a mean temperature of {mean}", world.size());
+    }
+    Ok(Stage::Finished)
+}
+
+/// Never empties the file, so a writer that is dying cannot undo the work of its successor.
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = OpenOptions::new().create(true).write(true).truncate(false).open(path)?;
+    file.write_all(bytes)?;
+    if file.metadata()?.len() > bytes.len() as u64 {
+        file.set_len(bytes.len() as u64)?;
+    }
+    Ok(())
+}
