@@ -33,8 +33,13 @@ impl Departures {
 
 impl Turn {
     #[inline(always)]
+    pub(crate) fn has_new_departures(&self) -> bool {
+        self.runtime.host.departures() != self.state.departures.seen
+    }
+
+    #[inline(always)]
     pub(crate) fn notice_departures(&mut self) {
-        if self.runtime.host.departures() != self.state.departures.seen {
+        if self.has_new_departures() {
             self.take_in_departures();
         }
     }

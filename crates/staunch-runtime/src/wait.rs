@@ -158,7 +158,7 @@ impl Turn {
                     self.has_news = true;
                     return value;
                 }
-                if !self.spin(&mut polls) {
+                if (progressed && self.is_called_away()) || !self.spin(&mut polls) {
                     break;
                 }
                 progressed = true;
@@ -180,12 +180,19 @@ impl Turn {
             if self.progress() {
                 return true;
             }
-            if self.runtime.host.crowded() {
+            if self.runtime.host.crowded() || self.is_called_away() {
                 break;
             }
             std::hint::spin_loop();
         }
         false
+    }
+
+    /// Whether a burst should end early. Each of its polls may copy a slice, so a whole one would
+    /// keep another thread, or the news of a death, waiting for milliseconds.
+    #[inline(always)]
+    fn is_called_away(&self) -> bool {
+        self.state.is_wanted() | self.has_new_departures()
     }
 
     /// What comes between two bursts.
