@@ -9,6 +9,7 @@ mod keeper;
 mod lock;
 mod start;
 mod turn;
+mod unwind;
 mod wait;
 
 use std::io::Write;

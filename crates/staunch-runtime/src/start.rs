@@ -10,7 +10,7 @@ use staunch_rails::{Host, HostError, Rails, RailsConfig, RailsError};
 
 use crate::lock::Lock;
 use crate::turn::State;
-use crate::{Engine, Level, Runtime, keeper};
+use crate::{Engine, Level, Runtime, keeper, unwind};
 
 const JOB_KEY: &str = "staunch.job";
 
@@ -102,7 +102,8 @@ impl Runtime {
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
         let runtime: &Self =
             Box::leak(Box::new(Self { state, host, launcher, options, me, size, pid, keeper }));
-        let keeper = staunch_rails::spawn_quietly("staunch-keeper", || keeper::run(runtime))
+        let keep = || unwind::or_abort(|| keeper::run(runtime));
+        let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
             .map_err(|cause| StartError::System("start the keeper thread", cause))?;
         *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
         Ok(runtime)

@@ -1,13 +1,12 @@
 //! How a caller waits: it spins, then yields, then sleeps, and drives the engine all the while.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use staunch_core::{CommId, Fault, Outcome, Outlook, Rank, RequestId};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
-use crate::{Engine, Turn};
+use crate::{Engine, Turn, unwind};
 
 /// Polls between looks at the clock, the lock and the host's deaths.
 const BURST: u32 = 128;
@@ -143,12 +142,17 @@ impl Turn {
     }
 
     /// Drives the engine until `condition` gives a value. The lock may be released between its
-    /// calls, and the program's reductions run.
+    /// calls, and the program's reductions run. It never unwinds.
     #[inline(always)]
-    pub fn wait_until<T>(
-        &mut self,
-        mut condition: impl FnMut(&mut Engine, Moment) -> Option<T>,
-    ) -> T {
+    pub fn wait_until<T>(&mut self, condition: impl FnMut(&mut Engine, Moment) -> Option<T>) -> T {
+        unwind::or_abort(
+            #[inline(always)]
+            || self.drive_until(condition),
+        )
+    }
+
+    #[inline(always)]
+    fn drive_until<T>(&mut self, mut condition: impl FnMut(&mut Engine, Moment) -> Option<T>) -> T {
         let mut waiting = None;
         loop {
             let mut progressed = false;
@@ -262,8 +266,7 @@ impl Turn {
     fn run_user_reductions(&mut self) -> bool {
         let mut any = false;
         while let Some(reduction) = self.next_user_reduction() {
-            let apply = AssertUnwindSafe(|| reduction.apply());
-            let applied = self.state.unlocked(|| catch_unwind(apply).is_ok());
+            let applied = self.state.unlocked(|| unwind::contain(|| reduction.apply()));
             self.end_user_reduction(reduction, applied);
             self.catch_up();
             (self.has_news, any) = (true, true);
