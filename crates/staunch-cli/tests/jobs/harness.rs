@@ -1,0 +1,221 @@
+//! Starts the current test as the ranks of a job, in a directory of its own, under a time limit.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+use std::{env, fmt, panic, process, thread};
+
+use staunch::Job;
+use tempfile::TempDir;
+
+/// What a rank prints when it has got to the end of its program.
+const PASSED: &str = "this rank has passed";
+const IS_RANK: &str = "STAUNCH_TEST_IS_RANK";
+
+pub fn setting<T: FromStr>(name: &str) -> Option<T> {
+    let text = env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} cannot be `{text}`")))
+}
+
+/// The rail under test.
+pub fn rail() -> String {
+    let default = if cfg!(feature = "hw-tests") { "verbs" } else { "shm" };
+    setting("STAUNCH_RAILS").unwrap_or(default.into())
+}
+
+/// A size or a count, reduced for a slow machine.
+pub fn scaled(full: usize) -> usize {
+    let default = if env::var_os("RXE_GUEST").is_some() { 5 } else { 100 };
+    (full * setting("STAUNCH_TEST_SCALE").unwrap_or(default)).div_ceil(100)
+}
+
+/// Runs `body` on every rank of a job of each size, in which no one may die.
+pub fn run(sizes: &[usize], body: impl FnOnce(&Job)) {
+    let program = Program::new(body);
+    for &ranks in sizes {
+        program.run(ranks).expect_survival(&[]);
+    }
+}
+
+/// What the ranks do. A test makes one before all else: in a rank, that runs it and exits.
+#[derive(Clone)]
+pub struct Program {
+    environment: Vec<(&'static str, String)>,
+}
+
+impl Program {
+    /// `body` runs between init and finalize.
+    pub fn new(body: impl FnOnce(&Job)) -> Self {
+        Self::bare(|| {
+            let job = checked(staunch::init());
+            body(&job);
+            job.finalize().unwrap();
+        })
+    }
+
+    /// `body` joins the job itself.
+    pub fn bare(body: impl FnOnce()) -> Self {
+        if env::var_os(IS_RANK).is_some() {
+            // A failed check on any thread ends the rank. `resume_unwind` panics without this.
+            panic::set_hook(Box::new(|panic| {
+                eprintln!("rank {} {panic}", crate::rank::number());
+                process::exit(101);
+            }));
+            body();
+            println!("{PASSED}");
+            process::exit(0);
+        }
+        Self { environment: vec![("STAUNCH_RAILS", rail()), (IS_RANK, "1".into())] }
+    }
+
+    /// The same with an environment variable, which ranks can read with [`setting`].
+    pub fn with(&self, name: &'static str, value: impl ToString) -> Self {
+        let mut program = self.clone();
+        program.environment.push((name, value.to_string()));
+        program
+    }
+
+    pub fn run(&self, ranks: usize) -> Outcome {
+        self.start(ranks).finish()
+    }
+
+    pub fn start(&self, ranks: usize) -> Running {
+        let directory = tempfile::tempdir().unwrap();
+        let file = |name| File::create(directory.path().join(name)).unwrap();
+        let test = thread::current().name().expect("a test's thread has its name").to_owned();
+        let launcher = Command::new(env!("CARGO_BIN_EXE_staunch"))
+            .args(["run", "-n", &ranks.to_string()])
+            .arg(env::current_exe().unwrap())
+            .args([&test, "--exact", "--include-ignored", "--nocapture", "--quiet"])
+            .envs(self.environment.clone())
+            .current_dir(&directory)
+            .stdin(Stdio::null())
+            .stdout(file("out"))
+            .stderr(file("err"))
+            .spawn()
+            .unwrap();
+        let limit = Duration::from_secs(setting("STAUNCH_TEST_TIMEOUT").unwrap_or(120));
+        let title = format!("{ranks} ranks with {:?}", self.environment);
+        Running { launcher, directory, ranks, title, deadline: Instant::now() + limit }
+    }
+}
+
+/// The job, once it is seen to use the rail under test.
+pub fn checked(job: staunch::Result<Job>) -> Job {
+    let job = job.unwrap();
+    let world = job.world();
+    for peer in (0..world.size()).filter(|&peer| peer != world.rank()) {
+        assert_eq!(job.rail_to(peer).unwrap(), rail());
+    }
+    job
+}
+
+pub struct Running {
+    launcher: Child,
+    directory: TempDir,
+    ranks: usize,
+    title: String,
+    deadline: Instant,
+}
+
+impl Running {
+    /// Waits for a rank to [`mark`](crate::rank::mark) this name, and gives its process id.
+    pub fn marked(&mut self, name: &str) -> i32 {
+        loop {
+            let has_exited = self.has_exited();
+            if let Some(pid) = marker(&self.directory.path().join(name)) {
+                return pid;
+            }
+            assert!(!has_exited, "no rank marked `{name}`: {}", self.outcome());
+            self.pause();
+        }
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        while !self.has_exited() {
+            self.pause();
+        }
+        self.outcome()
+    }
+
+    fn has_exited(&mut self) -> bool {
+        self.launcher.try_wait().unwrap().is_some()
+    }
+
+    fn pause(&mut self) {
+        assert!(Instant::now() < self.deadline, "timed out: {}", self.outcome());
+        thread::sleep(Duration::from_millis(5));
+    }
+
+    fn outcome(&mut self) -> Outcome {
+        let status = self.launcher.try_wait().unwrap().and_then(|status| status.code());
+        let read = |name| fs::read_to_string(self.directory.path().join(name)).unwrap();
+        let (out, err) = (read("out"), read("err"));
+        Outcome { status, out, err, ranks: self.ranks, title: self.title.clone() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // The job dies with its launcher.
+        _ = self.launcher.kill();
+        _ = self.launcher.wait();
+    }
+}
+
+/// The process that has made this mark, if one has.
+pub fn marker(path: &Path) -> Option<i32> {
+    fs::read_link(path).ok()?.to_str()?.parse().ok()
+}
+
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub out: String,
+    pub err: String,
+    ranks: usize,
+    title: String,
+}
+
+impl Outcome {
+    /// Checks that just `victims` were killed, and that every other rank passed.
+    #[track_caller]
+    pub fn expect_survival(&self, victims: &[usize]) -> &Self {
+        let lines: Vec<_> =
+            victims.iter().map(|rank| format!("rank {rank} was killed by SIGKILL")).collect();
+        self.expect(0, &lines).expect_passed(self.ranks - victims.len())
+    }
+
+    /// Checks the status, and the launcher's own lines in any order, less their process ids.
+    #[track_caller]
+    pub fn expect(&self, status: i32, lines: &[impl AsRef<str>]) -> &Self {
+        let without_pid = |line: &str| match line.split_once(" (pid ") {
+            Some((before, rest)) => format!("{before}{}", rest.split_once(')').unwrap().1),
+            None => line.into(),
+        };
+        let said = self.err.lines().filter_map(|line| line.strip_prefix("staunch: "));
+        let mut said: Vec<_> = said.map(without_pid).collect();
+        let mut expected: Vec<_> = lines.iter().map(AsRef::as_ref).collect();
+        said.sort_unstable();
+        expected.sort_unstable();
+        let is_expected = said == expected && self.status == Some(status);
+        assert!(is_expected, "expected status {status} and {expected:?}: {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_passed(&self, ranks: usize) -> &Self {
+        assert_eq!(self.out.matches(PASSED).count(), ranks, "{self}");
+        self
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}, status {:?}", self.title, self.status)?;
+        let is_ours = |line: &&str| !line.is_empty() && *line != "running 1 test";
+        let mut lines = self.out.lines().chain(self.err.lines()).filter(is_ours);
+        lines.try_for_each(|line| writeln!(f, "    {line}"))
+    }
+}

@@ -1,0 +1,26 @@
+//! Whole jobs: real processes under `staunch run`, using the Rust API.
+//!
+//! Each test starts this binary again as its ranks, which run the same test function.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `STAUNCH_RAILS` | the one rail to use | `shm`, or `verbs` with the feature `hw-tests` |
+//! | `STAUNCH_TEST_SCALE` | sizes and counts, in percent | 100, or 5 in the soft-RoCE guest |
+//! | `STAUNCH_TEST_TIMEOUT` | seconds for one job | 120 |
+//! | `STAUNCH_TEST_KILL_RUNS` | jobs in the kill test | 10, scaled |
+//! | `STAUNCH_TEST_SEED` | the seed of the kill test's first job | random |
+
+mod collectives;
+mod communicators;
+mod deaths;
+mod harness;
+mod kill;
+mod lifecycle;
+mod messages;
+mod promises;
+mod rank;
+mod repair;
+mod requests;
+mod threads;
+#[cfg(feature = "hw-tests")]
+mod verbs;
