@@ -512,6 +512,21 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPI_ERR_REVOKED MPIX_ERR_REVOKED
 #define MPI_FT MPIX_FT
 
+/* Without these, mpi4py quietly builds Agree as an allreduce, and Shrink as a dup. */
+#ifdef Py_PYTHON_H
+#define PyMPI_HAVE_MPIX_ERR_PROC_FAILED 1
+#define PyMPI_HAVE_MPIX_ERR_PROC_FAILED_PENDING 1
+#define PyMPI_HAVE_MPIX_ERR_REVOKED 1
+#define PyMPI_HAVE_MPIX_Comm_revoke 1
+#define PyMPI_HAVE_MPIX_Comm_is_revoked 1
+#define PyMPI_HAVE_MPIX_Comm_shrink 1
+#define PyMPI_HAVE_MPIX_Comm_ishrink 1
+#define PyMPI_HAVE_MPIX_Comm_agree 1
+#define PyMPI_HAVE_MPIX_Comm_iagree 1
+#define PyMPI_HAVE_MPIX_Comm_get_failed 1
+#define PyMPI_HAVE_MPIX_Comm_ack_failed 1
+#endif
+
 /* ---- Calls. Each has a twin for profilers, whose name starts with P. ---- */
 
 #define STAUNCH_VALUE(type, name, parameters) \
@@ -1618,6 +1633,32 @@ typedef int MPI_Fint;
 #define MPI_Type_f2c MPI_Type_fromint
 #define MPI_Win_c2f MPI_Win_toint
 #define MPI_Win_f2c MPI_Win_fromint
+
+static __inline__ int MPI_Status_c2f(const MPI_Status *c_status, MPI_Fint *f_status)
+{
+    if (!c_status || !f_status)
+        return MPI_ERR_ARG;
+    __builtin_memcpy(f_status, c_status, sizeof *c_status);
+    return MPI_SUCCESS;
+}
+
+static __inline__ int MPI_Status_f2c(const MPI_Fint *f_status, MPI_Status *c_status)
+{
+    if (!c_status || !f_status)
+        return MPI_ERR_ARG;
+    __builtin_memcpy(c_status, f_status, sizeof *c_status);
+    return MPI_SUCCESS;
+}
+
+/* Calls that MPI 3.0 removed, and that only needed a new name. */
+#define MPI_Address MPI_Get_address
+#define MPI_Errhandler_create MPI_Comm_create_errhandler
+#define MPI_Errhandler_get MPI_Comm_get_errhandler
+#define MPI_Errhandler_set MPI_Comm_set_errhandler
+#define MPI_Handler_function MPI_Comm_errhandler_function
+#define MPI_Type_hindexed MPI_Type_create_hindexed
+#define MPI_Type_hvector MPI_Type_create_hvector
+#define MPI_Type_struct MPI_Type_create_struct
 
 #ifdef __cplusplus
 }
