@@ -39,3 +39,16 @@ finish() {
     echo "${0##*/}: $passed passed, $failed failed"
     ((failed == 0))
 }
+
+# cached FOLDER FUNCTION: unless FOLDER has been made, `FUNCTION FOLDER` makes it, one run at a time.
+cached() {
+    mkdir -p "$(dirname "$1")"
+    (
+        flock 9
+        if [[ -e $1/.complete ]]; then exit; fi
+        echo "making $1"
+        rm -rf "$1"
+        "$2" "$1"
+        touch "$1/.complete"
+    ) 9>"$(dirname "$1")/.lock"
+}

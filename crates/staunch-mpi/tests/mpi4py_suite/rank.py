@@ -1,0 +1,65 @@
+"""One rank of a job: runs one of mpi4py's test files, and writes down each test's outcome.
+
+Usage: rank.py REPORT-FOLDER TEST
+"""
+
+import faulthandler
+import json
+import signal
+import sys
+import unittest
+from pathlib import Path
+
+from left_out import reason_to_leave_out
+from mpi4py import MPI
+
+RANK = MPI.COMM_WORLD.Get_rank()
+
+
+class Result(unittest.TestResult):
+    def __init__(self):
+        super().__init__()
+        self.outcomes = {}
+
+    def addSuccess(self, test):
+        self.outcomes[test.id()] = ("passed", "")
+
+    def addSkip(self, test, reason):
+        self.outcomes.setdefault(test.id(), ("skipped", reason))
+
+    def addFailure(self, test, err):
+        # At once, because the other ranks may now wait for ever.
+        trace = self._exc_info_to_string(err, test)
+        print(f"rank {RANK}: {test.id()}\n{trace}", file=sys.stderr, flush=True)
+        self.outcomes[test.id()] = ("failed", repr(err[1]).splitlines()[0])
+
+    addError = addFailure
+
+    def addSubTest(self, test, subtest, err):
+        if err:
+            self.addFailure(test, err)
+
+
+def each_test(suite):
+    for item in suite:
+        yield from each_test(item) if isinstance(item, unittest.TestSuite) else [item]
+
+
+def main(folder, name):
+    # A job that runs out of time says where each rank was.
+    faulthandler.register(signal.SIGTERM, chain=True)
+    faulthandler.enable()
+    # As in mpi4py's own driver, the tests do without GPU arrays.
+    sys.modules["cupy"] = sys.modules["numba"] = None
+    result, suite = Result(), unittest.TestSuite()
+    for test in each_test(unittest.defaultTestLoader.loadTestsFromName(name)):
+        if reason := reason_to_leave_out(test.id()):
+            result.outcomes[test.id()] = ("left out", reason)
+        else:
+            suite.addTest(test)
+    suite.run(result)
+    Path(folder, f"{RANK}.outcomes").write_text(json.dumps(result.outcomes))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
