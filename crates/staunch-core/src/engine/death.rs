@@ -42,9 +42,10 @@ impl<R: Rail> Engine<R> {
         &state.failed[..state.acknowledged]
     }
 
-    /// Once the program knows of a death, it gets no more messages from the victim.
+    /// Once the program knows of a death, it gets no more messages from the victim. Taking a
+    /// request that failed does this, but a peek at it does not.
     #[cold]
-    pub(super) fn report_death(&mut self, comm: CommId, peer: Peer) {
+    pub fn report_death(&mut self, comm: CommId, peer: Peer) {
         let state = self.comm_mut(comm);
         if !state.reported.contains(peer) {
             state.reported.insert(peer);
@@ -89,6 +90,7 @@ impl<R: Rail> Engine<R> {
         // A death comes after the victim's last delivered message.
         self.drain(peer);
         self.job.mark_dead(peer);
+        self.setbacks += 1;
         self.links[peer as usize] = None;
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);

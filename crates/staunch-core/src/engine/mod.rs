@@ -104,6 +104,7 @@ pub struct Engine<R> {
 
     requests: Slab<Request>,
     requests_made: u32,
+    setbacks: u64,
     announced: VecDeque<RequestId>,
     posted: Posted<RequestId>,
     unexpected: Unexpected<Arrival>,
@@ -141,6 +142,7 @@ impl<R: Rail> Engine<R> {
             frame_buffer: Vec::new(),
             requests: Slab::new(),
             requests_made: 0,
+            setbacks: 0,
             announced: VecDeque::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),

@@ -143,6 +143,13 @@ impl<R: Rail> Engine<R> {
         self.request(id).comm
     }
 
+    /// Grows with each death, and each request that fails by more than truncation. A caller that
+    /// waits for many requests need look for a fault among them only when this has changed.
+    #[inline]
+    pub fn setbacks(&self) -> u64 {
+        self.setbacks
+    }
+
     /// Has [`Self::next_announced`] give the request when it ends.
     pub fn announce(&mut self, id: RequestId) {
         self.request_mut(id).owner = Owner::Announced;
@@ -205,6 +212,7 @@ impl<R: Rail> Engine<R> {
         start: impl FnOnce(&mut Self) -> RequestId,
     ) -> RequestId {
         if self.comm(comm).revoked {
+            self.setbacks += 1;
             return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
         }
         start(self)
@@ -228,6 +236,9 @@ impl<R: Rail> Engine<R> {
     /// Ends a request whose buffers nothing refers to any more.
     #[inline(always)]
     pub(super) fn finish(&mut self, id: RequestId, outcome: Outcome) {
+        if outcome.fault.is_some_and(|fault| fault != Fault::Truncated) {
+            self.setbacks += 1;
+        }
         let request = self.request_mut(id);
         request.state = State::Done(outcome);
         match request.owner {
