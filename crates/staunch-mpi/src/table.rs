@@ -13,10 +13,10 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::abi::*;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 
 const MARK: usize = 1 << 30;
 const SLOTS: usize = 1 << 24;
@@ -45,6 +45,27 @@ struct Vacancies {
     never_used: usize,
 }
 
+impl Vacancies {
+    const NONE: Self = Self { freed: Vec::new(), never_used: 0 };
+
+    #[inline(always)]
+    fn take(&mut self, noun: &str) -> Result<usize> {
+        self.freed.pop().map_or_else(|| self.take_unused(noun), Ok)
+    }
+
+    #[cold]
+    fn take_unused(&mut self, noun: &str) -> Result<usize> {
+        ensure!(self.never_used < SLOTS, MPI_ERR_NO_MEM, "all {SLOTS} {noun} handles are in use");
+        self.never_used += 1;
+        Ok(MARK | (self.never_used - 1))
+    }
+
+    #[inline(always)]
+    fn give_back(&mut self, handle: usize) {
+        self.freed.push(MARK | ((handle + SLOTS) % MARK));
+    }
+}
+
 // SAFETY: a slot is written only by the thread that took it from `vacancies` or that removes its
 // handle, and MPI forbids a program to use a handle while it frees it.
 unsafe impl<H, T: Send + Sync> Sync for Table<H, T> {}
@@ -57,7 +78,7 @@ fn place(handle: usize) -> (usize, usize) {
 
 impl<H: Handle, T> Table<H, T> {
     pub const fn new(class: c_int, noun: &'static str) -> Self {
-        let vacancies = Mutex::new(Vacancies { freed: Vec::new(), never_used: 0 });
+        let vacancies = Mutex::new(Vacancies::NONE);
         let segments = [const { OnceLock::new() }; SEGMENTS];
         Self { segments, vacancies, class, noun, handles: PhantomData }
     }
@@ -65,23 +86,7 @@ impl<H: Handle, T> Table<H, T> {
     /// Adds an object, which may depend on its own handle.
     #[inline]
     pub fn insert_with(&self, make: impl FnOnce(H) -> T) -> Result<H> {
-        let handle = {
-            let mut vacancies = self.vacancies.lock().unwrap_or_else(PoisonError::into_inner);
-            match vacancies.freed.pop() {
-                Some(handle) => handle,
-                None if vacancies.never_used == SLOTS => {
-                    let noun = self.noun;
-                    return Err(Error::new(
-                        MPI_ERR_NO_MEM,
-                        format_args!("all {SLOTS} {noun} handles are in use"),
-                    ));
-                }
-                None => {
-                    vacancies.never_used += 1;
-                    MARK | (vacancies.never_used - 1)
-                }
-            }
-        };
+        let handle = self.vacancies().take(self.noun)?;
         let (segment, index) = place(handle);
         let empty = |_| Slot { handle: AtomicUsize::new(0), value: UnsafeCell::new(None) };
         let slots = self.segments[segment]
@@ -112,8 +117,7 @@ impl<H: Handle, T> Table<H, T> {
         slot.handle.store(0, Relaxed);
         // SAFETY: no other thread uses a handle that is being freed, and new look-ups now fail.
         let value = unsafe { (*slot.value.get()).take() };
-        let next = MARK | ((handle.value() + SLOTS) % MARK);
-        self.vacancies.lock().unwrap_or_else(PoisonError::into_inner).freed.push(next);
+        self.vacancies().give_back(handle.value());
         value.ok_or_else(|| self.invalid(handle))
     }
 
@@ -124,15 +128,71 @@ impl<H: Handle, T> Table<H, T> {
         (handle.value() >= MARK && slot.handle.load(Acquire) == handle.value()).then_some(slot)
     }
 
+    fn vacancies(&self) -> MutexGuard<'_, Vacancies> {
+        self.vacancies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The error for a handle that is neither predefined nor in the table.
     #[cold]
     pub fn invalid(&self, handle: H) -> Error {
-        let (noun, value) = (self.noun, handle.value());
-        let what = match value {
-            0..4096 => "is null, or cannot be used here",
-            _ if value / MARK == 1 => "has been freed",
-            _ => "is not valid",
-        };
-        Error::new(self.class, format_args!("the {noun} handle {value:#x} {what}"))
+        invalid(self.class, self.noun, handle.value())
+    }
+}
+
+#[cold]
+fn invalid(class: c_int, noun: &str, handle: usize) -> Error {
+    let what = match handle {
+        0..4096 => "is null, or cannot be used here",
+        _ if handle / MARK == 1 => "has been freed",
+        _ => "is not valid",
+    };
+    Error::new(class, format_args!("the {noun} handle {handle:#x} {what}"))
+}
+
+/// A table for one user at a time, which therefore needs no atomic operation.
+pub struct Pool<H, T> {
+    slots: Vec<(H, Option<T>)>,
+    vacancies: Vacancies,
+    class: c_int,
+    noun: &'static str,
+}
+
+impl<H: Handle, T> Pool<H, T> {
+    pub const fn new(class: c_int, noun: &'static str) -> Self {
+        Self { slots: Vec::new(), vacancies: Vacancies::NONE, class, noun }
+    }
+
+    /// Calls `make` only if there is a handle for its object.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Result<H> {
+        let handle = self.vacancies.take(self.noun)?;
+        if handle % SLOTS == self.slots.len() {
+            self.slots.push((H::new(handle), None));
+        }
+        let (current, value) = &mut self.slots[handle % SLOTS];
+        *current = H::new(handle);
+        // It is `None`, and this spares the code that would drop anything else.
+        std::mem::forget(value.replace(make()));
+        Ok(*current)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, handle: H) -> Result<&mut T> {
+        match self.slots.get_mut(handle.value() % SLOTS) {
+            Some((current, Some(value))) if *current == handle => Ok(value),
+            _ => Err(invalid(self.class, self.noun, handle.value())),
+        }
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, handle: H) -> Option<T> {
+        let slot = self.slots.get_mut(handle.value() % SLOTS).filter(|slot| slot.0 == handle)?;
+        let value = slot.1.take()?;
+        self.vacancies.give_back(handle.value());
+        Some(value)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
     }
 }

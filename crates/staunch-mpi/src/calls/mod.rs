@@ -5,10 +5,22 @@
 //! null, or valid for what the call reads or writes, for as long as the operation lasts.
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
+mod attachment;
+mod completion;
 mod environment;
 mod errors;
+mod exchange;
 mod integers;
+mod receive;
+mod requests;
+mod send;
 
+pub use attachment::*;
+pub use completion::*;
 pub use environment::*;
 pub use errors::*;
+pub use exchange::*;
 pub use integers::*;
+pub use receive::*;
+pub use requests::*;
+pub use send::*;

@@ -1,0 +1,119 @@
+//! A send and a receive in one call.
+//!
+//! A fault in one half does not end the other, so that the death of one neighbour does not reach
+//! the other one as a message that was never received.
+
+use staunch_core::SendMode;
+
+use crate::abi::*;
+use crate::args::{Number, Out};
+use crate::buffer::{Array, Bytes, Incoming, Outgoing};
+use crate::comm::{self, CommRef};
+use crate::error::Result;
+use crate::process;
+use crate::request::{self, Extra, State};
+use crate::transfer::{self, Address, Filter, Transfer};
+
+/// An exchange whose arguments are good.
+struct Checked {
+    comm: &'static CommRef,
+    to: Option<Address>,
+    from: Option<Filter>,
+    data: Outgoing,
+    buffer: Incoming,
+}
+
+impl Checked {
+    #[inline(always)]
+    fn new(
+        comm: &'static CommRef,
+        (data, dest, sendtag): (Outgoing, c_int, c_int),
+        (buffer, source, recvtag): (Incoming, c_int, c_int),
+    ) -> Result<Self> {
+        let (to, from) = (Address::new(comm, dest, sendtag)?, Filter::new(comm, source, recvtag)?);
+        Ok(Self { comm, to, from, data, buffer })
+    }
+
+    #[inline(always)]
+    fn halves(&self) -> (Transfer, Transfer) {
+        let send = Transfer::Send(self.to, self.data.source(), SendMode::Standard);
+        (send, Transfer::Receive(self.from, self.buffer.sink()))
+    }
+
+    #[inline(always)]
+    unsafe fn blocking(self, status: *mut MPI_Status) -> Result {
+        let (send, receive) = self.halves();
+        let mut turn = process::enter()?;
+        let (send, receive) = (send.start(&mut turn), receive.start(&mut turn));
+        let received = transfer::complete(&mut turn, receive);
+        let sent = transfer::complete(&mut turn, send);
+        drop(turn);
+        transfer::deliver(&self.buffer, received);
+        // SAFETY: the program's pointer.
+        unsafe { transfer::report(status, received, self.buffer.len()) };
+        transfer::check(received).and(transfer::check(sent))
+    }
+
+    unsafe fn nonblocking(self, request: *mut MPI_Request) -> Result {
+        // SAFETY: the program's pointer.
+        let request = unsafe { Out::new(request, "request") }?;
+        let (send, receive) = self.halves();
+        let Self { comm, data, buffer, .. } = self;
+        let room = buffer.len();
+        let epilogue = move |outcome| {
+            drop(data);
+            transfer::deliver(&buffer, outcome);
+            Ok(())
+        };
+        let extra = Extra { epilogue: Some(Box::new(epilogue)), ..Extra::on(comm) };
+        let handle =
+            request::add(extra, |engine| match (send.start(engine), receive.start(engine)) {
+                (State::Running { id, .. }, receive) => {
+                    State::Exchanging { send: id, receive: receive.ids()[0], room }
+                }
+                (_, receive) => receive,
+            });
+        handle.map(|handle| request.set(handle))
+    }
+}
+
+macro_rules! exchanges {
+    ($($form:ident($last:ty) => $separate:ident $replacing:ident;)*) => {$(
+        pub unsafe fn $separate<N: Number>(
+            sendbuf: *const c_void, sendcount: N, sendtype: MPI_Datatype,
+            dest: c_int, sendtag: c_int,
+            recvbuf: *mut c_void, recvcount: N, recvtype: MPI_Datatype,
+            source: c_int, recvtag: c_int,
+            comm: MPI_Comm, last: $last,
+        ) -> Result {
+            let comm = comm::get(comm)?;
+            // SAFETY: the program's pointers.
+            unsafe {
+                let data = Outgoing::new(sendbuf, sendcount, sendtype)?;
+                let buffer = Incoming::new(recvbuf, recvcount, recvtype)?;
+                Checked::new(comm, (data, dest, sendtag), (buffer, source, recvtag))?.$form(last)
+            }
+        }
+
+        pub unsafe fn $replacing(
+            buf: *mut c_void, count: impl Number, datatype: MPI_Datatype,
+            dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
+            comm: MPI_Comm, last: $last,
+        ) -> Result {
+            let comm = comm::get(comm)?;
+            // SAFETY: the program's pointers.
+            unsafe {
+                let buffer = Incoming::new(buf, count, datatype)?;
+                // The send goes from a packed copy, which the receive cannot overwrite.
+                let array = Array::new(buf, 0, count.count("count")?, datatype)?;
+                let data = Outgoing(Bytes::staged(&[array])?);
+                Checked::new(comm, (data, dest, sendtag), (buffer, source, recvtag))?.$form(last)
+            }
+        }
+    )*};
+}
+
+exchanges! {
+    blocking(*mut MPI_Status) => sendrecv sendrecv_replace;
+    nonblocking(*mut MPI_Request) => isendrecv isendrecv_replace;
+}

@@ -1,0 +1,250 @@
+//! Completes requests: under the lock where that is all they need, and the rest after it.
+
+use std::cell::Cell;
+
+use staunch_core::{Fault, Outcome, RequestId};
+use staunch_runtime::Engine;
+
+use super::generalized::Callbacks;
+use super::{Epilogue, Extra, SENT, State, Store, UNSOURCED, conclude};
+use crate::abi::*;
+use crate::comm::CommRef;
+use crate::error::{Error, Result};
+use crate::status;
+use crate::transfer::{FROM_NO_ONE, report};
+
+impl Store {
+    /// The state behind any handle that a wait accepts.
+    #[inline(always)]
+    pub fn state(&mut self, handle: MPI_Request) -> Result<State> {
+        match handle {
+            MPI_REQUEST_NULL => Ok(State::Inactive),
+            SENT => Ok(State::Sent),
+            UNSOURCED => Ok(State::Unsourced),
+            _ => Ok(self.requests.get(handle)?.state),
+        }
+    }
+
+    /// Whether a wait for a request in this state would return at once.
+    #[inline(always)]
+    pub fn is_ready(&self, engine: &Engine, state: State) -> bool {
+        match state {
+            State::Running { id, .. } => engine.is_done(id),
+            State::Inactive | State::Sent | State::Unsourced => true,
+            State::Exchanging { .. } => {
+                state.ids().into_iter().flatten().all(|id| engine.is_done(id))
+            }
+            State::Flushing(mark) => self.buffers.has_passed(mark),
+            State::Generalized { is_complete, .. } => is_complete,
+        }
+    }
+}
+
+/// What one call has found. It must be dropped without the lock.
+pub struct Harvest {
+    statuses: *mut MPI_Status,
+    /// The requests stay as they are, as for `MPI_Request_get_status`.
+    keeps: bool,
+    chores: Vec<Chore>,
+}
+
+struct Chore {
+    /// Which status is its own.
+    position: usize,
+    owner: Option<CommRef>,
+    task: Task,
+    remains: Option<Box<Extra>>,
+}
+
+enum Task {
+    Conclude(Outcome, Option<Box<dyn Epilogue>>),
+    Query(Callbacks),
+    Fail(Error),
+}
+
+impl Harvest {
+    /// # Safety
+    /// `statuses` is `MPI_STATUSES_IGNORE`, or is writable at each position that this is given.
+    #[inline(always)]
+    pub unsafe fn new(statuses: *mut MPI_Status, keeps: bool) -> Self {
+        Self { statuses, keeps, chores: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn status(&self, position: usize) -> *mut MPI_Status {
+        self.statuses.wrapping_add(if self.statuses.is_null() { 0 } else { position })
+    }
+
+    /// Completes the request if it is ready, and says whether it was.
+    #[inline(always)]
+    pub fn reap(
+        &mut self,
+        engine: &mut Engine,
+        store: &mut Store,
+        handle: &Cell<MPI_Request>,
+        position: usize,
+    ) -> bool {
+        if self.keeps || matches!(handle.get(), MPI_REQUEST_NULL | UNSOURCED) {
+            return self.reap_any_kind(engine, store, handle, position);
+        }
+        if handle.get() == SENT {
+            self.report(position, Outcome::DONE, 0);
+            handle.set(MPI_REQUEST_NULL);
+            return true;
+        }
+        if let Ok(request) = store.requests.get(handle.get())
+            && let (State::Running { id, room }, None) = (request.state, &request.extra)
+            && let Some(outcome @ Outcome { fault: None, .. }) = engine.peek(id)
+        {
+            engine.take(id);
+            self.report(position, outcome, room);
+            // It has nothing to drop.
+            std::mem::forget(store.requests.remove(handle.replace(MPI_REQUEST_NULL)));
+            return true;
+        }
+        self.reap_any_kind(engine, store, handle, position)
+    }
+
+    #[inline(always)]
+    fn report(&self, position: usize, outcome: Outcome, room: usize) {
+        // SAFETY: the promise made to `new`.
+        unsafe { report(self.status(position), outcome, room) }
+    }
+
+    #[inline(never)]
+    fn reap_any_kind(
+        &mut self,
+        engine: &mut Engine,
+        store: &mut Store,
+        handle: &Cell<MPI_Request>,
+        position: usize,
+    ) -> bool {
+        let state = match store.state(handle.get()) {
+            Ok(State::Inactive) => {
+                // SAFETY: the promise made to `new`.
+                unsafe { status::set_empty(self.status(position)) };
+                return true;
+            }
+            Ok(state) if store.is_ready(engine, state) => state,
+            Ok(_) => return false,
+            // The array has it twice.
+            Err(error) => {
+                self.fail(store, handle.get(), position, error);
+                return true;
+            }
+        };
+        let [main, other] = state.ids().map(|id| self.outcome(engine, id?));
+        let (mut outcome, room) = match state {
+            State::Running { room, .. } | State::Exchanging { room, .. } => {
+                (main.unwrap_or(FROM_NO_ONE), room)
+            }
+            State::Unsourced => (FROM_NO_ONE, 0),
+            _ => (Outcome::DONE, 0),
+        };
+        outcome.fault = outcome.fault.or(other.and_then(|other| other.fault));
+        self.report(position, outcome, room);
+        self.retire(store, handle, position, outcome);
+        true
+    }
+
+    fn outcome(&self, engine: &mut Engine, id: RequestId) -> Option<Outcome> {
+        if !self.keeps {
+            return engine.take(id);
+        }
+        let outcome = engine.peek(id)?;
+        if let Some(Fault::ProcFailed(peer)) = outcome.fault {
+            engine.report_death(engine.comm_of(id), peer);
+        }
+        Some(outcome)
+    }
+
+    /// Frees the request or makes it inactive, and notes what must wait for the lock's release.
+    fn retire(
+        &mut self,
+        store: &mut Store,
+        handle: &Cell<MPI_Request>,
+        position: usize,
+        outcome: Outcome,
+    ) {
+        let Ok(request) = store.requests.get(handle.get()) else {
+            // It is one of the two handles that stand for no object.
+            return if !self.keeps {
+                handle.set(MPI_REQUEST_NULL)
+            };
+        };
+        let (epilogue, callbacks, is_persistent) = match &mut request.extra {
+            Some(extra) => (extra.epilogue.take(), extra.callbacks, extra.restart.is_some()),
+            None => (None, None, false),
+        };
+        let may_fail = outcome.fault.is_some() || epilogue.is_some() || callbacks.is_some();
+        let owner = may_fail.then(|| request.owner()).flatten();
+        let mut remains = None;
+        if !self.keeps && is_persistent {
+            request.state = State::Inactive;
+        } else if !self.keeps {
+            let request = store.requests.remove(handle.replace(MPI_REQUEST_NULL));
+            remains = request.and_then(|request| request.extra);
+        }
+        if may_fail || remains.is_some() {
+            let task = callbacks.map_or(Task::Conclude(outcome, epilogue), Task::Query);
+            self.chores.push(Chore { position, owner, task, remains });
+        }
+    }
+
+    /// Gives an error to a request that stays active.
+    #[cold]
+    pub fn fail(&mut self, store: &mut Store, handle: MPI_Request, position: usize, error: Error) {
+        let owner = store.requests.get(handle).ok().and_then(|request| request.owner());
+        self.chores.push(Chore { position, owner, task: Task::Fail(error), remains: None });
+    }
+
+    /// Ends a call that completes one request.
+    #[inline(always)]
+    pub fn finish_one(mut self) -> Result {
+        self.chores.pop().map_or(Ok(()), |chore| self.run(chore))
+    }
+
+    /// Ends a call that has `count` statuses. The handler gets the first request's own error.
+    #[inline(always)]
+    pub fn finish_many(self, count: usize) -> Result {
+        if self.chores.is_empty() { Ok(()) } else { self.run_all(count) }
+    }
+
+    #[inline(never)]
+    fn run_all(mut self, count: usize) -> Result {
+        let chores = std::mem::take(&mut self.chores).into_iter();
+        let errors: Vec<_> =
+            chores.filter_map(|chore| Some((chore.position, self.run(chore).err()?))).collect();
+        if !errors.is_empty() && !self.statuses.is_null() {
+            let successes = (0..count).map(|position| (position, MPI_SUCCESS));
+            let failures = errors.iter().map(|(position, error)| (*position, error.code()));
+            for (position, code) in successes.chain(failures) {
+                // SAFETY: the promise made to `new`.
+                unsafe { (*self.status(position)).MPI_ERROR = code };
+            }
+        }
+        let cause = errors.into_iter().min_by_key(|(_, error)| error.code() == MPI_ERR_PENDING);
+        cause.map_or(Ok(()), |(_, mut error)| {
+            error.0.returned = MPI_ERR_IN_STATUS;
+            Err(error)
+        })
+    }
+
+    #[inline(never)]
+    fn run(&self, chore: Chore) -> Result {
+        let result = match chore.task {
+            Task::Conclude(outcome, epilogue) => conclude(outcome, epilogue),
+            Task::Fail(error) => Err(error),
+            Task::Query(callbacks) => {
+                // SAFETY: the promise made to `new`.
+                let queried = unsafe { callbacks.query(self.status(chore.position)) };
+                if self.keeps { queried } else { callbacks.free().and(queried) }
+            }
+        };
+        drop(chore.remains);
+        match chore.owner {
+            Some(owner) => result.map_err(|error| error.on(&owner)),
+            None => result,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! How an operation that has started reaches the program: as a result, or as a request.
+
+pub mod generalized;
+mod harvest;
+mod store;
+pub mod wait;
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use staunch_core::{Outcome, RequestId};
+use staunch_runtime::{Engine, Recipient, Turn};
+pub use store::*;
+
+use crate::abi::*;
+use crate::comm::CommRef;
+use crate::error::Result;
+use crate::process;
+
+/// What is left to do when the engine has ended an operation. It keeps temporaries alive till then.
+pub trait Epilogue: Send {
+    /// Runs once, without the lock, after a fault too. The outcome's fault is reported for it, and
+    /// comes before any error of its own.
+    fn finish(self: Box<Self>, outcome: Outcome) -> Result;
+}
+
+impl<F: FnOnce(Outcome) -> Result + Send> Epilogue for F {
+    fn finish(self: Box<Self>, outcome: Outcome) -> Result {
+        self(outcome)
+    }
+}
+
+/// A collective operation that the engine has started.
+pub struct Started {
+    pub request: RequestId,
+    pub epilogue: Option<Box<dyn Epilogue>>,
+}
+
+/// Waits for the operation, and gives up the turn.
+#[inline]
+pub fn block(comm: &CommRef, mut turn: Turn, started: Started) -> Result {
+    let outcome = turn.complete(started.request);
+    drop(turn);
+    conclude(outcome, started.epilogue).map_err(|error| error.on(comm))
+}
+
+#[inline(always)]
+fn conclude(outcome: Outcome, epilogue: Option<Box<dyn Epilogue>>) -> Result {
+    let finished = epilogue.map_or(Ok(()), |epilogue| epilogue.finish(outcome));
+    outcome.fault.map_or(finished, |fault| Err(fault.into()))
+}
+
+/// Gives the operation a handle. The caller must not have a turn.
+pub fn nonblocking(comm: &CommRef, started: Started) -> Result<MPI_Request> {
+    let Started { request: id, epilogue } = started;
+    let mut extra = Some(Box::new(Extra { epilogue, is_collective: true, ..Extra::on(comm) }));
+    let mut turn = process::running()?.runtime.lock();
+    let state = State::Running { id, room: 0 };
+    let request = || Request { comm: comm.handle, state, extra: extra.take() };
+    let handle = with_store(&mut turn, |_, store| store.requests.insert_with(request));
+    if let Some(extra) = extra {
+        // There is no handle for it, and the program must have its buffers back with the error.
+        turn.abandon(id);
+        _ = block(comm, turn, Started { request: id, epilogue: extra.epilogue });
+    }
+    handle
+}
+
+/// Makes an inactive request. Each `MPI_Start` calls `start`, without a turn, and `start` lives
+/// until the request is freed.
+pub fn persistent(
+    comm: &CommRef,
+    mut start: Box<dyn FnMut() -> Result<Started> + Send>,
+) -> Result<MPI_Request> {
+    let start = move || start().map(|it| (State::Running { id: it.request, room: 0 }, it.epilogue));
+    let restart = Some(Restart::Unlocked(Some(Box::new(start))));
+    add(Extra { restart, is_collective: true, ..Extra::on(comm) }, |_| State::Inactive)
+}
+
+/// Adds a request in the state that `start` gives. The caller must not have a turn.
+pub fn add(extra: Extra, start: impl FnOnce(&mut Engine) -> State) -> Result<MPI_Request> {
+    let mut extra = Some(Box::new(extra));
+    let mut turn = process::enter()?;
+    with_store(&mut turn, |engine, store| {
+        let request = || Request { comm: MPI_COMM_NULL, state: start(engine), extra: extra.take() };
+        store.requests.insert_with(request)
+    })
+}
+
+/// Must come before a communicator's handle is freed. Its requests then keep it, for its error
+/// handler, and its buffer is detached.
+pub fn outlive(comm: &CommRef) -> Result {
+    let mut turn = process::running()?.runtime.lock();
+    with_store(&mut turn, |_, store| {
+        for request in store.requests.values_mut().filter(|it| it.comm == comm.handle) {
+            request.comm = MPI_COMM_NULL;
+            request.extra.get_or_insert_default().comm.get_or_insert_with(|| comm.clone());
+        }
+        store.buffers.detach(comm.handle);
+    });
+    Ok(())
+}
+
+/// Lets the operation of a freed request go on, and gives up the turn.
+pub fn orphan(mut turn: Turn, request: Request) {
+    let estate = Arc::new(Estate { extra: request.extra.into(), outcome: OnceLock::new() });
+    let [main, other] = request.state.ids();
+    for id in [main, other].into_iter().flatten() {
+        turn.hand_over(id, Box::new(Heir { estate: estate.clone(), is_main: Some(id) == main }));
+    }
+    drop(turn);
+}
+
+/// What a freed request leaves, until the last of its operations has ended.
+struct Estate {
+    extra: Mutex<Option<Box<Extra>>>,
+    outcome: OnceLock<Outcome>,
+}
+
+struct Heir {
+    estate: Arc<Estate>,
+    is_main: bool,
+}
+
+impl Recipient for Heir {
+    fn receive(&mut self, engine: &mut Engine, request: RequestId) {
+        if let Some(outcome) = engine.take(request).filter(|_| self.is_main) {
+            self.estate.outcome.get_or_init(|| outcome);
+        }
+    }
+}
+
+impl Drop for Estate {
+    fn drop(&mut self) {
+        let extra = self.extra.get_mut().ok().and_then(Option::as_mut);
+        let outcome = self.outcome.take().unwrap_or(Outcome::DONE);
+        // The standard leaves no way to report the error of a freed request.
+        _ = conclude(outcome, extra.and_then(|extra| extra.epilogue.take()));
+    }
+}

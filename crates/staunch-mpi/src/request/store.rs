@@ -1,0 +1,132 @@
+//! The program's requests. The engine's lock guards them, so they cost no atomic operation.
+
+use std::cell::RefCell;
+
+use staunch_core::RequestId;
+use staunch_runtime::Engine;
+
+use super::Epilogue;
+use super::generalized::Callbacks;
+use crate::abi::*;
+use crate::buffered::{Buffers, Mark};
+use crate::comm::{self, CommRef};
+use crate::error::Result;
+use crate::table::Pool;
+use crate::transfer::Transfer;
+
+/// The handle of every send that ended as it started.
+pub const SENT: MPI_Request = MPI_Request(0x2000_0000);
+/// The handle of every receive from `MPI_PROC_NULL`.
+pub const UNSOURCED: MPI_Request = MPI_Request(0x2000_0001);
+
+pub struct Request {
+    /// Whose handler gets its errors, unless [`Extra::comm`] says. It is a bare handle, because a
+    /// counted reference would cost two atomic operations.
+    pub comm: MPI_Comm,
+    pub state: State,
+    pub extra: Option<Box<Extra>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum State {
+    /// A persistent request between two uses.
+    Inactive,
+    /// A send that ended as it started.
+    Sent,
+    /// A receive from `MPI_PROC_NULL`.
+    Unsourced,
+    /// `room` is the length of a receive's buffer.
+    Running {
+        id: RequestId,
+        room: usize,
+    },
+    /// A send, with a receive that is absent if it is from `MPI_PROC_NULL`.
+    Exchanging {
+        send: RequestId,
+        receive: Option<RequestId>,
+        room: usize,
+    },
+    Flushing(Mark),
+    Generalized {
+        is_complete: bool,
+        is_freed: bool,
+    },
+}
+
+/// What a plain send or receive does without. It must be dropped without the lock.
+#[derive(Default)]
+pub struct Extra {
+    pub comm: Option<CommRef>,
+    pub epilogue: Option<Box<dyn Epilogue>>,
+    pub restart: Option<Restart>,
+    pub callbacks: Option<Callbacks>,
+    pub is_collective: bool,
+}
+
+/// An operation's first state, and its epilogue.
+pub type Begun = (State, Option<Box<dyn Epilogue>>);
+
+/// How a persistent request starts.
+pub enum Restart {
+    Direct(Transfer),
+    /// It is called without the lock, and is absent meanwhile.
+    Unlocked(Option<Box<dyn FnMut() -> Result<Begun> + Send>>),
+}
+
+impl Request {
+    /// Like an [`Extra`], the reference must be dropped without the lock.
+    pub fn owner(&self) -> Option<CommRef> {
+        let kept = self.extra.as_ref().and_then(|extra| extra.comm.as_ref());
+        kept.or_else(|| comm::get(self.comm).ok()).cloned()
+    }
+}
+
+impl State {
+    /// What it has in the engine: the one whose status counts, then the other.
+    #[inline(always)]
+    pub fn ids(self) -> [Option<RequestId>; 2] {
+        match self {
+            Self::Running { id, .. } => [Some(id), None],
+            Self::Exchanging { send, receive, .. } => [receive, Some(send)],
+            _ => [None, None],
+        }
+    }
+}
+
+impl Extra {
+    pub fn on(comm: &CommRef) -> Self {
+        Self { comm: Some(comm.clone()), ..Self::default() }
+    }
+}
+
+pub struct Store {
+    pub requests: Pool<MPI_Request, Request>,
+    pub buffers: Buffers,
+}
+
+impl Store {
+    /// Starts a send or a receive that needs no epilogue, and gives its handle.
+    #[inline(always)]
+    pub fn issue(&mut self, comm: MPI_Comm, start: impl FnOnce() -> State) -> Result<MPI_Request> {
+        self.requests.insert_with(
+            #[inline(always)]
+            || Request { comm, state: start(), extra: None },
+        )
+    }
+}
+
+struct Guarded<T>(RefCell<T>);
+
+// SAFETY: only `with_store` reaches it, while it borrows the process's one engine, which takes
+// that engine's lock.
+unsafe impl<T: Send> Sync for Guarded<T> {}
+
+static STORE: Guarded<Store> = Guarded(RefCell::new(Store {
+    requests: Pool::new(MPI_ERR_REQUEST, "request"),
+    buffers: Buffers::NONE,
+}));
+
+#[inline(always)]
+pub fn with_store<T>(engine: &mut Engine, work: impl FnOnce(&mut Engine, &mut Store) -> T) -> T {
+    work(engine, &mut STORE.0.borrow_mut())
+}

@@ -1,0 +1,161 @@
+//! The checked arguments of a send or a receive, and its status.
+
+use staunch_core::memory::{Sink, Source};
+use staunch_core::{CommId, Outcome, Rank, SendMode, Status, Tag, Value};
+use staunch_runtime::{Engine, Turn};
+
+use crate::abi::*;
+use crate::buffer::Incoming;
+use crate::comm::{Comm, Shape};
+use crate::error::{Error, Result};
+use crate::request::State;
+use crate::status;
+
+/// The end of a receive from `MPI_PROC_NULL`. [`report`] casts the numbers back.
+pub const FROM_NO_ONE: Outcome = Outcome {
+    value: Value::Message(Status {
+        source: MPI_PROC_NULL as Rank,
+        tag: MPI_ANY_TAG as Tag,
+        len: 0,
+    }),
+    fault: None,
+};
+
+/// `None` for `MPI_PROC_NULL`.
+#[inline(always)]
+fn check_rank(shape: &Shape, rank: c_int, name: &str) -> Result<Option<Rank>> {
+    #[cold]
+    fn out_of_range(name: &str, rank: c_int, size: u32) -> Error {
+        Error::new(MPI_ERR_RANK, format_args!("{name} {rank} is not a rank of a group of {size}"))
+    }
+    match rank {
+        _ if (rank as Rank) < shape.peers.size() => Ok(Some(rank as Rank)),
+        MPI_PROC_NULL => Ok(None),
+        _ => Err(out_of_range(name, rank, shape.peers.size())),
+    }
+}
+
+#[inline(always)]
+fn check_tag(tag: c_int) -> Result<Tag> {
+    #[cold]
+    fn negative(tag: c_int) -> Error {
+        Error::new(MPI_ERR_TAG, format_args!("the tag is negative: {tag}"))
+    }
+    Tag::try_from(tag).map_err(|_| negative(tag))
+}
+
+/// Where a message goes.
+#[derive(Clone, Copy)]
+pub struct Address {
+    comm: CommId,
+    to: Rank,
+    tag: Tag,
+}
+
+impl Address {
+    /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub fn new(comm: &Comm, dest: c_int, tag: c_int) -> Result<Option<Self>> {
+        let shape = comm.shape()?;
+        let (to, tag) = (check_rank(shape, dest, "dest")?, check_tag(tag)?);
+        Ok(to.map(|to| Self { comm: shape.id, to, tag }))
+    }
+
+    /// Says whether the message has gone, with no request.
+    #[inline(always)]
+    pub fn try_send(self, engine: &mut Engine, data: Source<'_>, mode: SendMode) -> bool {
+        mode == SendMode::Standard && engine.try_send(self.comm, self.to, self.tag, data)
+    }
+
+    /// For a message that [`Self::try_send`] did not take.
+    #[inline]
+    pub fn start(self, engine: &mut Engine, data: Source<'static>, mode: SendMode) -> State {
+        State::Running { id: engine.start_send(self.comm, self.to, self.tag, data, mode), room: 0 }
+    }
+}
+
+/// Which messages a receive or a probe accepts. `None` accepts any.
+#[derive(Clone, Copy)]
+pub struct Filter {
+    pub comm: CommId,
+    pub from: Option<Rank>,
+    pub tag: Option<Tag>,
+}
+
+impl Filter {
+    /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub fn new(comm: &Comm, source: c_int, tag: c_int) -> Result<Option<Self>> {
+        let shape = comm.shape()?;
+        let from = match source {
+            MPI_ANY_SOURCE => Some(None),
+            _ => check_rank(shape, source, "source")?.map(Some),
+        };
+        let tag = if tag == MPI_ANY_TAG { None } else { Some(check_tag(tag)?) };
+        Ok(from.map(|from| Self { comm: shape.id, from, tag }))
+    }
+}
+
+/// A send or a receive of plain bytes, which stay valid until it ends.
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Send(Option<Address>, Source<'static>, SendMode),
+    Receive(Option<Filter>, Sink<'static>),
+}
+
+impl Transfer {
+    #[inline(always)]
+    pub fn start(self, engine: &mut Engine) -> State {
+        match self {
+            Self::Send(Some(to), data, mode) if !to.try_send(engine, data, mode) => {
+                to.start(engine, data, mode)
+            }
+            Self::Send(..) => State::Sent,
+            Self::Receive(Some(Filter { comm, from, tag }), into) => {
+                State::Running { id: engine.start_receive(comm, from, tag, into), room: into.len() }
+            }
+            Self::Receive(None, _) => State::Unsourced,
+        }
+    }
+}
+
+/// Waits for a send or a receive, as a blocking call does.
+#[inline(always)]
+pub fn complete(turn: &mut Turn, state: State) -> Outcome {
+    match state {
+        State::Running { id, .. } => turn.complete(id),
+        State::Unsourced => FROM_NO_ONE,
+        _ => Outcome::DONE,
+    }
+}
+
+#[inline(always)]
+pub fn check(outcome: Outcome) -> Result {
+    outcome.fault.map_or(Ok(()), |fault| Err(fault.into()))
+}
+
+/// Unpacks what a receive got, if it must. It runs without the lock.
+#[inline(always)]
+pub fn deliver(buffer: &Incoming, outcome: Outcome) {
+    if let Value::Message(message) = outcome.value {
+        buffer.finish(message.len);
+    }
+}
+
+/// Fills in the status of an operation whose buffer has `room` bytes.
+///
+/// # Safety
+/// `status` is `MPI_STATUS_IGNORE`, or writable.
+#[inline(always)]
+pub unsafe fn report(status: *mut MPI_Status, outcome: Outcome, room: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match outcome.value {
+            Value::Message(Status { source, tag, len }) => {
+                status::set(status, source as c_int, tag as c_int, len.min(room), false);
+            }
+            Value::Cancelled => status::set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, true),
+            _ => status::set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false),
+        }
+    }
+}
