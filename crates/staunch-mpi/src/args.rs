@@ -150,3 +150,27 @@ pub unsafe fn give<T: Copy>(pointer: *mut T, name: &str, value: T) -> Result {
     // SAFETY: the caller's promise.
     unsafe { Out::new(pointer, name) }.map(|out| out.set(value))
 }
+
+/// As [`give`], for several results: all are stored, or none.
+///
+/// # Safety
+/// Each pointer is null, or valid for an `int`.
+pub unsafe fn give_all<const N: usize>(results: [(*mut c_int, &str, c_int); N]) -> Result {
+    if let Some((_, name, _)) = results.iter().find(|it| it.0.is_null()) {
+        return Err(null(name));
+    }
+    // SAFETY: the caller's promise.
+    results.into_iter().try_for_each(|(pointer, name, value)| unsafe { give(pointer, name, value) })
+}
+
+/// A length that is not a count of elements in a message.
+pub fn length(value: c_int, name: &str) -> Result<usize> {
+    ensure!(value >= 0, MPI_ERR_ARG, "{name} is negative: {value}");
+    Ok(value as usize)
+}
+
+/// One of `size` ranks.
+pub fn rank_among(value: c_int, size: u32, name: &str) -> Result<u32> {
+    ensure!((value as u32) < size, MPI_ERR_RANK, "{name} is {value}, and there are {size} ranks");
+    Ok(value as u32)
+}

@@ -9,7 +9,7 @@ use staunch_runtime::Engine;
 use crate::abi::*;
 use crate::attributes::Attributes;
 use crate::errhandler::Errhandler;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
 use crate::process::{self, PROCESS};
 use crate::table::Table;
@@ -75,6 +75,20 @@ impl Comm {
             attributes: Attributes::new(),
             topology: OnceLock::new(),
         })
+    }
+
+    /// The shape, for a call that takes no intercommunicator.
+    pub fn intra(&self) -> Result<&Shape> {
+        let shape = self.shape()?;
+        ensure!(!shape.is_inter, MPI_ERR_COMM, "an intercommunicator cannot be used here");
+        Ok(shape)
+    }
+
+    /// The shape, for a call that takes only an intercommunicator.
+    pub fn inter(&self) -> Result<&Shape> {
+        let shape = self.shape()?;
+        ensure!(shape.is_inter, MPI_ERR_COMM, "the communicator is not an intercommunicator");
+        Ok(shape)
     }
 
     pub fn errhandler(&self) -> Errhandler {

@@ -14,6 +14,9 @@ use crate::process::PROCESS;
 /// The kinds of memory that buffers may be in.
 pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
+/// The hardware resource that a host's processes have in common.
+pub const SHARED_MEMORY: &str = "mpi_shared_memory";
+
 /// Each with its name in `MPI_INFO_ENV`, from the lowest up.
 pub const THREAD_LEVELS: [(&str, c_int); 4] = [
     ("MPI_THREAD_SINGLE", MPI_THREAD_SINGLE),

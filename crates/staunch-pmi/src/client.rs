@@ -106,6 +106,27 @@ impl Client {
         }
     }
 
+    /// Which of the launcher's programs this process runs, or `None` if the launcher does not know.
+    pub fn app_number(&self) -> Result<Option<u32>, Error> {
+        self.number("get_appnum", "appnum", "appnum")
+    }
+
+    /// How many processes the job has room for, or `None` if the launcher does not know.
+    pub fn universe_size(&self) -> Result<Option<u32>, Error> {
+        self.number("get_universe_size", "universe_size", "size")
+    }
+
+    /// A launcher that does not know answers -1.
+    fn number(
+        &self,
+        command: &'static str,
+        answer: &str,
+        field: &str,
+    ) -> Result<Option<u32>, Error> {
+        let reply = self.request(command, "", answer)?;
+        Ok(Message(&reply).required::<i32>(field)?.try_into().ok())
+    }
+
     /// Waits until every rank has called it. It counts dead ranks too, so it suits start-up only.
     pub fn barrier(&self) -> Result<(), Error> {
         self.request("barrier_in", "", "barrier_out").map(drop)

@@ -6,7 +6,7 @@
 //! only for its leader, and a leader only for those that it names.
 
 use staunch_core::memory::{Sink, Source};
-use staunch_core::{CommId, Fault, Group, Membership, Outcome, Peer, Tag, Value};
+use staunch_core::{ASIDE_TAG, CommId, Fault, Group, Membership, Outcome, Peer, Tag, Value};
 use zerocopy::IntoBytes;
 
 use crate::Turn;
@@ -18,20 +18,30 @@ pub struct Bridge {
     pub comm: CommId,
     /// The other leader.
     pub leader: Peer,
+    /// The same at both leaders. Calls between them that may overlap have different tags.
+    pub tag: Tag,
 }
 
 /// What some members bring: their highest proposal, and the remote group's members if it is theirs.
 type Report = Result<(u64, Vec<Peer>), Fault>;
 
-fn encode(report: &Report) -> Vec<u64> {
-    match *report {
+/// A kind, then a proposal or the process that a fault names.
+const HEAD_WORDS: usize = 2;
+
+fn encode(report: &Report, me: Peer) -> Vec<u64> {
+    let (kind, peer) = match *report {
         Ok((proposal, ref peers)) => {
-            [0, proposal].into_iter().chain(peers.iter().map(|&it| it.into())).collect()
+            return [0, proposal].into_iter().chain(peers.iter().map(|&it| it.into())).collect();
         }
-        Err(Fault::ProcFailed(peer)) => vec![1, peer.into()],
-        Err(Fault::Left(peer)) => vec![2, peer.into()],
-        Err(_) => vec![3, 0],
-    }
+        Err(Fault::ProcFailed(peer) | Fault::ProcFailedPending(peer)) => (1, peer),
+        Err(Fault::Left(peer)) => (2, peer),
+        Err(Fault::Finalized) => (2, me),
+        Err(Fault::Revoked) => (3, me),
+        Err(Fault::Abandoned(peer)) => (4, peer),
+        Err(Fault::Mismatched(peer)) => (5, peer),
+        Err(Fault::Truncated) => (5, me),
+    };
+    vec![kind, peer.into()]
 }
 
 fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
@@ -40,86 +50,99 @@ fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
         [0, proposal, ref peers @ ..] if peers.iter().all(is_peer) => {
             Ok((proposal, peers.iter().map(|&it| it as Peer).collect()))
         }
-        [1, peer] => Err(Fault::ProcFailed(peer as Peer)),
-        [2, peer] => Err(Fault::Left(peer as Peer)),
-        [3, _] => Err(Fault::Revoked),
+        [kind, peer] if is_peer(&peer) => Err(match kind {
+            1 => Fault::ProcFailed(peer as Peer),
+            2 => Fault::Left(peer as Peer),
+            3 => Fault::Revoked,
+            4 => Fault::Abandoned(peer as Peer),
+            _ => Fault::Mismatched(peer as Peer),
+        }),
         _ => Err(Fault::Mismatched(from)),
     }
+}
+
+fn merge(ours: Report, theirs: Report) -> Report {
+    let ((highest, _), (proposal, peers)) = (ours?, theirs?);
+    Ok((highest.max(proposal), peers))
 }
 
 impl Turn {
     /// Makes a communicator of `group`, which has this process and lies within `comm`. Only its
     /// members call, and calls that may overlap have different tags.
     pub fn create_from_group(&mut self, comm: CommId, group: &Group, tag: Tag) -> Outcome {
-        let report = self.gather(comm, group, group.peer(0), None, tag);
+        let report = self.gather(comm, group, group.peer(0), tag, |_, report| report);
         self.conclude(report.map(|(context, _)| (context, group.clone().into())))
     }
 
     /// Makes an intercommunicator of `comm` and another that has none of its members. Only the
-    /// process `leader` has a `bridge`.
-    pub fn create_inter(
-        &mut self,
-        comm: CommId,
-        leader: Peer,
-        bridge: Option<Bridge>,
-        tag: Tag,
-    ) -> Outcome {
+    /// process `leader` has a `bridge`. If it has none, it abandons the creation for its group.
+    pub fn create_inter(&mut self, comm: CommId, leader: Peer, bridge: Option<Bridge>) -> Outcome {
         let local = self.group(comm).clone();
-        let report = self.gather(comm, &local, leader, bridge, tag);
+        // A whole communicator meets in the order of its collectives, so one tag is enough.
+        let report = self.gather(comm, &local, leader, ASIDE_TAG, |turn, report| {
+            turn.cross(bridge.ok_or(Fault::Abandoned(leader))?, &local, report)
+        });
         self.conclude(report.and_then(|(context, remote)| {
-            let both = Membership::of_two(&local, &remote.into_iter().collect());
+            let remote: Group = remote.into_iter().collect();
+            let both = Membership::of_two(&local, &remote).filter(|_| remote.size() > 0);
             Ok((context, both.ok_or(Fault::Mismatched(leader))?))
         }))
     }
 
     fn conclude(&mut self, made: Result<(u64, Membership), Fault>) -> Outcome {
-        Outcome { fault: made.as_ref().err().copied(), ..self.end_creation(made.ok()) }
+        let fault = made.as_ref().err().copied();
+        if let Some(Fault::ProcFailed(peer)) = fault {
+            // The news may be second-hand, and the program will look for it among the failed.
+            self.peer_failed(peer);
+        }
+        Outcome { fault, ..self.end_creation(made.ok()) }
     }
 
+    /// The leader makes its answer with `decide`, from what the members have brought.
     fn gather(
         &mut self,
         comm: CommId,
         group: &Group,
         leader: Peer,
-        bridge: Option<Bridge>,
         tag: Tag,
+        decide: impl FnOnce(&mut Self, Report) -> Report,
     ) -> Report {
         let mut report = Ok((self.begin_creation(), Vec::new()));
         if self.runtime.me() != leader {
             self.tell(comm, leader, tag, &report);
-            return self.hear(comm, leader, tag);
+            return self.hear(comm, leader, tag, self.runtime.size());
         }
-        let merge = |ours: Report, theirs: Report| {
-            let ((highest, _), (proposal, peers)) = (ours?, theirs?);
-            Ok((highest.max(proposal), peers))
-        };
         let members = || group.peers().filter(|&peer| peer != leader);
         for member in members() {
-            report = merge(report, self.hear(comm, member, tag));
+            report = merge(report, self.hear(comm, member, tag, 0));
         }
-        if let Some(Bridge { comm, leader: other }) = bridge {
-            let ours = report.clone().map(|(highest, _)| (highest, group.peers().collect()));
-            // A long list waits for its receive, so the two leaders must not both send first.
-            let early = (leader < other).then(|| self.hear(comm, other, tag));
-            self.tell(comm, other, tag, &ours);
-            report = merge(report, early.unwrap_or_else(|| self.hear(comm, other, tag)));
-        }
+        let report = decide(self, report);
         members().for_each(|member| self.tell(comm, member, tag, &report));
         report
     }
 
+    /// Trades reports with the other leader.
+    fn cross(&mut self, bridge: Bridge, group: &Group, report: Report) -> Report {
+        let (Bridge { comm, leader, tag }, most) = (bridge, self.runtime.size());
+        let ours = report.map(|(highest, _)| (highest, group.peers().collect()));
+        // A long list waits for its receive, so the two leaders must not both send first.
+        let early = (self.runtime.me() < leader).then(|| self.hear(comm, leader, tag, most));
+        self.tell(comm, leader, tag, &ours);
+        merge(ours, early.unwrap_or_else(|| self.hear(comm, leader, tag, most)))
+    }
+
     /// A fault here is one that the other end's answer, or its lack, shows too.
     fn tell(&mut self, comm: CommId, peer: Peer, tag: Tag, report: &Report) {
-        let words = encode(report);
+        let words = encode(report, self.runtime.me());
         // SAFETY: the request ends before `words` does.
         let request = self
             .start_aside_send(comm, peer, tag, unsafe { Source::from(words.as_bytes()).detach() });
         self.complete(request);
     }
 
-    fn hear(&mut self, comm: CommId, peer: Peer, tag: Tag) -> Report {
+    fn hear(&mut self, comm: CommId, peer: Peer, tag: Tag, most_peers: u32) -> Report {
         let job_size = self.runtime.size();
-        let mut words = vec![0_u64; 2 + job_size as usize];
+        let mut words = vec![0_u64; HEAD_WORDS + most_peers as usize];
         // SAFETY: the request ends before `words` is used again.
         let request = self.start_aside_receive(comm, peer, tag, unsafe {
             Sink::from(words.as_mut_bytes()).detach()
@@ -130,6 +153,27 @@ impl Turn {
                 decode(&words[..status.len / size_of::<u64>()], peer, job_size)
             }
             _ => Err(Fault::Mismatched(peer)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_keeps_its_meaning() {
+        let named = [Fault::ProcFailed, Fault::Left, Fault::Abandoned, Fault::Mismatched];
+        let faults = named.into_iter().map(|fault| fault(2)).chain([Fault::Revoked]);
+        for report in faults.map(Err).chain([Ok((9, vec![])), Ok((u64::MAX, vec![3, 0]))]) {
+            assert_eq!(decode(&encode(&report, 1), 1, 4), report);
+        }
+    }
+
+    #[test]
+    fn a_report_names_only_the_jobs_processes() {
+        for words in [&[][..], &[0], &[0, 9, 4], &[1, 4], &[1, 2, 3]] {
+            assert_eq!(decode(words, 1, 4), Err(Fault::Mismatched(1)));
         }
     }
 }

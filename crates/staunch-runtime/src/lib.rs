@@ -4,6 +4,7 @@
 //! interface may change in any release.
 
 mod departures;
+mod edges;
 mod gathering;
 mod keeper;
 mod lock;
@@ -65,6 +66,16 @@ impl Runtime {
     /// The number of processes that the job started with.
     pub fn size(&self) -> u32 {
         self.size
+    }
+
+    /// Which of the launcher's programs this process runs, if the launcher says. It asks each time.
+    pub fn app_number(&self) -> Option<u32> {
+        self.launcher.as_ref()?.app_number().ok()?
+    }
+
+    /// How many processes the job has room for, if the launcher says. It asks each time.
+    pub fn universe_size(&self) -> Option<u32> {
+        self.launcher.as_ref()?.universe_size().ok()?
     }
 
     /// What a death does.

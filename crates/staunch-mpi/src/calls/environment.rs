@@ -8,7 +8,7 @@ use staunch_runtime::{Options, Runtime};
 
 use crate::abi::*;
 use crate::args::{Out, give};
-use crate::comm::{self, Comm, Shape};
+use crate::comm::{Comm, Shape};
 use crate::error::{Error, Result, ensure};
 use crate::process::{self, FINALIZED, PROCESS, Process};
 use crate::{errhandler, settings};
@@ -92,20 +92,6 @@ pub unsafe fn is_thread_main(flag: *mut c_int) -> Result {
 
 /// Only a profiler's own version does anything.
 pub fn pcontrol(_level: c_int) -> Result {
-    Ok(())
-}
-
-pub unsafe fn comm_rank(comm: MPI_Comm, rank: *mut c_int) -> Result {
-    let shape = comm::get(comm)?.shape()?;
-    // SAFETY: the program's pointer.
-    unsafe { Out::new(rank, "rank") }?.set(shape.rank as c_int);
-    Ok(())
-}
-
-pub unsafe fn comm_size(comm: MPI_Comm, size: *mut c_int) -> Result {
-    let shape = comm::get(comm)?.shape()?;
-    // SAFETY: the program's pointer.
-    unsafe { Out::new(size, "size") }?.set(shape.local.size() as c_int);
     Ok(())
 }
 
