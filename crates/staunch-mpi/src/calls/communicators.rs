@@ -7,7 +7,7 @@ use crate::args::{self, Out, give};
 use crate::comm::{self, COMMS};
 use crate::error::{Result, ensure};
 use crate::info::{self, Info};
-use crate::{process, settings};
+use crate::{process, request, settings};
 
 pub unsafe fn comm_rank(comm: MPI_Comm, rank: *mut c_int) -> Result {
     // SAFETY: the program's pointer.
@@ -57,6 +57,7 @@ pub unsafe fn comm_free(comm: *mut MPI_Comm) -> Result {
         let is_predefined = matches!(comm.handle, MPI_COMM_WORLD | MPI_COMM_SELF);
         ensure!(!is_predefined, MPI_ERR_COMM, "a predefined communicator cannot be freed");
         comm.attributes.clear(comm.handle)?;
+        request::outlive(&comm)?;
         COMMS.remove(comm.handle)
     };
     free().map_err(|error| error.on(&comm))?;

@@ -59,6 +59,7 @@ pub fn finalize() -> Result {
     for comm in [&process.alone, &process.world] {
         comm.attributes.clear(comm.handle)?;
     }
+    // Buffered sends go on until every receiver has entered this too, so they need no flush.
     process.runtime.finalize()?;
     FINALIZED.store(true, Ordering::Relaxed);
     Ok(())
