@@ -155,7 +155,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Copies as much of `source` as fits. The two may overlap.
-    #[inline]
+    #[inline(always)]
     pub fn fill_from(self, source: Source<'_>) {
         // SAFETY: both views cover the shorter length.
         unsafe { copy(source.start, self.start, self.len.min(source.len)) }

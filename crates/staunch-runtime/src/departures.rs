@@ -64,7 +64,7 @@ impl Turn {
             // A rank finalizes only once all have entered finalize, where leaving equals dying.
             if how == Departure::Finalized || self.rail().shares_memory(peer) {
                 self.peer_failed(peer);
-                self.has_news = true;
+                self.state.has_news = true;
             } else {
                 self.state.departures.exiting.push(peer);
                 runtime.host.ring_own_keeper();
@@ -77,7 +77,7 @@ impl Turn {
         let exiting = &mut self.state.departures.exiting;
         for peer in exiting.extract_if(.., |peer| host.has_exited(*peer)).collect::<Vec<_>>() {
             self.peer_failed(peer);
-            self.has_news = true;
+            self.state.has_news = true;
         }
     }
 }

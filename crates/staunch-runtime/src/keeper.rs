@@ -48,7 +48,7 @@ impl Keeper {
     /// Gives the time until the next turn, or `None` once the process has left the job.
     fn take_turn(&mut self) -> Option<Duration> {
         let runtime = self.runtime;
-        let mut turn = Turn { state: runtime.state.lock(), runtime, has_news: false };
+        let mut turn = Turn { state: runtime.state.lock(), runtime };
         if turn.state.phase == Phase::Left {
             return None;
         }
@@ -60,7 +60,7 @@ impl Keeper {
         turn.notice_exits();
         let progressed = turn.catch_up();
         // A caller may have taken the event that a sleeping one waits for.
-        turn.has_news |= progressed | self.rung;
+        turn.state.has_news |= progressed | self.rung;
 
         let was_called = std::mem::take(&mut turn.state.was_called);
         self.rung &= progressed;

@@ -39,6 +39,8 @@ pub(crate) struct State {
     pub keeper_dozes: bool,
     /// Callers that sleep, or are about to.
     pub sleepers: u32,
+    /// Something may have happened that they wait for.
+    pub has_news: bool,
     recipients: FxHashMap<RequestId, Box<dyn Recipient>>,
 }
 
@@ -51,17 +53,17 @@ impl State {
             was_called: false,
             keeper_dozes: false,
             sleepers: 0,
+            has_news: false,
             recipients: FxHashMap::default(),
         }
     }
 }
 
 /// The engine, under its lock. A thread that has a turn must not ask for another.
+// Two pointers and no padding, so that it moves in registers.
 pub struct Turn {
     pub(crate) state: Guard<'static, State>,
     pub(crate) runtime: &'static Runtime,
-    /// Something may have happened that a sleeping caller waits for.
-    pub(crate) has_news: bool,
 }
 
 impl Runtime {
@@ -75,7 +77,8 @@ impl Runtime {
     /// A turn in which to finish something, which works after finalize too.
     #[inline(always)]
     pub fn lock(&'static self) -> Turn {
-        let mut turn = Turn { state: self.state.lock(), runtime: self, has_news: true };
+        let mut turn = Turn { state: self.state.lock(), runtime: self };
+        turn.state.has_news = true;
         turn.attend();
         turn
     }
@@ -118,7 +121,7 @@ impl Turn {
         if self.has_announced() {
             self.serve_recipients();
         }
-        if self.state.sleepers > 0 && std::mem::take(&mut self.has_news) {
+        if self.state.sleepers > 0 && std::mem::take(&mut self.state.has_news) {
             self.runtime.host.wake_self();
         }
     }

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use staunch_core::{CommId, Fault, Outcome, Outlook, Rank, RequestId};
+use staunch_core::memory::Sink;
+use staunch_core::{CommId, Fault, Outcome, Outlook, Rank, RequestId, Status, Tag};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
@@ -63,6 +64,23 @@ impl Moment {
 }
 
 impl Turn {
+    /// Does a blocking receive without a request, if its message is short and comes soon. `None`
+    /// means that the receive has yet to be started.
+    #[inline(always)]
+    pub fn receive_soon(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: Sink<'_>,
+    ) -> Option<Status> {
+        let mut polls_left = if self.runtime.host.crowded() { 0 } else { BURST };
+        self.try_receive(comm, from, tag, into, || {
+            std::hint::spin_loop();
+            polls_left.checked_sub(1).map(|left| polls_left = left).is_some()
+        })
+    }
+
     /// Waits for the request of a blocking call, and takes it. A wildcard receive that a death
     /// interrupts is withdrawn.
     #[inline(always)]
@@ -159,7 +177,7 @@ impl Turn {
             let mut polls = 0;
             while polls < BURST {
                 if let Some(value) = condition(self, Moment::default()) {
-                    self.has_news = true;
+                    self.state.has_news = true;
                     return value;
                 }
                 if (progressed && self.is_called_away()) || !self.spin(&mut polls) {
@@ -210,7 +228,7 @@ impl Turn {
         let now = Instant::now();
         let waiting = waiting.get_or_insert(Waiting { since: now, idle_since: now });
         let is_busy = progressed | self.rail().is_copying() | self.run_user_reductions();
-        self.has_news |= is_busy;
+        self.state.has_news |= is_busy;
         self.attend();
         self.publish();
         if is_busy {
@@ -247,7 +265,7 @@ impl Turn {
         let value = condition(self, moment);
         // The condition may have made progress, or left frames to send.
         progressed |= self.progress() | self.has_announced() | self.has_user_reduction();
-        self.has_news |= progressed | value.is_some();
+        self.state.has_news |= progressed | value.is_some();
         if value.is_none() && !progressed {
             self.publish();
             self.state.sleepers += 1;
@@ -256,7 +274,7 @@ impl Turn {
             self.state.sleepers -= 1;
             self.attend();
             // An urgent frame that woke this caller did not ring the keeper.
-            self.has_news |= self.catch_up();
+            self.state.has_news |= self.catch_up();
         }
         value
     }
@@ -269,7 +287,7 @@ impl Turn {
             let applied = self.state.unlocked(|| unwind::contain(|| reduction.apply()));
             self.end_user_reduction(reduction, applied);
             self.catch_up();
-            (self.has_news, any) = (true, true);
+            (self.state.has_news, any) = (true, true);
         }
         any
     }

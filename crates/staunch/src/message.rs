@@ -2,7 +2,7 @@
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::{RequestId, SendMode, Value};
-use staunch_runtime::Engine;
+use staunch_runtime::{Engine, Turn};
 use zerocopy::IntoBytes;
 
 use crate::buffer::{sink, source};
@@ -125,8 +125,23 @@ impl Communicator {
     }
 
     fn receive_bytes(&self, buffer: &mut [u8], filter: Filter) -> Result<Status> {
+        let mut turn = self.enter()?;
+        match turn.receive_soon(self.id, filter.from, filter.tag, buffer.into()) {
+            Some(status) => Ok(Status::new(status)),
+            None => self.receive_by_request(&mut turn, buffer, filter),
+        }
+    }
+
+    #[inline(never)]
+    fn receive_by_request(
+        &self,
+        turn: &mut Turn,
+        buffer: &mut [u8],
+        filter: Filter,
+    ) -> Result<Status> {
         // SAFETY: the request ends within the call.
-        self.call(|engine| Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter)))
+        let request = self.post_receive(turn, unsafe { sink(buffer) }, filter);
+        self.complete(turn, request)
     }
 
     /// Sends and receives at once, with one tag, so that a ring of ranks cannot deadlock.

@@ -70,7 +70,7 @@ impl Channel {
 
     /// Whether a frame that arrived is the next one. Any other is a duplicate, or lies beyond a
     /// gap that the sender is about to fill.
-    #[inline]
+    #[inline(always)]
     pub fn accept(&mut self, sequence: Sequence, len: usize) -> bool {
         if sequence != self.next_in {
             self.ack_due = true;

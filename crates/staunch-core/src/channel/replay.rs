@@ -52,6 +52,7 @@ impl Replay {
         self.unsent == 0 && self.load < self.window
     }
 
+    #[inline(never)]
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
         let (start, len) = (self.bytes_start + self.bytes.len(), payload.len());
         self.frames.push_back(Kept { header, urgency, start, len });

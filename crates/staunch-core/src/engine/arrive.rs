@@ -217,7 +217,7 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline(always)]
-    fn consumed(&mut self, peer: Peer, len: usize) {
+    pub(super) fn consumed(&mut self, peer: Peer, len: usize) {
         if self.links[peer as usize].as_mut().is_some_and(|link| link.channel.consumed(len)) {
             self.mark_busy(peer);
         }

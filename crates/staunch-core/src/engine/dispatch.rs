@@ -47,33 +47,41 @@ unsafe fn detach(event: Event<'_>) -> Event<'static> {
 impl<R: Rail> Engine<R> {
     #[inline(always)]
     pub(super) fn take_event(&mut self) -> bool {
-        let Some(event) = self.rail.poll() else { return false };
+        self.poll_rail(Self::on_frame).is_some()
+    }
+
+    /// Takes an event, and gives it to `on_frame` if it is a channel's next frame. `None` if there
+    /// was no event.
+    #[inline(always)]
+    pub(super) fn poll_rail<T: Default>(
+        &mut self,
+        on_frame: impl FnOnce(&mut Self, Frame<'_>) -> T,
+    ) -> Option<T> {
         // SAFETY: no handler polls, drains or closes. They leave deaths in `reported_deaths`.
-        let event = unsafe { detach(event) };
-        self.on_event(event);
-        true
+        let event = unsafe { detach(self.rail.poll()?) };
+        Some(self.admit(event).map(|frame| on_frame(self, frame)).unwrap_or_default())
     }
 
     /// Takes in everything that has arrived from `peer`.
     pub(super) fn drain(&mut self, peer: Peer) {
         while let Some(event) = self.rail.drain(peer) {
-            // SAFETY: as in `take_event`.
+            // SAFETY: as in `poll_rail`.
             let event = unsafe { detach(event) };
-            self.on_event(event);
+            if let Some(frame) = self.admit(event) {
+                self.on_frame(frame);
+            }
         }
     }
 
+    /// Deals with everything but a channel's next frame, which it gives back.
     #[inline(always)]
-    fn on_event(&mut self, event: Event<'_>) {
+    fn admit<'a>(&mut self, event: Event<'a>) -> Option<Frame<'a>> {
         match event {
-            Event::Frame { peer, header, payload } => {
-                if self.on_frame(peer, header, payload).is_err() {
-                    self.counters.malformed_frames += 1;
-                }
-            }
+            Event::Frame { peer, header, payload } => return self.sequence(peer, header, payload),
             Event::Read { id, whole } => self.on_read(RequestId(id.0), whole),
             Event::Broken { peer } => self.on_broken(peer),
         }
+        None
     }
 
     #[cold]
@@ -86,32 +94,39 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline(always)]
-    fn on_frame(
+    fn sequence<'a>(
         &mut self,
         peer: Peer,
         header: Header,
-        payload: Source<'_>,
-    ) -> Result<(), Malformed> {
-        let (label, sequence) = Label::unpack(header)?;
+        payload: Source<'a>,
+    ) -> Option<Frame<'a>> {
+        let Ok((label, sequence)) = Label::unpack(header) else {
+            self.counters.malformed_frames += 1;
+            return None;
+        };
         // Nothing is accepted from a peer once it is known to be dead.
-        let Some(link) = self.link(peer) else { return Ok(()) };
+        let link = self.link(peer)?;
         if label.kind == Kind::Ack {
             link.channel.on_ack(label);
-            return Ok(());
+            return None;
         }
         let is_next = link.channel.accept(sequence, payload.len());
         if link.channel.owes_ack() {
             self.mark_busy(peer);
         }
-        let frame = Frame { peer, label, payload };
         if !is_next {
             self.counters.duplicates_dropped += 1;
-        } else if label.kind == Kind::Eager {
-            self.on_eager(frame);
-        } else {
-            self.reassemble(frame)?;
         }
-        Ok(())
+        is_next.then_some(Frame { peer, label, payload })
+    }
+
+    #[inline(always)]
+    pub(super) fn on_frame(&mut self, frame: Frame<'_>) {
+        if frame.label.kind == Kind::Eager {
+            self.on_eager(frame);
+        } else if self.reassemble(frame).is_err() {
+            self.counters.malformed_frames += 1;
+        }
     }
 
     #[inline(never)]

@@ -171,9 +171,12 @@ impl<R: Rail> Engine<R> {
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
         let took_event = self.take_event();
-        let idle =
-            self.busy.is_empty() & self.ready_runs.is_empty() & self.reported_deaths.is_empty();
-        if idle { took_event } else { self.do_chores() | took_event }
+        if self.has_chores() { self.do_chores() | took_event } else { took_event }
+    }
+
+    #[inline(always)]
+    fn has_chores(&self) -> bool {
+        !(self.busy.is_empty() & self.ready_runs.is_empty() & self.reported_deaths.is_empty())
     }
 
     /// Makes progress until there is none, or enough for one call. Says whether there was any.

@@ -1,11 +1,13 @@
 //! Receives and probes, as the program starts them.
 
+use super::dispatch::Frame;
 use super::request::{Owner, State};
 use super::stored::Arrival;
 use super::{CommId, Engine, RequestId};
 use crate::matching::{Pattern, Position};
 use crate::memory::Sink;
 use crate::rail::Rail;
+use crate::wire::Kind;
 use crate::{Fault, Peer, Rank, Status, Tag};
 
 /// A message that a probe has taken out of matching, for [`Engine::start_claimed`].
@@ -19,6 +21,58 @@ pub(super) struct Claimed {
 }
 
 impl<R: Rail> Engine<R> {
+    /// Does a receive without a request, if a short message for it is the rail's next event and no
+    /// earlier receive could want it. It polls for as long as `keep_polling` says. `None` means
+    /// that the receive has yet to be started.
+    #[inline(always)]
+    pub fn try_receive(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: Sink<'_>,
+        mut keep_polling: impl FnMut() -> bool,
+    ) -> Option<Status> {
+        let pattern = self.pattern(comm, from, tag);
+        if self.comm(comm).revoked
+            || self.has_chores()
+            || !self.posted.is_empty()
+            || self.unexpected.find(pattern).is_some()
+        {
+            return None;
+        }
+        loop {
+            let polled = self.poll_rail(
+                #[inline(always)]
+                |engine, frame| {
+                    let Frame { peer, label, payload } = frame;
+                    if label.kind != Kind::Eager
+                        || !pattern.accepts(frame.envelope())
+                        || payload.len() > into.len()
+                    {
+                        std::hint::cold_path();
+                        engine.on_frame(frame);
+                        return None;
+                    }
+                    into.fill_from(payload);
+                    engine.consumed(peer, payload.len());
+                    Some(match from {
+                        Some(source) => Status { source, tag: label.tag, len: payload.len() },
+                        None => engine.status(comm, peer, label.tag, payload.len()),
+                    })
+                },
+            );
+            match polled {
+                Some(Some(status)) => return Some(status),
+                None if keep_polling() => {}
+                _ => break,
+            }
+        }
+        // The event may have told of a death.
+        self.settle_deaths();
+        None
+    }
+
     /// Starts a receive, where `None` accepts any. Any fault is in its outcome.
     #[inline]
     pub fn start_receive(

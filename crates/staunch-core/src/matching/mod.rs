@@ -62,8 +62,9 @@ impl Pattern {
         Self { address: self.address | WILD[class], ..self }
     }
 
+    /// Whether a receive of this pattern matches `envelope`.
     #[inline]
-    fn accepts(self, envelope: Self) -> bool {
+    pub fn accepts(self, envelope: Self) -> bool {
         self == envelope || self == envelope.widened(self.class())
     }
 }
@@ -83,6 +84,12 @@ impl<T> Default for Posted<T> {
 }
 
 impl<T> Posted<T> {
+    /// Whether no receive waits.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.len() == 0
+    }
+
     /// Adds the latest receive.
     #[inline]
     pub fn push(&mut self, pattern: Pattern, receive: T) -> Position {
