@@ -1,1 +1,71 @@
+# `make test` needs only Rust, make and a C compiler. `make test-all` installs what the rest needs.
+# Both run at counts that suit CI, and `make test-full` runs them at the full ones.
+
+.DEFAULT_GOAL := libraries
 include install.mk
+
+SEEDS ?= 300
+HEAT_RUNS ?= 24
+RANKS ?= 2
+export RANKS
+
+CHECKED = $(CARGO_TARGET_DIR)/checked
+RELEASE = $(CARGO_TARGET_DIR)/release
+MPI_TESTS = crates/staunch-mpi/tests
+TEST_TREE = $(abspath $(CARGO_TARGET_DIR))/test-tree
+DEMO = ci/demo $(RELEASE)/staunch $(RELEASE)/examples/heat
+
+.NOTPARALLEL:
+.PHONY: lint test test-all test-full test-models test-rdma test-mpi demo demo-rdma bench latency \
+    programs rdma-packages
+
+lint:
+	ci/lint
+
+test:
+	cargo test --locked --profile checked --workspace
+	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
+	$(MPI_TESTS)/run "$(TEST_TREE)"
+	$(MPI_TESTS)/support "$(TEST_TREE)"
+
+test-all: test-models demo test-rdma demo-rdma test-mpi
+	ci/heat-faults $(RELEASE)/staunch $(RELEASE)/examples/heat $(HEAT_RUNS)
+	cargo test --locked --profile checked -p staunch-benches --benches
+
+test-full:
+	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
+	cargo test --locked --profile checked --workspace --test jobs -- --ignored
+	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5"
+
+test-models:
+	ci/loom test
+	cargo run --locked --profile checked -p staunch-sim -- --seeds $(SEEDS)
+	ci/planted-bug
+
+test-rdma: rdma-packages
+	cargo test --locked -p staunch-ibverbs-sys --features header-check
+	hw-tests/run
+
+test-mpi: rdma-packages dist
+	ci/install-packages $(MPI_TESTS)/packages
+	for suite in tree abi mpi4py hpcc rdma; do \
+	    $(MPI_TESTS)/$$suite "$(CARGO_TARGET_DIR)/dist/$(DIST)" || exit; done
+	$(MPI_TESTS)/outside "$(CARGO_TARGET_DIR)/dist/$(DIST).tar.gz"
+
+demo: programs
+	$(DEMO)
+
+demo-rdma: programs rdma-packages
+	STAUNCH_RAILS=verbs hw-tests/with-rdma $(DEMO) 128 200
+
+bench:
+	cargo bench --locked -p staunch-benches
+
+latency:
+	benches/latency
+
+programs:
+	cargo build --locked --release --bin staunch --example heat
+
+rdma-packages:
+	ci/install-packages hw-tests/packages
