@@ -22,7 +22,7 @@ mod wire;
 
 pub use engine::{
     Census, Combine, CommId, Config, Counters, Description, Engine, MessageId, Operation, Outlook,
-    RequestId, SendMode, UserReduction,
+    RequestId, SendMode, Series, UserReduction,
 };
 pub use group::{Group, Membership};
 pub use outcome::{Fault, Outcome, Status, Value};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::communicator::collective_tag;
+use super::communicator::{SERIES, collective_tag};
 use super::creation::Creation;
 use super::plan::{Description, Plan};
 use super::request::{Owner, State};
@@ -16,7 +16,7 @@ use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 use crate::reduce::Kernel;
 use crate::tuning::KEPT_SCRATCH_BYTES;
-use crate::{Fault, Outcome};
+use crate::{Fault, Outcome, Tag};
 
 /// A program's own reduction. Dropping one must not run the program's code.
 pub trait Combine: Send + Sync {
@@ -50,6 +50,14 @@ impl UserReduction {
     }
 }
 
+/// A collective that is run many times, one run after another: MPI's persistent kind. Members make
+/// their series in one order, but may start them in any order among their other collectives.
+#[derive(Clone, Copy, Debug)]
+pub struct Series {
+    comm: CommId,
+    tag: Tag,
+}
+
 pub(super) struct Job {
     pub plan: Plan,
     pub input: Source<'static>,
@@ -61,7 +69,9 @@ pub(super) struct Job {
 pub(super) struct Run {
     request: RequestId,
     pub comm: CommId,
+    /// A series has no place in the order, so it counts as the last, and any abort ends it.
     pub number: u64,
+    tag: Tag,
     job: Job,
     scratch: Sink<'static>,
     scratch_memory: Scratch,
@@ -121,6 +131,27 @@ impl<R: Rail> Engine<R> {
         Ok(self.start_run(comm, Job { plan, input, output, operation, creation: None }))
     }
 
+    /// Makes the communicator's next series.
+    pub fn new_series(&mut self, comm: CommId) -> Series {
+        let state = self.comm_mut(comm);
+        state.series_made += 1;
+        Series { comm, tag: SERIES | collective_tag(state.series_made) }
+    }
+
+    /// As [`Self::start_collective`], for the next run of a series whose last run has ended.
+    pub fn start_series(
+        &mut self,
+        Series { comm, tag }: Series,
+        collective: &impl Description,
+        input: Source<'static>,
+        output: Sink<'static>,
+        operation: Option<Operation>,
+    ) -> Result<RequestId, Invalid> {
+        let plan = self.plan(comm, collective)?;
+        plan.lengths.fit(input.len(), output.len())?;
+        Ok(self.launch(comm, u64::MAX, tag, Job { plan, input, output, operation, creation: None }))
+    }
+
     /// A step of the program's own reduction that is ready to run.
     #[inline]
     pub fn next_user_reduction(&mut self) -> Option<UserReduction> {
@@ -150,20 +181,26 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn start_run(&mut self, comm: CommId, job: Job) -> RequestId {
+        let state = self.comm_mut(comm);
+        let number = state.collectives_started;
+        state.collectives_started += 1;
+        self.launch(comm, number, collective_tag(number), job)
+    }
+
+    fn launch(&mut self, comm: CommId, number: u64, tag: Tag, job: Job) -> RequestId {
         let index = self.runs.vacant_key();
         let request = self.add_request(comm, Owner::Caller, State::Collective { run: index });
         let mut scratch_memory = std::mem::take(&mut self.spare_scratch);
         // SAFETY: the run keeps the memory until none of its steps is under way.
         let scratch = unsafe { scratch_memory.lend(job.plan.schedule.scratch_len) };
-        let state = self.comm_mut(comm);
-        let number = state.collectives_started;
-        state.collectives_started += 1;
+        let state = self.comm(comm);
         let aborted = state.abort.filter(|&(first, _)| first <= number).map(|(_, fault)| fault);
         let fault = if state.revoked { Some(Fault::Revoked) } else { aborted };
         self.runs.insert(Run {
             request,
             comm,
             number,
+            tag,
             job,
             scratch,
             scratch_memory,
@@ -243,7 +280,7 @@ impl<R: Rail> Engine<R> {
 
     fn start_send_step(&mut self, index: usize, to: u32, bytes: Span) {
         let run = &self.runs[index];
-        let (comm, tag, data) = (run.comm, collective_tag(run.number), run.source(bytes));
+        let (comm, tag, data) = (run.comm, run.tag, run.source(bytes));
         let (peer, context) =
             (self.comm(comm).members.all.peer(to), self.comm(comm).context.collective());
         if !self.try_eager(peer, context, tag, data) {
@@ -256,7 +293,7 @@ impl<R: Rail> Engine<R> {
     fn start_receive_step(&mut self, index: usize, from: u32, into: Span) {
         let run = &mut self.runs[index];
         run.outstanding += 1;
-        let (comm, tag, into) = (run.comm, collective_tag(run.number), run.sink(into));
+        let (comm, tag, into) = (run.comm, run.tag, run.sink(into));
         let (peer, context) =
             (self.comm(comm).members.all.peer(from), self.comm(comm).context.collective());
         let pattern = Pattern::new(context.0, Some(peer), Some(tag));
@@ -303,7 +340,7 @@ impl<R: Rail> Engine<R> {
             self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
         }
         if !matches!(fault, Fault::Revoked | Fault::Finalized) {
-            self.abort_collectives(comm, number, fault);
+            self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {
             self.end_run(index, Some(fault));

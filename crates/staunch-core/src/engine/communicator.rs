@@ -40,6 +40,7 @@ pub(super) struct Comm {
     pub reported: RankSet,
 
     pub collectives_started: u64,
+    pub series_made: u64,
     /// The first aborted collective, and why.
     pub abort: Option<(u64, Fault)>,
     pub plans: Vec<Plan>,
@@ -49,14 +50,17 @@ pub(super) struct Comm {
     pub agreeing: Vec<Agreeing>,
 }
 
+/// Marks the tags of series. The bits below it hold a number.
+pub(super) const SERIES: Tag = MAX_TAG / 2 + 1;
+
 /// A collective's messages carry its number.
 pub(super) fn collective_tag(number: u64) -> Tag {
-    number as Tag & MAX_TAG
+    number as Tag % SERIES
 }
 
-/// Whether `tag` is that of collective `first` or a later one.
+/// Whether `tag` is that of collective `first`, of a later one, or of a series.
 pub(super) fn is_at_or_after(tag: Tag, first: u64) -> bool {
-    tag.wrapping_sub(collective_tag(first)) & MAX_TAG <= MAX_TAG / 2
+    tag >= SERIES || tag.wrapping_sub(collective_tag(first)) % SERIES < SERIES / 2
 }
 
 impl Comm {
@@ -149,6 +153,7 @@ impl<R: Rail> Engine<R> {
             acknowledged: 0,
             reported: RankSet::default(),
             collectives_started: 0,
+            series_made: 0,
             abort: None,
             plans: Vec::new(),
             notice_flood: Flood::default(),

@@ -21,7 +21,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-pub use collective::{Combine, Operation, UserReduction};
+pub use collective::{Combine, Operation, Series, UserReduction};
 pub use communicator::CommId;
 pub use finalize::Outlook;
 pub use plan::Description;
