@@ -10,6 +10,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=include");
+    println!("cargo::rerun-if-changed=src/kernels.c");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let header = fs::read_to_string("include/mpi.h")?;
     let calls = header::calls(&header);
@@ -19,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     cc::Build::new()
         .include("include")
         .file(out.join("weak.c"))
+        .file("src/kernels.c")
         .opt_level(2)
         .try_compile("weak")?;
     Ok(())

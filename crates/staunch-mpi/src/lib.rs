@@ -19,6 +19,7 @@ mod exports;
 mod group;
 mod info;
 mod locked;
+mod op;
 mod process;
 mod request;
 mod settings;

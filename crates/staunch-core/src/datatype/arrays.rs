@@ -48,11 +48,9 @@ impl TypeMap {
     fn select(&self, Selection { size, start, end, run, period }: Selection) -> Result<Self> {
         let bytes = |indices| scaled(super::total(indices, 1)? as i64, self.extent());
         let (periods, rest) = ((end - start) / period, (end - start) % period);
-        let mut parts = vec![self.contiguous(rest.min(run))?.shifted(bytes(end - rest)?)?];
-        if periods > 0 {
-            let runs = self.contiguous(run)?.repeated(periods, bytes(period)?)?;
-            parts.insert(0, runs.shifted(bytes(start)?)?);
-        }
-        Self::joined(&parts)?.resized(0, bytes(size)?)
+        let runs =
+            || self.contiguous(run)?.repeated(periods, bytes(period)?)?.shifted(bytes(start)?);
+        let last = self.contiguous(rest.min(run))?.shifted(bytes(end - rest)?);
+        Self::joined((periods > 0).then(runs).into_iter().chain([last]))?.resized(0, bytes(size)?)
     }
 }

@@ -10,9 +10,9 @@ impl TypeMap {
         self.signature.count * self.signature.each.external
     }
 
-    /// Converts a packed array of `count`. An integer that is too wide keeps its low bytes.
-    pub fn to_external(&self, count: usize, mut native: Source<'_>, mut external: Sink<'_>) {
-        self.signature.each_part(count, &mut |it| {
+    /// Converts a packed array. An integer that is too wide keeps its low bytes.
+    pub fn to_external(&self, mut native: Source<'_>, mut external: Sink<'_>) {
+        self.signature.each_part(native.len() / self.size().max(1), &mut |it| {
             let bits = take(&mut native, it.native, cfg!(target_endian = "big"));
             let bits = if it.encoding == Encoding::Extended { to_quadruple(bits) } else { bits };
             put(&mut external, it.external, true, bits);
@@ -20,8 +20,8 @@ impl TypeMap {
     }
 
     /// The reverse of [`Self::to_external`].
-    pub fn from_external(&self, count: usize, mut external: Source<'_>, mut native: Sink<'_>) {
-        self.signature.each_part(count, &mut |it| {
+    pub fn from_external(&self, mut external: Source<'_>, mut native: Sink<'_>) {
+        self.signature.each_part(native.len() / self.size().max(1), &mut |it| {
             let bits = take(&mut external, it.external, true);
             let unused = 128 - 8 * u32::from(it.external);
             let bits = match it.encoding {

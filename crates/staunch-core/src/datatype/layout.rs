@@ -63,16 +63,17 @@ impl Layout {
         }
     }
 
-    pub fn joined<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
-        let mut list: Vec<Self> = Vec::new();
-        for part in parts.filter(|part| part.size > 0) {
-            match list.last_mut() {
-                Some(last) if last.stride_to(part) == Some(last.size as isize) => {
-                    last.size += part.size;
-                }
-                _ => list.push(part.clone()),
+    pub fn append_to(self, list: &mut Vec<Self>) {
+        match list.last_mut() {
+            _ if self.size == 0 => {}
+            Some(last) if last.stride_to(&self) == Some(last.size as isize) => {
+                last.size += self.size
             }
+            _ => list.push(self),
         }
+    }
+
+    pub fn joined(mut list: Vec<Self>) -> Self {
         let [first, second, ..] = &list[..] else { return list.pop().unwrap_or_default() };
         let is_regular = |&stride: &isize| {
             list.windows(2)

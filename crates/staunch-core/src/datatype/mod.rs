@@ -57,11 +57,9 @@ impl Bounds {
         Self::new(self.lower as i128 + by as i128, self.upper as i128 + by as i128)
     }
 
-    fn around(mut all: impl Iterator<Item = Self>) -> Result<Option<Self>> {
-        all.try_fold(None, |so_far: Option<Self>, next| {
-            let Self { lower, upper } = so_far.unwrap_or(next);
-            Self::new(lower.min(next.lower) as i128, upper.max(next.upper) as i128).map(Some)
-        })
+    fn around(one: Option<Self>, other: Option<Self>) -> Result<Option<Self>> {
+        let (Some(one), Some(other)) = (one, other) else { return Ok(one.or(other)) };
+        Self::new(one.lower.min(other.lower) as i128, one.upper.max(other.upper) as i128).map(Some)
     }
 }
 
@@ -134,18 +132,21 @@ impl TypeMap {
     }
 
     /// Each part in turn, with one origin.
-    pub fn joined(parts: &[Self]) -> Result<Self> {
-        narrow(parts.iter().map(|part| part.size() as i128).sum())?;
-        Self {
-            data: Bounds::around(parts.iter().filter_map(|part| part.data))?,
-            markers: Bounds::around(parts.iter().filter_map(|part| part.markers))?,
-            layout: Layout::joined(parts.iter().map(|part| &part.layout)),
-            signature: Signature::joined(parts.iter().map(|part| &part.signature)),
-            bounds: Bounds::default(),
-            alignment: parts.iter().map(|part| part.alignment).max().unwrap_or(0),
-            depth: parts.iter().map(|part| part.depth).max().unwrap_or(0),
+    pub fn joined(parts: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {
+        let (mut whole, mut size) = (Self::default(), 0);
+        let (mut layouts, mut signatures) = (Vec::new(), Vec::new());
+        for part in parts {
+            let part = part?;
+            size = total(size + part.size(), 1)?;
+            whole.data = Bounds::around(whole.data, part.data)?;
+            whole.markers = Bounds::around(whole.markers, part.markers)?;
+            whole.alignment = whole.alignment.max(part.alignment);
+            whole.depth = whole.depth.max(part.depth);
+            part.layout.append_to(&mut layouts);
+            part.signature.append_to(&mut signatures);
         }
-        .completed()
+        let (layout, signature) = (Layout::joined(layouts), Signature::joined(signatures));
+        Self { layout, signature, ..whole }.completed()
     }
 
     /// The same data, with these bounds.

@@ -70,14 +70,15 @@ impl Signature {
         Self { count: self.count * count, ..self.clone() }
     }
 
-    pub fn joined<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
-        let mut list: Vec<Self> = Vec::new();
-        for part in parts.filter(|part| part.count > 0) {
-            match list.last_mut() {
-                Some(last) if last.has_unit_of(part) => last.count += part.count,
-                _ => list.push(part.clone()),
-            }
+    pub fn append_to(self, list: &mut Vec<Self>) {
+        match list.last_mut() {
+            _ if self.count == 0 => {}
+            Some(last) if last.has_unit_of(&self) => last.count += self.count,
+            _ => list.push(self),
         }
+    }
+
+    pub fn joined(mut list: Vec<Self>) -> Self {
         if list.len() < 2 {
             return list.pop().unwrap_or_default();
         }

@@ -24,11 +24,8 @@ numbers!(i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64);
 
 // SAFETY: two elements of one type, with nothing between them.
 unsafe impl<T: Element> Element for Complex<T> {}
-// SAFETY: it is packed, and its fields are elements or bytes.
-unsafe impl<V: Element, I: Element, const GAP: usize, const TAIL: usize> Element
-    for Located<V, I, GAP, TAIL>
-{
-}
+// SAFETY: it is packed, and its fields are elements.
+unsafe impl<V: Element, I: Element> Element for Located<V, I> {}
 
 /// Instructions that this processor is known to have.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +52,7 @@ impl Instructions {
 
 /// A loop that this processor can run.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Loop(unsafe fn(*const u8, *const u8, *mut u8, usize));
+pub(super) struct Loop(pub super::Function);
 
 impl Loop {
     pub fn new<T: Element, O: Operation<T>>(instructions: Instructions) -> Self {
@@ -78,7 +75,7 @@ impl Loop {
 /// As for [`combine`], and the processor has AVX2.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-unsafe fn combine_avx2<T: Element, O: Operation<T>>(
+unsafe extern "C" fn combine_avx2<T: Element, O: Operation<T>>(
     left: *const u8,
     right: *const u8,
     into: *mut u8,
@@ -94,7 +91,7 @@ unsafe fn combine_avx2<T: Element, O: Operation<T>>(
 /// # Safety
 /// `len` bytes are readable at `left` and `right`, and writable at `into`.
 #[inline(always)]
-unsafe fn combine<T: Element, O: Operation<T>>(
+unsafe extern "C" fn combine<T: Element, O: Operation<T>>(
     left: *const u8,
     right: *const u8,
     into: *mut u8,

@@ -41,7 +41,7 @@ pub enum Operator {
     MaxLoc,
 }
 
-/// The type of a reduction's elements. Pairs are C structs of a value and then an index.
+/// The type of a reduction's elements. A pair is a value and then an index, with no padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the numbers are Rust's types of the same names")]
@@ -80,6 +80,9 @@ pub enum Scalar {
     DoubleDouble,
 }
 
+/// A kernel's loop. It takes `left`, `right`, `into`, and the bytes in each.
+pub type Function = unsafe extern "C" fn(*const u8, *const u8, *mut u8, usize);
+
 /// One operator on one type of element, in the best instructions that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
@@ -93,7 +96,15 @@ impl Kernel {
         Choice { operator, instructions: Instructions::best() }.kernel(scalar)
     }
 
-    /// The bytes from one element to the next, padding included.
+    /// A loop from elsewhere, for a type that Rust lacks.
+    ///
+    /// # Safety
+    /// `run` does what [`Self::apply`] says, with elements of `element` bytes, and touches no more.
+    pub const unsafe fn foreign(run: Function, element: usize) -> Self {
+        Self { run: Loop(run), element }
+    }
+
+    /// The bytes from one element to the next.
     #[inline]
     pub const fn element(self) -> usize {
         self.element
@@ -135,12 +146,10 @@ impl Choice {
             Scalar::ComplexF32 => self.arithmetic::<Complex<f32>>(),
             Scalar::ComplexF64 => self.arithmetic::<Complex<f64>>(),
             Scalar::FloatInt => self.location::<Located<f32, i32>>(),
-            Scalar::DoubleInt => self.location::<Located<f64, i32, 0, 4>>(),
-            Scalar::LongInt => {
-                self.location::<Located<c_long, i32, 0, { size_of::<c_long>() - 4 }>>()
-            }
+            Scalar::DoubleInt => self.location::<Located<f64, i32>>(),
+            Scalar::LongInt => self.location::<Located<c_long, i32>>(),
             Scalar::IntInt => self.location::<Located<i32, i32>>(),
-            Scalar::ShortInt => self.location::<Located<i16, i32, 2, 0>>(),
+            Scalar::ShortInt => self.location::<Located<i16, i32>>(),
             Scalar::FloatFloat => self.location::<Located<f32, f32>>(),
             Scalar::DoubleDouble => self.location::<Located<f64, f64>>(),
         }

@@ -1,6 +1,5 @@
 //! What each operator does to one pair of elements.
 
-use std::mem::MaybeUninit;
 use std::ops;
 
 use super::loops::Element;
@@ -74,18 +73,15 @@ pub(super) struct Complex<T> {
     imaginary: T,
 }
 
-/// A C struct of a value and an index. Its padding is spelt out, so that a write never leaves
-/// bytes uninitialised that were initialised in both operands.
+/// A value and an index, as they lie in a message.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
-pub(super) struct Located<V, I, const GAP: usize = 0, const TAIL: usize = 0> {
+pub(super) struct Located<V, I> {
     value: V,
-    gap: [MaybeUninit<u8>; GAP],
     index: I,
-    tail: [MaybeUninit<u8>; TAIL],
 }
 
-impl<V, I, const GAP: usize, const TAIL: usize> Location for Located<V, I, GAP, TAIL>
+impl<V, I> Location for Located<V, I>
 where
     V: Element + PartialOrd,
     I: Element + PartialOrd,

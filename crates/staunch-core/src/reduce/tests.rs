@@ -1,7 +1,6 @@
 //! Every kernel, in the baseline and the best instructions, against plain scalar code.
 
 use std::cmp::Ordering;
-use std::mem::offset_of;
 
 use zerocopy::{Immutable, IntoBytes};
 
@@ -130,16 +129,10 @@ fn floats() {
     floats!(F32 ComplexF32 f32 F64 ComplexF64 f64);
 }
 
-/// Lays a pair out as C would, with zeros for padding.
 fn encode_pair<V: IntoBytes + Immutable, I: IntoBytes + Immutable>(
     (value, index): (V, I),
 ) -> Vec<u8> {
-    #[repr(C)]
-    struct Pair<V, I>(V, I);
-    let mut bytes = vec![0; size_of::<Pair<V, I>>()];
-    value.write_to_prefix(&mut bytes).ok().unwrap();
-    index.write_to_prefix(&mut bytes[offset_of!(Pair<V, I>, 1)..]).ok().unwrap();
-    bytes
+    [value.as_bytes(), index.as_bytes()].concat()
 }
 
 fn check_pairs<V, I>(scalar: Scalar, values: [V; 4], indices: [I; 3])

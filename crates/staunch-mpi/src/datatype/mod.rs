@@ -3,12 +3,14 @@
 pub mod predefined;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use staunch_core::datatype::{TooLarge, TypeMap};
 
 use crate::abi::*;
+use crate::attributes::Attributes;
 use crate::error::{Error, Result, ensure};
+use crate::locked::Locked;
 use crate::table::Table;
 
 static DERIVED: Table<MPI_Datatype, Datatype> = Table::new(MPI_ERR_TYPE, "datatype");
@@ -21,7 +23,7 @@ static NAMED: LazyLock<Vec<Datatype>> = LazyLock::new(|| {
             element: Some(it.handle),
             permanent: Some(it.handle),
         };
-        Datatype { name: Mutex::new(it.name.into()), ..Datatype::new(definition.into(), true) }
+        Datatype { name: Locked::new(it.name.into()), ..Datatype::new(definition.into(), true) }
     };
     predefined::ALL.iter().map(named).collect()
 });
@@ -30,7 +32,8 @@ static NAMED: LazyLock<Vec<Datatype>> = LazyLock::new(|| {
 pub struct Datatype {
     pub definition: Arc<Definition>,
     pub is_committed: AtomicBool,
-    pub name: Mutex<Vec<u8>>,
+    pub name: Locked<Vec<u8>>,
+    pub attributes: Attributes<MPI_Datatype>,
     is_freed: AtomicBool,
     /// The program's own hold on the handle, and each [`Pinned`].
     holds: AtomicUsize,
@@ -56,6 +59,14 @@ pub struct Contents {
     pub datatypes: Vec<Arc<Definition>>,
 }
 
+impl Definition {
+    pub fn derived(map: TypeMap, contents: Contents) -> Self {
+        let elements = contents.datatypes.iter().map(|it| it.element);
+        let element = elements.reduce(|one, other| one.filter(|_| one == other)).flatten();
+        Self { map, contents, element, permanent: None }
+    }
+}
+
 impl Contents {
     pub fn of(combiner: c_int) -> Self {
         Self { combiner, ..Self::default() }
@@ -67,7 +78,8 @@ impl Datatype {
         Self {
             definition,
             is_committed: is_committed.into(),
-            name: Mutex::default(),
+            name: Locked::new(Vec::new()),
+            attributes: Attributes::new(),
             is_freed: false.into(),
             holds: 1.into(),
         }
@@ -110,7 +122,7 @@ pub fn free(handle: MPI_Datatype) -> Result {
     Ok(())
 }
 
-/// Keeps a handle valid for the program's reduction function, even after it has been freed.
+/// Keeps a handle valid for the program's callbacks, even after it has been freed.
 pub struct Pinned(MPI_Datatype);
 
 impl Pinned {

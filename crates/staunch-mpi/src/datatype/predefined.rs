@@ -30,7 +30,7 @@ pub enum Arithmetic {
     Logical(Scalar),
     Bitwise,
     /// Rust has no such type. The number is a row of the table in `kernels.c`.
-    Compiled(c_int),
+    Compiled(usize),
 }
 
 const LONG: u8 = size_of::<c_long>() as u8;
@@ -156,8 +156,7 @@ impl Predefined {
             Pair(value, index) => {
                 let [value, index] = [value, index].map(|it| get(it).expect("it is listed").map());
                 let offset = value.size().next_multiple_of(index.alignment()) as isize;
-                let pair = index.shifted(offset).and_then(|index| TypeMap::joined(&[value, index]));
-                pair.expect("a pair is small")
+                TypeMap::joined([Ok(value), index.shifted(offset)]).expect("a pair is small")
             }
         }
     }
