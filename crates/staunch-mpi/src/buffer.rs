@@ -140,6 +140,17 @@ unsafe impl Sync for Bytes {}
 impl Bytes {
     pub const EMPTY: Self = Self { view: Sink::EMPTY, staging: None };
 
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.view.len()
+    }
+
+    /// Whether both have the same first byte.
+    #[inline(always)]
+    pub fn starts_as(&self, other: &Self) -> bool {
+        self.view.as_ptr() == other.view.as_ptr() && self.len() > 0 && other.len() > 0
+    }
+
     /// # Safety
     /// The data stays valid, for the way in which it is used, for as long as it is.
     #[inline(always)]
@@ -216,7 +227,7 @@ macro_rules! common {
             /// The bytes of data.
             #[inline(always)]
             pub fn len(&self) -> usize {
-                self.0.view.len()
+                self.0.len()
             }
         }
     )*};

@@ -11,6 +11,7 @@ mod buffer;
 mod buffered;
 mod calls;
 mod codes;
+mod collective;
 mod comm;
 mod datatype;
 mod errhandler;

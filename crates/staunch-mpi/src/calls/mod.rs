@@ -6,6 +6,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
 mod attachment;
+mod collectives;
 mod comm_attributes;
 mod communicators;
 mod completion;
@@ -33,6 +34,7 @@ mod type_constructors;
 mod type_queries;
 
 pub use attachment::*;
+pub use collectives::*;
 pub use comm_attributes::*;
 pub use communicators::*;
 pub use completion::*;
