@@ -4,7 +4,6 @@
 //! queue pair is connected, and waits a second for a host that does not answer.
 
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
@@ -12,6 +11,7 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use super::VerbsError;
 use super::tuning::RESOLVERS;
+use crate::spawn_quietly;
 
 /// Wakes the keeper for what the adapter's descriptors do not show.
 pub struct Bell(OwnedFd);
@@ -86,7 +86,7 @@ impl<T: Send + 'static> Resolver<T> {
             backlog.threads += 1;
             drop(backlog);
             let shared = self.backlog.clone();
-            if let Err(error) = spawn_without_signals(move || work(&shared)) {
+            if let Err(error) = spawn_quietly("staunch-dial", move || work(&shared)) {
                 tracing::warn!(%error, "cannot start a thread, so a dial may block");
                 work(&self.backlog);
             }
@@ -123,20 +123,6 @@ fn work(shared: &Mutex<Backlog>) {
         drop(backlog);
         task();
     }
-}
-
-/// The program's signal handlers must not run on a thread that it does not know of.
-fn spawn_without_signals(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let thread = std::thread::Builder::new().name("staunch-dial".into()).spawn(body);
-    // SAFETY: `before` was written above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread.map(drop)
 }
 
 #[cfg(test)]

@@ -9,3 +9,4 @@ mod reads;
 mod routing;
 mod sleeping;
 mod support;
+mod threads;
