@@ -5,6 +5,7 @@ mod host;
 mod loopback;
 mod rails;
 mod shm;
+mod stall;
 mod verbs;
 
 pub use driven::{Directory, Driven, Interest};

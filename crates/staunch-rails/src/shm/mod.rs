@@ -26,6 +26,7 @@ use self::memory::Memory;
 use self::outbox::Outbox;
 pub(crate) use self::reads::SLICE_BYTES;
 use self::reads::{Key, Reads};
+use crate::stall::explain_stall;
 use crate::{Driven, Host, Interest};
 
 /// With frames shorter than this, a stream spends too long on each to beat the kernel's copy.
@@ -55,7 +56,7 @@ impl Rings {
     fn map(&self, from: usize, to: usize) -> Option<Memory> {
         let offset = self.geometry.offset(from, to);
         Memory::map(&self.host.board().file, offset, self.geometry.ring_bytes)
-            .inspect_err(|cause| tracing::error!(%cause, "cannot map a ring; will try again"))
+            .inspect_err(|cause| explain_stall!("cannot map a ring, so messages wait: {cause}"))
             .ok()
     }
 

@@ -13,6 +13,7 @@ use super::link::Connection;
 use super::outbox::SendQueue;
 use super::tuning::{FIRST_REDIAL, LAST_REDIAL};
 use super::{Verbs, VerbsError};
+use crate::stall::explain_stall;
 
 /// What the resolver has done for a peer.
 pub(super) enum Resolved {
@@ -42,7 +43,9 @@ impl Verbs {
                 .ok_or_else(|| VerbsError::Unreachable { reason: "it published none".into() });
             match address.and_then(|address| self.port.path_to(&address)) {
                 Ok(path) => link.path = Some(path),
-                Err(error) => return tracing::error!(peer, %error, "cannot dial"),
+                Err(error) => {
+                    return explain_stall!("cannot dial rank {peer}, so messages wait: {error}");
+                }
             }
         }
         if link.redial.is_none() {
@@ -143,7 +146,7 @@ impl Verbs {
         let (pair, stamp) = match made.and_then(|pair| Ok((pair, random()?))) {
             Ok(made) => made,
             Err(error) => {
-                tracing::warn!(peer, %error, "cannot make a connection; will try again");
+                explain_stall!("cannot connect to rank {peer}, so messages wait: {error}");
                 return false;
             }
         };

@@ -11,6 +11,7 @@ use super::handshake::Packet;
 use super::outbox::OUTGOING;
 use super::tuning::{COMPLETIONS, POLL_BATCH, POLLS_PER_CLOCK};
 use super::{Verbs, VerbsError, frame};
+use crate::stall::explain_stall;
 
 /// An event that waits to be reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +84,7 @@ impl Verbs {
         if self.datagrams.needs_start()
             && let Err(error) = self.datagrams.start(&self.port)
         {
-            tracing::error!(%error, "cannot restart the queue pair for dials");
+            explain_stall!("cannot restart the queue pair for dials, so messages wait: {error}");
         }
     }
 
@@ -177,7 +178,7 @@ impl Verbs {
                 Notice::ReceivesLow => self.inbox.ran_low(),
                 Notice::PortActive => self.hasten_dials(),
                 Notice::Fatal => {
-                    tracing::error!("the RDMA adapter has failed");
+                    explain_stall!("the RDMA adapter {} has failed, so messages wait", self.place);
                     for number in self.links.by_queue_pair.keys().copied().collect::<Vec<_>>() {
                         self.fail(number, &"the adapter has failed");
                     }

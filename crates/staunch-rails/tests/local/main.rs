@@ -8,5 +8,6 @@ mod process;
 mod reads;
 mod routing;
 mod sleeping;
+mod stalls;
 mod support;
 mod threads;
