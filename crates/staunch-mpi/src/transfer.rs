@@ -119,7 +119,22 @@ impl Transfer {
     }
 }
 
-/// Waits for a send or a receive, as a blocking call does.
+/// Does a blocking receive.
+#[inline(always)]
+pub fn receive(turn: &mut Turn, filter: Option<Filter>, into: Sink<'static>) -> Outcome {
+    #[inline(never)]
+    fn by_request(turn: &mut Turn, filter: Filter, into: Sink<'static>) -> Outcome {
+        let id = turn.start_receive(filter.comm, filter.from, filter.tag, into);
+        turn.complete(id)
+    }
+    let Some(filter) = filter else { return FROM_NO_ONE };
+    match turn.receive_soon(filter.comm, filter.from, filter.tag, into) {
+        Some(status) => Value::Message(status).into(),
+        None => by_request(turn, filter, into),
+    }
+}
+
+/// Waits for a send or a receive that has started, as a blocking call does.
 #[inline(always)]
 pub fn complete(turn: &mut Turn, state: State) -> Outcome {
     match state {

@@ -48,7 +48,7 @@ pub(super) fn discard(child: &Comm) {
     _ = COMMS.remove(child.handle);
 }
 
-fn bare(_: &Comm) -> Result {
+pub(super) fn bare(_: &Comm) -> Result {
     Ok(())
 }
 

@@ -35,17 +35,16 @@ impl Checked {
     }
 
     #[inline(always)]
-    fn halves(&self) -> (Transfer, Transfer) {
-        let send = Transfer::Send(self.to, self.data.source(), SendMode::Standard);
-        (send, Transfer::Receive(self.from, self.buffer.sink()))
+    fn send(&self) -> Transfer {
+        Transfer::Send(self.to, self.data.source(), SendMode::Standard)
     }
 
     #[inline(always)]
     unsafe fn blocking(self, status: *mut MPI_Status) -> Result {
-        let (send, receive) = self.halves();
+        let send = self.send();
         let mut turn = process::enter()?;
-        let (send, receive) = (send.start(&mut turn), receive.start(&mut turn));
-        let received = transfer::complete(&mut turn, receive);
+        let send = send.start(&mut turn);
+        let received = transfer::receive(&mut turn, self.from, self.buffer.sink());
         let sent = transfer::complete(&mut turn, send);
         drop(turn);
         transfer::deliver(&self.buffer, received);
@@ -57,7 +56,7 @@ impl Checked {
     unsafe fn nonblocking(self, request: *mut MPI_Request) -> Result {
         // SAFETY: the program's pointer.
         let request = unsafe { Out::new(request, "request") }?;
-        let (send, receive) = self.halves();
+        let (send, receive) = (self.send(), Transfer::Receive(self.from, self.buffer.sink()));
         let Self { comm, data, buffer, .. } = self;
         let room = buffer.len();
         let epilogue = move |outcome| {

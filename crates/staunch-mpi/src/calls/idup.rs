@@ -60,7 +60,7 @@ pub unsafe fn comm_idup_with_info(
     Ok(())
 }
 
-fn complete(child: &CommRef, outcome: Outcome) -> Result {
+pub(super) fn complete(child: &CommRef, outcome: Outcome) -> Result {
     if let Some(shape) = shape_of(&process::running()?.runtime.lock(), outcome) {
         child.shape.get_or_init(|| shape);
     }

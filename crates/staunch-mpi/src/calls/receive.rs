@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use staunch_core::memory::Sink;
 use staunch_core::{CommId, Fault, MessageId, Outcome, Rank, Status, Tag, Value};
-use staunch_runtime::Engine;
+use staunch_runtime::{Engine, Turn};
 
 use crate::abi::*;
 use crate::args::{Number, Out};
@@ -16,17 +16,14 @@ use crate::request::{self, Epilogue, Extra, Restart, State, UNSOURCED, with_stor
 use crate::table::Table;
 use crate::transfer::{self, FROM_NO_ONE, Filter, Transfer};
 
-/// Waits for the receive that `start` starts.
+/// Has `receive` do a blocking receive in a turn, and does the rest after it.
 #[inline(always)]
 unsafe fn blocking(
     buffer: &Incoming,
     status: *mut MPI_Status,
-    start: impl FnOnce(&mut Engine) -> State,
+    receive: impl FnOnce(&mut Turn) -> Outcome,
 ) -> Result {
-    let mut turn = process::enter()?;
-    let state = start(&mut turn);
-    let outcome = transfer::complete(&mut turn, state);
-    drop(turn);
+    let outcome = receive(&mut process::enter()?);
     transfer::deliver(buffer, outcome);
     // SAFETY: the program's pointer.
     unsafe { transfer::report(status, outcome, buffer.len()) };
@@ -44,12 +41,11 @@ fn delivery(buffer: Arc<Incoming>) -> Option<Box<dyn Epilogue>> {
 unsafe fn checked(
     (buf, count, datatype): (*mut c_void, impl Number, MPI_Datatype),
     (source, tag, comm): (c_int, c_int, MPI_Comm),
-) -> Result<(&'static CommRef, Incoming, Transfer)> {
+) -> Result<(&'static CommRef, Incoming, Option<Filter>)> {
     let comm = comm::get(comm)?;
     // SAFETY: the program's buffer.
     let buffer = unsafe { Incoming::new(buf, count, datatype) }?;
-    let transfer = Transfer::Receive(Filter::new(comm, source, tag)?, buffer.sink());
-    Ok((comm, buffer, transfer))
+    Ok((comm, buffer, Filter::new(comm, source, tag)?))
 }
 
 #[inline(always)]
@@ -64,12 +60,12 @@ pub unsafe fn recv(
 ) -> Result {
     // SAFETY: the program's pointers.
     unsafe {
-        let (_, buffer, transfer) = checked((buf, count, datatype), (source, tag, comm))?;
+        let (_, buffer, filter) = checked((buf, count, datatype), (source, tag, comm))?;
         blocking(
             &buffer,
             status,
             #[inline(always)]
-            |engine| transfer.start(engine),
+            |turn| transfer::receive(turn, filter, buffer.sink()),
         )
     }
 }
@@ -85,10 +81,11 @@ pub unsafe fn irecv(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
-    let ((owner, buffer, transfer), request) = unsafe {
+    let ((owner, buffer, filter), request) = unsafe {
         (checked((buf, count, datatype), (source, tag, comm))?, Out::new(request, "request")?)
     };
-    request.set(if source == MPI_PROC_NULL {
+    let transfer = Transfer::Receive(filter, buffer.sink());
+    request.set(if filter.is_none() {
         UNSOURCED
     } else if buffer.is_direct() {
         with_store(
@@ -113,9 +110,10 @@ pub unsafe fn recv_init(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
-    let ((comm, buffer, transfer), request) = unsafe {
+    let ((comm, buffer, filter), request) = unsafe {
         (checked((buf, count, datatype), (source, tag, comm))?, Out::new(request, "request")?)
     };
+    let transfer = Transfer::Receive(filter, buffer.sink());
     let restart = if buffer.is_direct() {
         Restart::Direct(transfer)
     } else {
@@ -260,8 +258,10 @@ pub unsafe fn mrecv(
     unsafe {
         matched((buf, count, datatype), message, Ok(status), |status, buffer, claimed| {
             let id = claimed.map(|(_, id)| id);
-            blocking(&buffer, status, |engine| {
-                id.map_or(State::Unsourced, |id| start_matched(engine, id, buffer.sink()))
+            blocking(&buffer, status, |turn| {
+                let state =
+                    id.map_or(State::Unsourced, |id| start_matched(turn, id, buffer.sink()));
+                transfer::complete(turn, state)
             })
         })
     }

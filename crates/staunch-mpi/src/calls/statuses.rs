@@ -90,3 +90,10 @@ fields! {
     MPI_TAG "tag" status_get_tag status_set_tag;
     MPI_ERROR "error" status_get_error status_set_error;
 }
+
+pub unsafe fn test_cancelled(status: *const MPI_Status, flag: *mut c_int) -> Result {
+    present(status)?;
+    // SAFETY: the program's pointers.
+    unsafe { Out::new(flag, "flag")?.set(status::is_cancelled(status).into()) };
+    Ok(())
+}

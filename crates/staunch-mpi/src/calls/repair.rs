@@ -1,0 +1,147 @@
+//! ULFM: learning of deaths, and getting past them. These work on a revoked communicator too.
+
+use staunch_core::{CommId, Group, Outcome, Value};
+use staunch_runtime::Turn;
+
+use super::constructors::{bare, construct, discard};
+use super::idup::complete;
+use crate::abi::*;
+use crate::args::Out;
+use crate::error::{Result, ensure};
+use crate::request::{self, Started};
+use crate::{comm, group, process};
+
+/// A turn in which the notices that have arrived are known.
+fn informed(comm: MPI_Comm) -> Result<(Turn, CommId)> {
+    let id = comm::get(comm)?.shape()?.id;
+    let mut turn = process::enter()?;
+    turn.poll();
+    Ok((turn, id))
+}
+
+pub fn comm_revoke(comm: MPI_Comm) -> Result {
+    let id = comm::get(comm)?.shape()?.id;
+    let mut turn = process::enter()?;
+    turn.revoke(id);
+    turn.catch_up();
+    Ok(())
+}
+
+pub unsafe fn comm_is_revoked(comm: MPI_Comm, flag: *mut c_int) -> Result {
+    let (turn, id) = informed(comm)?;
+    // SAFETY: the program's pointer.
+    unsafe { Out::new(flag, "flag") }?.set(turn.is_revoked(id).into());
+    Ok(())
+}
+
+pub unsafe fn comm_shrink(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> Result {
+    let parent = comm::get(comm)?;
+    let id = parent.shape()?.id;
+    let shrink = |turn: &mut Turn| {
+        let request = turn.start_shrink(id);
+        turn.complete(request)
+    };
+    // SAFETY: the program's pointer.
+    unsafe { construct(parent, newcomm, shrink, bare) }
+}
+
+/// The handle exists at once, as that of `MPI_Comm_idup` does.
+pub unsafe fn comm_ishrink(
+    comm: MPI_Comm,
+    newcomm: *mut MPI_Comm,
+    request: *mut MPI_Request,
+) -> Result {
+    let parent = comm::get(comm)?;
+    let id = parent.shape()?.id;
+    // SAFETY: the program's pointers.
+    let (newcomm, request) =
+        unsafe { (Out::new(newcomm, "newcomm")?, Out::new(request, "request")?) };
+    let child = comm::add_child(parent, None)?;
+    let start = || {
+        let (request, child) = (process::enter()?.start_shrink(id), child.clone());
+        let epilogue = Box::new(move |outcome| complete(&child, outcome));
+        request::nonblocking(parent, Started { request, epilogue: Some(epilogue) })
+    };
+    request.set(start().inspect_err(|_| discard(&child))?);
+    newcomm.set(child.handle);
+    Ok(())
+}
+
+/// The program's flag, which gets the agreed value even with an error.
+struct Flag(Out<c_int>);
+
+// SAFETY: the program lends it to the agreement, whichever thread completes that.
+unsafe impl Send for Flag {}
+
+impl Flag {
+    unsafe fn start(comm: &comm::Comm, flag: *mut c_int) -> Result<(Turn, Started)> {
+        let id = comm.shape()?.id;
+        // SAFETY: the program's pointer.
+        let flag = Self(unsafe { Out::new(flag, "flag") }?);
+        let mut turn = process::enter()?;
+        let request = turn.start_agree(id, flag.0.get() as u32);
+        let epilogue = Box::new(move |outcome| flag.fill(outcome));
+        Ok((turn, Started { request, epilogue: Some(epilogue) }))
+    }
+
+    fn fill(self, outcome: Outcome) -> Result {
+        if let Value::Flag(agreed) = outcome.value {
+            self.0.set(agreed as c_int);
+        }
+        Ok(())
+    }
+}
+
+pub unsafe fn comm_agree(comm: MPI_Comm, flag: *mut c_int) -> Result {
+    let comm = comm::get(comm)?;
+    // SAFETY: the program's pointer.
+    let (turn, started) = unsafe { Flag::start(comm, flag) }?;
+    request::block(comm, turn, started)
+}
+
+pub unsafe fn comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Request) -> Result {
+    let comm = comm::get(comm)?;
+    // SAFETY: the program's pointers.
+    let (request, (turn, started)) =
+        unsafe { (Out::new(request, "request")?, Flag::start(comm, flag)?) };
+    drop(turn);
+    request::nonblocking(comm, started).map(|handle| request.set(handle))
+}
+
+/// Gives the program a group of the dead, in the order in which their deaths were learnt.
+unsafe fn list(
+    comm: MPI_Comm,
+    failed_group: *mut MPI_Group,
+    members: impl FnOnce(&mut Turn, CommId) -> Group,
+) -> Result {
+    let (mut turn, id) = informed(comm)?;
+    // SAFETY: the program's pointer.
+    let failed_group = unsafe { Out::new(failed_group, "failed_group") }?;
+    let members = members(&mut turn, id);
+    drop(turn);
+    group::add(members).map(|handle| failed_group.set(handle))
+}
+
+pub unsafe fn comm_get_failed(comm: MPI_Comm, failed_group: *mut MPI_Group) -> Result {
+    // SAFETY: the program's pointer.
+    unsafe { list(comm, failed_group, |turn, id| turn.failed(id).iter().copied().collect()) }
+}
+
+pub unsafe fn comm_failure_get_acked(comm: MPI_Comm, failed_group: *mut MPI_Group) -> Result {
+    let acknowledged = |turn: &mut Turn, id| turn.acknowledge(id, 0).iter().copied().collect();
+    // SAFETY: the program's pointer.
+    unsafe { list(comm, failed_group, acknowledged) }
+}
+
+pub unsafe fn comm_ack_failed(comm: MPI_Comm, num_to_ack: c_int, num_acked: *mut c_int) -> Result {
+    let (mut turn, id) = informed(comm)?;
+    ensure!(num_to_ack >= 0, MPI_ERR_ARG, "num_to_ack is negative: {num_to_ack}");
+    // SAFETY: the program's pointer.
+    let num_acked = unsafe { Out::new(num_acked, "num_acked") }?;
+    num_acked.set(turn.acknowledge(id, num_to_ack as usize).len() as c_int);
+    Ok(())
+}
+
+pub fn comm_failure_ack(comm: MPI_Comm) -> Result {
+    informed(comm).map(|(mut turn, id)| _ = turn.acknowledge(id, usize::MAX))
+}
