@@ -74,8 +74,8 @@ impl Keeper {
             wait = Duration::ZERO;
         } else if turn.state.departures.awaits_exit() {
             wait = SHORTEST_WAIT;
-        } else if turn.has_backlog() {
-            // Room in a ring wakes a sleeping caller, but not the keeper.
+        } else if turn.has_backlog() || (turn.state.sleepers == 0 && turn.census().requests > 0) {
+            // Room in a ring or an ordinary frame wakes a sleeping caller, but not the keeper.
             wait = wait.min(TICK);
         }
         wait = wait.min(turn.rail().next_service().unwrap_or(wait));

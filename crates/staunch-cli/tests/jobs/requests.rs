@@ -213,3 +213,20 @@ fn requests_make_progress_while_their_rank_computes() {
         assert!(sum.into_buffer() == vec![world.size() as u64; LONG / 8]);
     });
 }
+
+#[test]
+fn the_keeper_does_not_doze_while_a_request_has_no_caller() {
+    let keepers_turns = || -> Option<u32> {
+        let threads = std::fs::read_dir("/proc/self/task").ok()?.flatten();
+        let status = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok())
+            .find(|status| status.contains("staunch-keeper"))?;
+        let sleeps = status.lines().find_map(|it| it.strip_prefix("voluntary_ctxt_switches:"))?;
+        sleeps.trim().parse().ok()
+    };
+    run(&[1], |job| {
+        let _posted = job.world().start_receive_owned(vec![0_u8], 0, NEVER);
+        // A keeper that dozes takes longer over these than a job may.
+        wait_until(|| keepers_turns() > Some(50));
+    });
+}
