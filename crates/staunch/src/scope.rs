@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use slab::Slab;
-use staunch_core::{Fault, RequestId};
+use staunch_core::{Fault, Outcome, RequestId};
 use staunch_runtime::{Engine, Runtime};
 
 use crate::pending::{Output, Pending, interruption, take};
@@ -13,8 +13,8 @@ use crate::{Communicator, Error, Result};
 
 /// Runs `body`, in which requests may borrow buffers, and returns once they have all ended.
 ///
-/// If `body` succeeds, this waits for each request that was not waited for, and gives the first
-/// error among them. After an error or a panic it does not wait on other ranks' programs: sends and
+/// If `body` succeeds, this waits for each request that was not waited for, until one of them
+/// gives an error. After an error or a panic it does not wait on other ranks' programs: sends and
 /// receives that have not matched are cancelled, and collectives are [abandoned].
 ///
 /// ```
@@ -74,23 +74,40 @@ impl Requests {
     fn wait_for_all(&self) -> Result<()> {
         let Some(runtime) = self.runtime.get() else { return Ok(()) };
         let (mut active, mut turn) = (self.active.borrow_mut(), runtime.lock());
-        let mut slot = 0;
+        let mut next = 0;
         while !active.is_empty() {
-            if let Some(&request) = active.get(slot) {
-                if let Err(Fault::ProcFailedPending(peer)) = turn.wait(request) {
-                    turn.give_up(request, Fault::ProcFailed(peer));
+            let Some(&request) = active.get(next) else {
+                next += 1;
+                continue;
+            };
+            let slot = turn.wait_until(|engine, moment| {
+                moment.end_if_stranded(engine, [request]);
+                if outcome_of(engine, request).is_some() {
+                    return Some(next);
                 }
-                active.remove(slot);
-                match take::<()>(runtime, &mut turn, request) {
-                    // The program asked for that.
-                    Err(Error::Cancelled) => {}
-                    result => result?,
-                }
+                // This one's peer may be waiting for the program to act on another's fault.
+                active
+                    .iter()
+                    .take_while(|_| moment.stalled)
+                    .find_map(|(slot, &other)| outcome_of(engine, other)?.fault.map(|_| slot))
+            });
+            match take::<()>(runtime, &mut turn, active.remove(slot)) {
+                // The program asked for that.
+                Err(Error::Cancelled) => {}
+                result => result?,
             }
-            slot += 1;
         }
         Ok(())
     }
+}
+
+/// How a request has ended. A wildcard receive that a death interrupts is withdrawn.
+#[inline]
+fn outcome_of(engine: &mut Engine, request: RequestId) -> Option<Outcome> {
+    if let Some(Fault::ProcFailedPending(peer)) = engine.interruption(request) {
+        engine.give_up(request, Fault::ProcFailed(peer));
+    }
+    engine.peek(request)
 }
 
 impl Drop for Requests {

@@ -178,6 +178,25 @@ fn a_fault_comes_from_the_call_that_completes_and_from_probes() {
 }
 
 #[test]
+fn a_scope_reports_a_death_behind_a_request_that_waits_for_the_living() {
+    let program = Program::new(|job| {
+        let world = job.world();
+        meet_and_kill(&world, 2);
+        if world.rank() == 0 {
+            let (mut first, mut second) = ([0_u8], [0_u8]);
+            let result = scope(|scope| {
+                world.start_receive(scope, &mut first, 1, NEVER)?;
+                world.start_receive(scope, &mut second, 2, NEVER).map(drop)
+            });
+            assert_died(result, 2);
+            world.revoke();
+        }
+        assert_eq!(world.probe(0, NEVER), Err(Error::Revoked));
+    });
+    program.run(3).expect_survival(&[2]);
+}
+
+#[test]
 fn a_death_disturbs_wildcards_until_it_is_acknowledged() {
     #[track_caller]
     fn assert_pending<T: std::fmt::Debug>(result: staunch::Result<T>) {
