@@ -30,6 +30,9 @@ macro_rules! collectives {
         /// Every member must start a communicator's collectives in the same order, with lengths
         /// that agree. A buffer that only the root uses may be empty elsewhere.
         ///
+        /// A message of the wrong length gives [`Error::Mismatched`]. Lengths so unlike that ranks
+        /// choose different algorithms, as zero always does, can instead leave them waiting.
+        ///
         /// A rank that cannot get its part, because of a death, aborts that collective and all later
         /// ones for everyone, so no one hangs and no one succeeds with partial data. Others may have
         /// finished already: use [`Self::agree`] where the outcome must be the same everywhere.

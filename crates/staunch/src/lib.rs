@@ -41,7 +41,8 @@
 //! # Threads
 //!
 //! Any thread may make any call. The ranks of a communicator must start its collectives in one
-//! order, and likewise its agreements and shrinks.
+//! order, and likewise its agreements and shrinks. A forked child must neither make calls nor drop
+//! anything from this crate.
 
 mod buffer;
 mod collective;
