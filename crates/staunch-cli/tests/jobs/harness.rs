@@ -13,6 +13,7 @@ use tempfile::TempDir;
 /// What a rank prints when it has got to the end of its program.
 const PASSED: &str = "this rank has passed";
 const IS_RANK: &str = "STAUNCH_TEST_IS_RANK";
+const POLL: Duration = Duration::from_millis(5);
 
 pub fn setting<T: FromStr>(name: &str) -> Option<T> {
     let text = env::var(name).ok()?;
@@ -129,13 +130,23 @@ impl Running {
                 return pid;
             }
             assert!(!has_exited, "no rank marked `{name}`: {}", self.outcome());
-            self.pause();
+            self.pause(POLL);
+        }
+    }
+
+    /// Waits until the ranks have added `bytes` to a file, or the job is over. It looks often.
+    pub fn await_growth(&mut self, name: &str, bytes: u64) {
+        let file = File::open(self.directory.path().join(name)).unwrap();
+        let len = || file.metadata().unwrap().len();
+        let wanted = len() + bytes;
+        while len() < wanted && !self.has_exited() {
+            self.pause(Duration::from_micros(50));
         }
     }
 
     pub fn finish(mut self) -> Outcome {
         while !self.has_exited() {
-            self.pause();
+            self.pause(POLL);
         }
         self.outcome()
     }
@@ -144,9 +155,9 @@ impl Running {
         self.launcher.try_wait().unwrap().is_some()
     }
 
-    fn pause(&mut self) {
+    fn pause(&mut self, time: Duration) {
         assert!(Instant::now() < self.deadline, "timed out: {}", self.outcome());
-        thread::sleep(Duration::from_millis(5));
+        thread::sleep(time);
     }
 
     fn outcome(&mut self) -> Outcome {

@@ -1,8 +1,9 @@
 //! Half of a job is killed from outside at random moments, while it works and while it recovers.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
+use std::io::Write;
 
 use fastrand::Rng;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -14,6 +15,8 @@ use crate::rank::*;
 const RANKS: usize = 8;
 const VICTIMS: usize = 4;
 const SEED: &str = "STAUNCH_TEST_SEED";
+/// Ranks add a byte to this file before each step. It times the kills, however slow the machine.
+const STEPS: &str = "steps";
 
 fn victims(seed: u64) -> Vec<usize> {
     let mut ranks: Vec<_> = (0..RANKS).collect();
@@ -67,10 +70,13 @@ fn survive(job: &Job, seed: u64) {
     const SUCCEEDED: u32 = 1 << RANKS;
     let (mut comm, mut history) = (job.world(), DefaultHasher::new());
     let (mut rounds, mut recoveries) = (0, 0);
+    let steps = File::options().create(true).append(true).open(STEPS).unwrap();
+    let count_step = || (&steps).write_all(&[0]).unwrap();
     mark(&format!("ready {}", number()));
     loop {
         let first = seed as u32 as usize + 4 * (rounds + recoveries);
-        let work = (first..first + 4).try_for_each(|step| exchange(&comm, step));
+        let work =
+            (first..first + 4).inspect(|_| count_step()).try_for_each(|step| exchange(&comm, step));
         let duplicate = work.and_then(|()| comm.duplicate());
         match duplicate {
             Ok(_) | Err(Error::Revoked) => {}
@@ -82,6 +88,7 @@ fn survive(job: &Job, seed: u64) {
         }
         // Each rank clears a bit of its own, which shows whose flags were counted.
         let flag = !(1 << number()) & if duplicate.is_ok() { !0 } else { !SUCCEEDED };
+        count_step();
         let agreement = comm.agree(flag).unwrap();
         let is_counted = |rank: &usize| agreement.flag >> rank & 1 == 0;
         let may_be_missing = |rank| agreement.fault.is_some() && victims(seed).contains(rank);
@@ -94,6 +101,7 @@ fn survive(job: &Job, seed: u64) {
                 break;
             }
         } else {
+            count_step();
             (comm, recoveries) = (comm.shrink().unwrap(), recoveries + 1);
         }
         members(&comm).hash(&mut history);
@@ -114,11 +122,10 @@ fn run_once(program: &Program, seed: u64) {
     };
     let ranks: Vec<_> = (0..RANKS).map(open).collect();
     let mut random = Rng::with_seed(!seed);
-    let slowdown = 100_u64.div_ceil(scaled(100) as u64);
     for victim in victims(seed) {
         // The short gaps put a death inside the recovery from the one before.
-        let longest = [300, 2000, 10_000, 60_000][random.usize(..4)];
-        std::thread::sleep(Duration::from_micros(random.u64(..longest) * slowdown));
+        let longest = [8, 24, 100, 100 + scaled(400) as u64][random.usize(..4)];
+        running.await_growth(STEPS, random.u64(..longest));
         // If the rank has gone already, the outcome says why.
         _ = pidfd_send_signal(&ranks[victim], Signal::KILL);
     }
