@@ -62,34 +62,43 @@ impl<R: Rail> Engine<R> {
     /// For a caller that has waited a while. It also asks the processes that the request depends
     /// on to say if they have left, so a later call may know more.
     pub fn outlook(&mut self, id: RequestId) -> Outlook {
+        self.ask_after_members();
         let request = self.request(id);
-        let comm = request.comm;
         match request.state {
-            State::Posted { source, .. } => return self.sender_outlook(comm, source),
+            State::Posted { source, .. } => self.sender_outlook(request.comm, source),
             State::Offered { message, refused: true, .. } => {
-                return Outlook::Stranded(Fault::Left(message.peer));
+                Outlook::Stranded(Fault::Left(message.peer))
             }
-            State::Collective { run } => {
-                for step in self.find_requests(|step| step.owner == Owner::Run(run as u32)) {
-                    self.request(step).state.peer().into_iter().for_each(|peer| self.watch(peer));
-                }
-            }
-            State::Agreeing { number } => self.run_agreements(comm, |agreements, view, effects| {
-                agreements.query(view, number, Urgency::Normal, effects);
-            }),
-            _ => {}
+            _ => Outlook::Hopeful,
         }
-        Outlook::Hopeful
     }
 
     /// As [`Self::outlook`], for a probe that found nothing.
     pub fn probe_outlook(&mut self, comm: CommId, from: Option<Rank>) -> Outlook {
+        self.ask_after_members();
         self.sender_outlook(comm, from.map(|rank| self.comm(comm).peers.peer(rank)))
     }
 
     /// Ends a send or receive with the fault of its outlook, or of its interruption.
     pub fn give_up(&mut self, id: RequestId, fault: Fault) {
         self.interrupt(id, fault.into());
+    }
+
+    /// Asks those that any collective or agreement waits for whether they have left. The caller's
+    /// own request may depend on one of the others, by way of a member that waits for it.
+    fn ask_after_members(&mut self) {
+        for id in self.find_requests(|_| true) {
+            let request = self.request(id);
+            match (request.owner, request.state) {
+                (Owner::Run(_), State::Posted { source: Some(peer), .. }) => self.watch(peer),
+                (_, State::Agreeing { number }) => {
+                    self.run_agreements(request.comm, |agreements, view, effects| {
+                        agreements.query(view, number, Urgency::Normal, effects);
+                    });
+                }
+                _ => {}
+            }
+        }
     }
 
     fn sender_outlook(&mut self, comm: CommId, source: Option<Peer>) -> Outlook {
