@@ -84,6 +84,7 @@ impl<R: Rail> Engine<R> {
         let max_payload = link.channel.limits.max_payload;
         let (front, last) = body.split_at(body.len().saturating_sub(max_payload));
         for fragment in front.chunks(max_payload) {
+            self.counters.fragments_sent += 1;
             self.send_frame(peer, Label::new(Kind::Fragment, 0), fragment, Urgency::Normal);
         }
         self.send_frame(peer, label, last, urgency);

@@ -64,6 +64,8 @@ pub struct Counters {
     pub unexpected_messages: u64,
     /// Short messages that waited for their receive because credit had run out.
     pub sends_without_credit: u64,
+    /// Leading pieces of control frames that were too long for the rail.
+    pub fragments_sent: u64,
     /// Connections that broke.
     pub breaks: u64,
     /// Frames that were sent again after a break.

@@ -16,6 +16,8 @@ mod context;
 pub use body::{NoticeBody, OfferBody, PullBody, Reader};
 pub use context::Context;
 
+use std::fmt;
+
 use zerocopy::TryFromBytes;
 
 use crate::Tag;
@@ -128,6 +130,18 @@ impl Label {
             return Err(Malformed);
         }
         Ok((Self { kind, tag, subject }, Sequence::new(first as u32 >> 8)))
+    }
+}
+
+/// What the header means, for traces.
+impl fmt::Display for Header {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Label::unpack(*self) {
+            Ok((Label { kind, tag, subject }, Sequence(number))) => {
+                write!(out, "{kind:?} #{number}, tag {tag}, subject {subject:#x}")
+            }
+            Err(Malformed) => write!(out, "malformed {:x?}", self.0),
+        }
     }
 }
 
