@@ -67,7 +67,7 @@ impl<R: Rail> Engine<R> {
         if comm.revoked || (context.is_collective() && comm.has_aborted_tag(frame.label.tag)) {
             // The sender hears of the cause, which says more than a refusal would.
             self.return_credit(envelope, &arrival);
-        } else if self.leaving || comm.uses == 0 {
+        } else if self.leaving || comm.uses == 0 || comm.is_stranger(frame.peer) {
             self.refuse(envelope, &arrival);
         } else {
             self.counters.unexpected_messages += 1;

@@ -68,6 +68,12 @@ impl Comm {
         self.abort.is_some_and(|(first, _)| is_at_or_after(tag, first))
     }
 
+    /// Whether `peer` is no member, though it uses the context. A rank whose result of a shrink
+    /// died with it had a communicator of the same name, and its last frames may still arrive.
+    pub fn is_stranger(&self, peer: Peer) -> bool {
+        !self.members.all.contains(peer)
+    }
+
     pub fn has_notice(&self) -> bool {
         self.revoked || self.abort.is_some()
     }

@@ -163,6 +163,7 @@ impl<R: Rail> Engine<R> {
             Kind::Refused => self.on_refused(peer, request),
             Kind::Notice | Kind::Ballot | Kind::Decision | Kind::Query | Kind::Decline => {
                 match self.contexts.get(&Context(label.subject)).copied() {
+                    Some(comm) if self.comm(comm).is_stranger(peer) => {}
                     Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, payload)?,
                     Some(comm) => self.on_agreement_frame(comm, frame)?,
                     None if self.park(frame) => {}
