@@ -101,7 +101,7 @@ pub unsafe trait Rail {
 
     /// Sends one frame, whole or not at all, connecting on first use. Frames to one peer arrive
     /// once and in order, unless this end is told [`Event::Broken`]. A frame that was taken is on
-    /// its way, and needs no further call from this end.
+    /// its way, and needs no further call from this end. One to this process itself has arrived.
     fn send(
         &mut self,
         peer: Peer,
