@@ -1,0 +1,83 @@
+//! Counts the rare paths, so that a batch of seeds can show that it reached them.
+
+use std::fmt;
+
+macro_rules! paths {
+    ($($name:ident: $label:literal,)*) => {
+        /// Something that few runs of a real job would see.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Path {
+            $(#[doc = $label] $name,)*
+        }
+
+        impl Path {
+            /// Every path.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+            const LABELS: &[&str] = &[$($label,)*];
+        }
+    };
+}
+
+paths! {
+    Frame: "frames sent",
+    Full: "frames refused for want of room",
+    Break: "connections broken",
+    Replay: "frames replayed",
+    Duplicate: "duplicates dropped",
+    Fragment: "fragments of long control frames",
+    SendWithoutCredit: "sends without credit",
+    WholeRead: "reads completed",
+    DeclinedRead: "reads declined",
+    FailedRead: "reads failed",
+    CancelledRead: "reads cancelled",
+    Withdrawal: "exposures withdrawn",
+    Truncation: "messages truncated",
+    CancelledSend: "sends cancelled",
+    InterruptedWildcard: "wildcards interrupted",
+    Stranded: "waits for a rank that had left",
+    UserReduction: "steps of user reductions",
+    Death: "deaths",
+    DeathInAgreement: "deaths inside agree or shrink",
+    DeathInFinalize: "deaths inside finalize",
+    AbortedCollective: "collectives aborted",
+    CollectiveOutlivingMember: "collectives that succeeded after a member's death",
+    UnevenCreation: "creations that failed on some ranks only",
+    FaultyAgreement: "agreements with a fault",
+    LostDecision: "decisions that died with all who knew them",
+    Shrink: "shrinks",
+    Revoke: "revokes",
+    Audit: "audits of what engines still hold",
+}
+
+/// How often each path was taken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Coverage([u64; Path::ALL.len()]);
+
+impl Default for Coverage {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Coverage {
+    /// How often `path` was taken.
+    pub fn count(&self, path: Path) -> u64 {
+        self.0[path as usize]
+    }
+
+    /// Adds another run's counts.
+    pub fn absorb(&mut self, other: &Self) {
+        Path::ALL.iter().for_each(|&path| self.add(path, other.count(path)));
+    }
+
+    pub(crate) fn add(&mut self, path: Path, count: u64) {
+        self.0[path as usize] += count;
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows = self.0.iter().zip(Path::LABELS);
+        rows.try_for_each(|(count, label)| writeln!(out, "{count:>12} {label}"))
+    }
+}

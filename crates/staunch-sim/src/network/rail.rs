@@ -1,0 +1,136 @@
+//! One rank's view of the network.
+
+use std::cell::RefMut;
+use std::rc::Rc;
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+
+use super::{Network, is_lossless};
+use crate::agenda::Time;
+use crate::coverage::Path;
+use crate::world::World;
+
+/// A rank can die inside a call of its engine. The call goes on, but nothing more gets in or out.
+pub struct SimulatedRail {
+    world: Rc<World>,
+    me: Peer,
+    /// The payload of the frame that was reported last.
+    payload: Vec<u8>,
+}
+
+impl SimulatedRail {
+    pub fn new(world: Rc<World>, me: Peer) -> Self {
+        Self { world, me, payload: Vec::new() }
+    }
+
+    /// The network, for a call that names `peer`.
+    fn network(&self, peer: Peer) -> RefMut<'_, Network> {
+        let (mut network, me) = (self.world.network.borrow_mut(), self.me);
+        assert!(!network.lane(peer, me).closed, "rank {me} named rank {peer} after closing it");
+        network
+    }
+
+    fn frame_from(&mut self, peer: Peer) -> Option<Event<'_>> {
+        let frame = self.network(peer).take_frame(&self.world, peer, self.me)?;
+        self.payload = frame.payload;
+        Some(Event::Frame { peer, header: frame.header, payload: self.payload[..].into() })
+    }
+}
+
+// SAFETY: `payload` is replaced only by `poll` and `drain`, and `send` copies. A read writes only
+// to parts of its sink while it is in `Transfers`, and reads only memory that is exposed then.
+unsafe impl Rail for SimulatedRail {
+    fn limits(&self, peer: Peer) -> Limits {
+        let lossless = is_lossless(&self.world, self.me, peer);
+        Limits { lossless, ..self.world.scenario.network.limits }
+    }
+
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        let (me, len) = (self.me, payload.len());
+        assert!(len <= self.limits(peer).max_payload, "rank {me} sent a frame of {len} bytes");
+        if !self.world.is_running(me) {
+            return Ok(());
+        }
+        self.network(peer).send(&self.world, (me, peer), header, payload, urgency)?;
+        self.world.burn_fuse(me);
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Option<Event<'_>> {
+        if !self.world.is_running(self.me) {
+            return None;
+        }
+        let mut network = self.world.network.borrow_mut();
+        let senders = &network.ports[self.me as usize].senders;
+        let sender = (!senders.is_empty()).then(|| self.world.dice.pick(senders));
+        if (sender.is_none() || self.world.dice.chance(0.3))
+            && let Some(notice) = network.take_notice(&self.world, self.me)
+        {
+            return Some(notice);
+        }
+        drop(network);
+        self.frame_from(sender?)
+    }
+
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
+        if !self.world.is_running(self.me) {
+            return None;
+        }
+        if is_lossless(&self.world, peer, self.me) {
+            self.network(peer).land(&self.world, peer, self.me, Time::MAX);
+        }
+        let has_more = !self.network(peer).lane(peer, self.me).arrived.is_empty();
+        if has_more && self.world.dice.chance(0.5) { self.poll() } else { self.frame_from(peer) }
+    }
+
+    fn close(&mut self, peer: Peer) {
+        let (mut network, me) = (self.network(peer), self.me);
+        assert!(!self.world.is_running(peer), "rank {me} gave up rank {peer}, which is alive");
+        assert!(!network.transfers.involve(me, peer), "rank {me} closed {peer} in mid-transfer");
+        network.lane(peer, me).closed = true;
+        network.ports[me as usize].senders.retain(|&sender| sender != peer);
+    }
+
+    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
+        let exposes = self.world.dice.chance(self.world.scenario.network.expose_chance);
+        exposes.then(|| self.network(peer).transfers.expose(self.me, peer, bytes))
+    }
+
+    fn release(&mut self, peer: Peer, key: RemoteKey) {
+        let (transfers, me) = (&mut self.network(peer).transfers, self.me);
+        assert!(!transfers.is_being_read(key), "rank {me} released what rank {peer} is reading");
+        transfers.end_exposure(me, peer, key);
+    }
+
+    fn withdraw(&mut self, peer: Peer, key: RemoteKey) {
+        self.world.cover(Path::Withdrawal);
+        let mut network = self.network(peer);
+        network.transfers.end_exposure(self.me, peer, key);
+        network.disturb(&self.world, self.me, peer);
+    }
+
+    fn read(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined> {
+        self.network(peer).start_read(&self.world, (self.me, peer), key, into, id)
+    }
+
+    fn cancel_read(&mut self, peer: Peer, id: ReadId) {
+        self.world.cover(Path::CancelledRead);
+        let (mut network, me) = (self.network(peer), self.me);
+        assert!(network.transfers.end_read(me, id), "rank {me} cancelled a read that had ended");
+        network.disturb(&self.world, me, peer);
+    }
+}

@@ -1,0 +1,159 @@
+//! What a seed stands for. Each run draws its own odds, so that some lean hard on one kind of fault.
+
+use staunch_core::rail::Limits;
+use staunch_core::{Config, Peer, Tuning};
+
+use crate::agenda::Time;
+use crate::dice::Dice;
+use crate::reaper::Moment;
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub size: u32,
+    pub crowded: bool,
+    pub spread_deaths: bool,
+    pub tuning: Tuning,
+    pub network: NetworkPlan,
+    pub deaths: DeathPlan,
+    pub program: ProgramPlan,
+    /// The longest that one turn of each rank takes.
+    pub paces: Vec<Time>,
+    /// Between the timed turns of a keeper.
+    pub keeper_period: Time,
+    /// How long a call sleeps before it asks for its outlook.
+    pub stall: Time,
+}
+
+#[derive(Debug)]
+pub struct NetworkPlan {
+    pub limits: Limits,
+    /// Frames that one direction of a connection holds.
+    pub room: usize,
+    pub latency: Time,
+    /// The most connections that break by themselves, and the odds for each frame.
+    pub breaks: u32,
+    pub break_chance: f64,
+    pub expose_chance: f64,
+    /// For a read to be declined, and again for it to fail.
+    pub read_trouble_chance: f64,
+}
+
+#[derive(Debug)]
+pub struct DeathPlan {
+    pub most: u32,
+    /// The moments that invite a death, and the odds at each.
+    pub aims: Vec<Moment>,
+    pub chance: f64,
+    /// For a death to bring another close behind it.
+    pub cascade_chance: f64,
+    /// Ranks that die early, all over the job, which makes sets of ranks long.
+    pub scattered: u32,
+    /// The longest that a rank takes to be told.
+    pub notice_delay: Time,
+}
+
+#[derive(Debug)]
+pub struct ProgramPlan {
+    pub seed: u64,
+    pub steps: u32,
+    /// The share of steps that are agreements and recoveries.
+    pub repair_chance: f64,
+    /// For a rank to revoke when it meets a fault.
+    pub revoke_chance: f64,
+    /// Ranks revoke and abandon collectives with no fault to make them.
+    pub disrupts: bool,
+    pub compute_chance: f64,
+    /// Ranks that finalize early, and the step that each leaves out first.
+    pub quitters: Vec<(Peer, u32)>,
+    /// No rank but a quitter finalizes before all engines have been found empty.
+    pub audits: bool,
+}
+
+impl Scenario {
+    pub fn draw(dice: &Dice) -> Self {
+        let size = match dice.below(10) {
+            0..6 => dice.within(2..=8),
+            6..9 => dice.within(9..=24),
+            _ => dice.within(25..=64),
+        };
+        let slow_chance = dice.pick(&[0.0, 0.2]);
+        Self {
+            size,
+            crowded: dice.chance(0.3),
+            spread_deaths: dice.chance(0.5),
+            tuning: Tuning {
+                credit_bytes: dice.pick(&[256, 1024, 4096, 64 << 10]),
+                replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
+                slice_bytes: dice.pick(&[20, 512, 64 << 10]),
+            },
+            network: NetworkPlan::draw(dice),
+            deaths: DeathPlan::draw(dice, size),
+            program: ProgramPlan::draw(dice, size),
+            paces: (0..size).map(|_| if dice.chance(slow_chance) { 5000 } else { 100 }).collect(),
+            keeper_period: dice.pick(&[10_000, 100_000]),
+            stall: dice.pick(&[2000, 50_000, 5_000_000]),
+        }
+    }
+
+    pub fn config(&self, me: Peer) -> Config {
+        let Self { size, crowded, spread_deaths, tuning, .. } = *self;
+        Config { me, size, crowded, spread_deaths, tuning }
+    }
+
+    /// Whether nothing is planned that could make a call fail.
+    pub fn is_calm(&self) -> bool {
+        self.deaths.most == 0 && self.program.quitters.is_empty() && !self.program.disrupts
+    }
+}
+
+impl NetworkPlan {
+    fn draw(dice: &Dice) -> Self {
+        let max_payload = dice.pick(&[Limits::MIN_PAYLOAD, Limits::MIN_PAYLOAD, 1000, 8192]);
+        let eager = dice.pick(&[0, 16, 100, max_payload, max_payload]);
+        Self {
+            limits: Limits { max_payload, eager, lossless: dice.chance(0.5) },
+            room: dice.pick(&[1, 2, 8, 64]),
+            latency: dice.pick(&[100, 2000, 20_000]),
+            breaks: dice.pick(&[0, 10, 300]),
+            break_chance: dice.pick(&[0.005, 0.05, 0.3]),
+            expose_chance: dice.pick(&[0.0, 0.5, 1.0, 1.0]),
+            read_trouble_chance: dice.pick(&[0.0, 0.2]),
+        }
+    }
+}
+
+impl DeathPlan {
+    fn draw(dice: &Dice, size: u32) -> Self {
+        let aims = dice.shuffled(Moment::ALL).into_iter().take(1 + dice.below(4)).collect();
+        Self {
+            most: dice.pick(&[0, 1, 2, size / 2, size / 2, size - 1]).min(size - 1),
+            aims,
+            chance: dice.pick(&[0.3, 1.0, 3.0]) / f64::from(size),
+            cascade_chance: dice.pick(&[0.0, 0.5, 0.95]),
+            scattered: if size > 24 && dice.chance(0.5) { size / 3 } else { 0 },
+            notice_delay: dice.pick(&[100, 10_000, 300_000]),
+        }
+    }
+}
+
+impl ProgramPlan {
+    fn draw(dice: &Dice, size: u32) -> Self {
+        let steps = dice.within(4..=if size > 24 { 12 } else { 30 });
+        let quitters = dice.shuffled(0..size).into_iter().take(dice.pick(&[0, 0, 0, 0, 1, 3]));
+        Self {
+            seed: dice.word(),
+            steps,
+            repair_chance: dice.pick(&[0.05, 0.25, 0.7]),
+            revoke_chance: dice.pick(&[0.0, 0.0, 0.3, 1.0]),
+            disrupts: dice.chance(0.3),
+            compute_chance: dice.pick(&[0.0, 0.02, 0.2]),
+            quitters: quitters.map(|peer| (peer, dice.within(0..steps))).collect(),
+            audits: dice.chance(0.5),
+        }
+    }
+
+    /// Whether `peer` finalizes instead of taking part in `step`.
+    pub fn has_quit(&self, peer: Peer, step: u32) -> bool {
+        self.quitters.iter().any(|&(quitter, first)| quitter == peer && first <= step)
+    }
+}
