@@ -31,6 +31,7 @@ paths! {
     FailedRead: "reads failed",
     CancelledRead: "reads cancelled",
     Withdrawal: "exposures withdrawn",
+    DirectReceive: "receives without a request",
     Truncation: "messages truncated",
     CancelledSend: "sends cancelled",
     InterruptedWildcard: "wildcards interrupted",

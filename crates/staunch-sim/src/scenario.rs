@@ -46,7 +46,7 @@ pub struct DeathPlan {
     pub chance: f64,
     /// For a death to bring another close behind it.
     pub cascade_chance: f64,
-    /// Ranks that die early, all over the job, which makes sets of ranks long.
+    /// Early attempts on the lives of even ranks, which make sets of ranks long.
     pub scattered: u32,
     /// The longest that a rank takes to be told.
     pub notice_delay: Time,
@@ -125,12 +125,14 @@ impl NetworkPlan {
 impl DeathPlan {
     fn draw(dice: &Dice, size: u32) -> Self {
         let aims = dice.shuffled(Moment::ALL).into_iter().take(1 + dice.below(4)).collect();
+        let most = dice.pick(&[0, 1, 2, size / 2, size / 2, size - 1]).min(size - 1);
+        let scatters = size > 24 && dice.chance(0.5);
         Self {
-            most: dice.pick(&[0, 1, 2, size / 2, size / 2, size - 1]).min(size - 1),
+            most: if scatters { most.max(size / 2) } else { most },
             aims,
             chance: dice.pick(&[0.3, 1.0, 3.0]) / f64::from(size),
             cascade_chance: dice.pick(&[0.0, 0.5, 0.95]),
-            scattered: if size > 24 && dice.chance(0.5) { size / 3 } else { 0 },
+            scattered: if scatters { size } else { 0 },
             notice_delay: dice.pick(&[100, 10_000, 300_000]),
         }
     }

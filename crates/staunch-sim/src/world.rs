@@ -47,7 +47,7 @@ impl World {
         };
         world.trace(0, format_args!("{:?}", world.scenario));
         for _ in 0..world.scenario.deaths.scattered {
-            let victim = world.dice.within(0..world.scenario.size);
+            let victim = 2 * world.dice.within(0..world.scenario.size / 2);
             world.schedule(10 * world.latency(), Due::Death { victim });
         }
         world

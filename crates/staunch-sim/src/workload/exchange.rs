@@ -35,6 +35,7 @@ impl Step<'_, '_> {
                         receives.push(post(message));
                     }
                 }
+                _ if self.try_receive(message, tag_for(message)).await => {}
                 _ => receives.push(post(message)),
             }
         }

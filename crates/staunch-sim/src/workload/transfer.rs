@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
-use staunch_core::{Fault, Outcome, Outlook, Rank, RequestId, SendMode, Tag};
+use staunch_core::{Fault, Outcome, Outlook, Rank, RequestId, SendMode, Tag, Value};
 
 use super::Step;
 use crate::buffer::Buffer;
 use crate::check::{Message, Receipt};
+use crate::coverage::Path;
 
 pub struct Sending {
     pub message: Message,
@@ -93,6 +94,22 @@ impl Step<'_, '_> {
 
     pub async fn finish_receive(&self, message: &Message, receiving: Receiving) {
         self.comm.check_receive(message, &self.await_receive(receiving, message.from).await);
+    }
+
+    /// Says whether `message` could be taken straight from the rail.
+    pub async fn try_receive(&self, message: &Message, tag: Option<Tag>) -> bool {
+        self.process.dawdle().await;
+        let (from, after_report) = (Some(message.from), self.comm.knows_dead(message.from));
+        let buffer = self.process.lend(&vec![0; self.draw_capacity(message.len)]);
+        let status =
+            self.process.engine().try_receive(self.comm.id, from, tag, buffer.sink(), || false);
+        let bytes = self.process.take_back(buffer);
+        if let Some(status) = status {
+            self.world.cover(Path::DirectReceive);
+            let outcome = Value::Message(status).into();
+            self.comm.check_receive(message, &Receipt { outcome, bytes, after_report });
+        }
+        status.is_some()
     }
 
     /// Blocks until `look`, a probe or a claim, finds a message or a fault.
