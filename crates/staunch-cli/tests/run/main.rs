@@ -1,8 +1,10 @@
 //! `staunch run`, with real processes. The ranks are shell scripts built from `rank.sh`.
 
 mod cleanup;
+mod compile;
 mod deaths;
 mod harness;
+mod mpiexec;
 mod output;
 mod signals;
 mod start;
