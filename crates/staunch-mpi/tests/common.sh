@@ -15,6 +15,10 @@ start() {
         exit 2
     fi
     prefix=$(realpath "$2")
+    make_scratch
+}
+
+make_scratch() {
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
 }
@@ -33,6 +37,14 @@ verdict() {
         echo "FAILED  $1"
         failed=$((failed + 1))
     fi
+}
+
+# recovers COMMAND...: it runs an example in which one rank is killed and the rest go on.
+recovers() {
+    local output status=0
+    output=$("$@" 2>&1) || status=$?
+    echo "$output"
+    [[ $status == 0 && $output == *'was killed by SIGKILL'* ]]
 }
 
 finish() {
