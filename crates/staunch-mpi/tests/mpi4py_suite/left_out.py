@@ -3,11 +3,21 @@
 from fnmatch import fnmatchcase
 
 LEFT_OUT = {
-    "files": ["test_file", "test_io"],
+    "files": ["test_file", "test_io", "*.TestErrhandlerFile.*", "*.testSafeFreeCreated"],
     "windows": ["test_rma", "test_rma_nb", "test_win"],
-    "dynamic processes": ["test_dynproc", "test_spawn"],
-    "sessions": ["test_session"],
+    "dynamic processes": ["test_dynproc", "test_spawn", "*.TestExcCommNull.testDisconnect"],
+    "sessions": [
+        "test_session",
+        "*.TestErrhandlerSession.*",
+        "*.TestExcSession*",
+        "*.TestIntercommCreateFromGroups.*",
+    ],
     "partitioned transfers": ["test_p2p_buf_part"],
+    # The ABI keeps those numbers for the standard, and ULFM's classes are not in it.
+    "no error class above MPI_ERR_LASTCODE": [
+        "*.TestErrorCode.testException",
+        "*.TestErrorCode.testGetErrorClass",
+    ],
 }
 
 

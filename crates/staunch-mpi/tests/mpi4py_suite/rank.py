@@ -9,6 +9,7 @@ import signal
 import sys
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from left_out import reason_to_leave_out
 from mpi4py import MPI
@@ -45,6 +46,14 @@ def each_test(suite):
         yield from each_test(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
+def load(name):
+    if name.partition(".")[0] != "test_exceptions":
+        return unittest.defaultTestLoader.loadTestsFromName(name)
+    # This file starts a session as it loads, and survives only this way of saying no.
+    with mock.patch.object(MPI, "Session", **{"Init.side_effect": NotImplementedError}):
+        return unittest.defaultTestLoader.loadTestsFromName(name)
+
+
 def main(folder, name):
     # A job that runs out of time says where each rank was.
     faulthandler.register(signal.SIGTERM, chain=True)
@@ -52,7 +61,7 @@ def main(folder, name):
     # As in mpi4py's own driver, the tests do without GPU arrays.
     sys.modules["cupy"] = sys.modules["numba"] = None
     result, suite = Result(), unittest.TestSuite()
-    for test in each_test(unittest.defaultTestLoader.loadTestsFromName(name)):
+    for test in each_test(load(name)):
         if reason := reason_to_leave_out(test.id()):
             result.outcomes[test.id()] = ("left out", reason)
         else:
