@@ -1,23 +1,49 @@
-"""The files and tests of mpi4py that need a family of calls that Staunch does not support."""
+"""The files and tests of mpi4py that Staunch does not pass, and why."""
 
 from fnmatch import fnmatchcase
 
+# By the unsupported family of calls that they need.
 LEFT_OUT = {
-    "files": ["test_file", "test_io", "*.TestErrhandlerFile.*", "*.testSafeFreeCreated"],
-    "windows": ["test_rma", "test_rma_nb", "test_win"],
-    "dynamic processes": ["test_dynproc", "test_spawn", "*.TestExcCommNull.testDisconnect"],
+    "files": [
+        "test_file",
+        "test_io",
+        "test_errhandler.TestErrhandlerFile.*",
+        "test_objmodel.TestObjModel.testSafeFreeCreated",
+        "test_subclass.TestMyFile.*",
+    ],
+    "windows": [
+        "test_rma",
+        "test_rma_nb",
+        "test_util_sync",
+        "test_win",
+        "test_msgspec.TestMessageRMA.*",
+    ],
+    "dynamic processes": [
+        "test_dynproc",
+        "test_spawn",
+        "test_exceptions.TestExcCommNull.testDisconnect",
+        "test_util_pool.TestProcessPool.*",
+    ],
     "sessions": [
         "test_session",
-        "*.TestErrhandlerSession.*",
-        "*.TestExcSession*",
-        "*.TestIntercommCreateFromGroups.*",
+        "test_comm_inter.TestIntercommCreateFromGroups.*",
+        "test_errhandler.TestErrhandlerSession.*",
+        "test_exceptions.TestExcSession*",
     ],
     "partitioned transfers": ["test_p2p_buf_part"],
-    # The ABI keeps those numbers for the standard, and ULFM's classes are not in it.
-    "no error class above MPI_ERR_LASTCODE": [
-        "*.TestErrorCode.testException",
-        "*.TestErrorCode.testGetErrorClass",
-    ],
+}
+
+# These run, and must fail with this text. They want every error class to be at most
+# MPI_ERR_LASTCODE, but the ABI keeps those numbers for the standard, which has no ULFM yet.
+KNOWN_FAILURES = {
+    "test_errorcode.TestErrorCode.testException": "success <= ierr <= lasterr",
+    "test_errorcode.TestErrorCode.testGetErrorClass": "not less than or equal to 16383",
+}
+
+# Files that try an unsupported call as they load, and survive only NotImplementedError.
+TRIED_WHILE_LOADING = {
+    "test_exceptions": ("Session", "Init"),
+    "test_subclass": ("File", "Open"),
 }
 
 

@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from left_out import reason_to_leave_out
+from left_out import KNOWN_FAILURES, TRIED_WHILE_LOADING, reason_to_leave_out
 from mpi4py import MPI
 
 RANK = MPI.COMM_WORLD.Get_rank()
@@ -24,13 +24,18 @@ class Result(unittest.TestResult):
 
     def addSuccess(self, test):
         self.outcomes[test.id()] = ("passed", "")
+        if test.id() in KNOWN_FAILURES:
+            self.outcomes[test.id()] = ("failed", "it passes, but is listed as a known failure")
 
     def addSkip(self, test, reason):
         self.outcomes.setdefault(test.id(), ("skipped", reason))
 
     def addFailure(self, test, err):
-        # At once, because the other ranks may now wait for ever.
         trace = self._exc_info_to_string(err, test)
+        if (text := KNOWN_FAILURES.get(test.id())) and text in trace:
+            self.outcomes[test.id()] = ("failed as known", text)
+            return
+        # At once, because the other ranks may now wait for ever.
         print(f"rank {RANK}: {test.id()}\n{trace}", file=sys.stderr, flush=True)
         self.outcomes[test.id()] = ("failed", repr(err[1]).splitlines()[0])
 
@@ -47,10 +52,12 @@ def each_test(suite):
 
 
 def load(name):
-    if name.partition(".")[0] != "test_exceptions":
+    tried = TRIED_WHILE_LOADING.get(name.partition(".")[0])
+    if not tried:
         return unittest.defaultTestLoader.loadTestsFromName(name)
-    # This file starts a session as it loads, and survives only this way of saying no.
-    with mock.patch.object(MPI, "Session", **{"Init.side_effect": NotImplementedError}):
+    kind, call = tried
+    refusing = type(kind, (getattr(MPI, kind),), {call: mock.Mock(side_effect=NotImplementedError)})
+    with mock.patch.object(MPI, kind, refusing):
         return unittest.defaultTestLoader.loadTestsFromName(name)
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from left_out import reason_to_leave_out
 
 # A test's outcome is the last of these that any rank had.
-OUTCOMES = ["left out", "skipped", "passed", "failed"]
+OUTCOMES = ["left out", "skipped", "passed", "failed as known", "failed"]
 
 
 def run_job(mpiexec: str, ranks: str, name: str) -> dict[str, list[str]]:
@@ -36,7 +36,7 @@ def run_job(mpiexec: str, ranks: str, name: str) -> dict[str, list[str]]:
 
 def tally(outcomes: dict[str, list[str]]) -> str:
     counts = Counter(outcome for outcome, _ in outcomes.values())
-    order = ["passed", "failed", "skipped", "left out"]
+    order = ["passed", "failed", "failed as known", "skipped", "left out"]
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in order)
 
 
@@ -52,7 +52,7 @@ def run_size(mpiexec: str, ranks: str, names: list[str]) -> bool:
     for why, count in sorted(skips.items()):
         print(f"  skipped by mpi4py: {count} for {why!r}")
     for test, (outcome, why) in sorted(everything.items()):
-        if outcome in ("left out", "failed"):
+        if outcome not in ("passed", "skipped"):
             print(f"  {outcome}: {test}: {why}")
     print(f"-n {ranks} in all: {tally(everything)}", flush=True)
     return all(outcome != "failed" for outcome, _ in everything.values())
