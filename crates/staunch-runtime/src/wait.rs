@@ -38,6 +38,7 @@ impl Moment {
             || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= OWN_THREADS + 1);
         match outlook {
             Outlook::Hopeful => None,
+            _ if self.finalized => Some(Fault::Finalized),
             Outlook::Stranded(fault) => Some(fault),
             Outlook::OnlySelf(fault) => (self.serial || is_only_thread()).then_some(fault),
         }

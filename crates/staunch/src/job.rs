@@ -96,7 +96,7 @@ impl Job {
     }
 
     /// Waits until every living rank has finalized, and leaves the job. It succeeds whoever dies.
-    /// Later calls, and requests that are still under way, give [`Error::Finalized`].
+    /// Requests that are still under way end in error, and later calls give [`Error::Finalized`].
     pub fn finalize(self) -> Result<()> {
         self.runtime.finalize().map_err(finalized)
     }

@@ -151,9 +151,17 @@ fn finalize_ends_the_calls_of_other_threads() {
         let me = world.rank();
         let mut owned = world.start_receive_owned(job.allocate::<u8>(8).unwrap(), me, NEVER);
         thread::scope(|threads| {
-            let receive = threads.spawn(|| world.receive(&mut [0_u8], me, NEVER));
+            let receive = threads.spawn(|| {
+                let result = world.receive(&mut [0_u8], me, NEVER);
+                mark(&format!("ended {me}"));
+                result
+            });
             let probe = threads.spawn(|| world.probe(me, NEVER));
             wait_until(|| counter(&job, "engine.requests_held") == 2);
+            // The others wait in finalize until their threads have seen that it is hopeless.
+            if me == 0 {
+                (1..3).for_each(|rank| compute_until(&format!("ended {rank}")));
+            }
             job.finalize().unwrap();
             assert_eq!(receive.join().unwrap(), Err(Error::Finalized));
             assert_eq!(probe.join().unwrap(), Err(Error::Finalized));
