@@ -86,9 +86,10 @@ pub struct TypeMap {
     signature: Signature,
     /// The first byte and the end of the last, unless there are none.
     data: Option<Bounds>,
-    /// The bounds that a resize gave, which then override those of the data.
-    markers: Option<Bounds>,
-    bounds: Bounds,
+    /// MPI's bounds, unless there is neither data nor a marker.
+    bounds: Option<Bounds>,
+    /// The bounds come from a resize, so they are not padded, and they override any that do not.
+    is_marked: bool,
     alignment: usize,
     depth: usize,
 }
@@ -96,9 +97,9 @@ pub struct TypeMap {
 impl TypeMap {
     /// One primitive, at the origin.
     pub fn primitive(primitive: Primitive, alignment: usize) -> Self {
-        let bounds = Bounds { lower: 0, upper: primitive.size() as isize };
+        let bounds = Some(Bounds { lower: 0, upper: primitive.size() as isize });
         let (layout, signature) = (Layout::block(primitive.size()), primitive.into());
-        Self { layout, signature, data: Some(bounds), markers: None, bounds, alignment, depth: 0 }
+        Self { layout, signature, data: bounds, bounds, is_marked: false, alignment, depth: 0 }
     }
 
     /// `count` copies, each `stride` bytes after the one before.
@@ -110,7 +111,7 @@ impl TypeMap {
         let repeat = |bounds: Option<Bounds>| bounds.map(|it| it.repeated(count, stride));
         Self {
             data: repeat(self.data).transpose()?,
-            markers: repeat(self.markers).transpose()?,
+            bounds: repeat(self.bounds).transpose()?,
             layout: self.layout.repeated(count, stride),
             signature: self.signature.repeated(count),
             ..*self
@@ -126,9 +127,9 @@ impl TypeMap {
     /// The same, `by` bytes further from the origin.
     pub fn shifted(mut self, by: isize) -> Result<Self> {
         self.data = self.data.map(|it| it.shifted(by)).transpose()?;
-        self.markers = self.markers.map(|it| it.shifted(by)).transpose()?;
+        self.bounds = self.bounds.map(|it| it.shifted(by)).transpose()?;
         self.layout = self.layout.shifted(by);
-        self.bounded()
+        Ok(self)
     }
 
     /// Each part in turn, with one origin.
@@ -139,7 +140,11 @@ impl TypeMap {
             let part = part?;
             size = total(size + part.size(), 1)?;
             whole.data = Bounds::around(whole.data, part.data)?;
-            whole.markers = Bounds::around(whole.markers, part.markers)?;
+            if part.is_marked == whole.is_marked {
+                whole.bounds = Bounds::around(whole.bounds, part.bounds)?;
+            } else if part.is_marked {
+                (whole.bounds, whole.is_marked) = (part.bounds, true);
+            }
             whole.alignment = whole.alignment.max(part.alignment);
             whole.depth = whole.depth.max(part.depth);
             part.layout.append_to(&mut layouts);
@@ -151,22 +156,19 @@ impl TypeMap {
 
     /// The same data, with these bounds.
     pub fn resized(&self, lower: isize, extent: isize) -> Result<Self> {
-        let markers = Some(Bounds::new(lower as i128, lower as i128 + extent as i128)?);
-        Self { markers, ..self.clone() }.completed()
+        let bounds = Some(Bounds::new(lower as i128, lower as i128 + extent as i128)?);
+        Self { bounds, is_marked: true, ..self.clone() }.completed()
     }
 
+    /// Pads the extent as a C struct's size is padded. The parts keep their own padding, which the
+    /// standard's formula would drop, because programs have come to rely on it.
     fn completed(mut self) -> Result<Self> {
+        if let Some(Bounds { lower, upper }) = self.bounds.filter(|_| !self.is_marked) {
+            let padded = upper.abs_diff(lower).next_multiple_of(self.alignment());
+            self.bounds = Some(Bounds::new(lower as i128, lower as i128 + padded as i128)?);
+        }
         self.depth += 1;
-        if self.depth > MAX_DEPTH { Err(TooLarge::Depth) } else { self.bounded() }
-    }
-
-    /// Without markers, the extent is padded as a C struct's size is.
-    fn bounded(mut self) -> Result<Self> {
-        let Bounds { lower, upper } = self.data.unwrap_or_default();
-        let padded = upper.abs_diff(lower).next_multiple_of(self.alignment());
-        let natural = || Bounds::new(lower as i128, lower as i128 + padded as i128);
-        self.bounds = self.markers.map_or_else(natural, Ok)?;
-        Ok(self)
+        if self.depth > MAX_DEPTH { Err(TooLarge::Depth) } else { Ok(self) }
     }
 
     /// The bytes of data.
@@ -177,13 +179,13 @@ impl TypeMap {
 
     /// MPI's lower bound.
     pub fn lower_bound(&self) -> isize {
-        self.bounds.lower
+        self.bounds.map_or(0, |it| it.lower)
     }
 
     /// The bytes from one element of an array to the next.
     #[inline]
     pub fn extent(&self) -> isize {
-        self.bounds.upper - self.bounds.lower
+        self.bounds.map_or(0, |it| it.upper - it.lower)
     }
 
     /// The strictest alignment among the primitives.

@@ -1,4 +1,4 @@
-//! Type maps, against a list of every primitive and marker as the standard defines it.
+//! Type maps, against a list of every primitive and marker.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -10,6 +10,8 @@ struct Naive {
     /// Each primitive's displacement and size, which is also its alignment.
     entries: Vec<(isize, usize)>,
     markers: Vec<(isize, isize)>,
+    /// Where the padding of each part ends.
+    ends: Vec<isize>,
 }
 
 impl Naive {
@@ -18,6 +20,9 @@ impl Naive {
         for (part, by) in parts {
             whole.entries.extend(part.entries.iter().map(|&(at, size)| (at + by, size)));
             whole.markers.extend(part.markers.iter().map(|&(lb, ub)| (lb + by, ub + by)));
+            if !part.entries.is_empty() {
+                whole.ends.push(part.lower_bound() + part.extent() + by);
+            }
         }
         whole
     }
@@ -38,7 +43,9 @@ impl Naive {
 
     fn extent(&self) -> isize {
         let alignment = self.entries.iter().map(|it| it.1).max().unwrap_or(1);
-        let padded = self.true_bounds().len().next_multiple_of(alignment) as isize;
+        let Range { start, end } = self.true_bounds();
+        let end = self.ends.iter().copied().fold(end, isize::max);
+        let padded = end.abs_diff(start).next_multiple_of(alignment) as isize;
         self.markers.iter().map(|it| it.1 - self.lower_bound()).max().unwrap_or(padded)
     }
 
@@ -57,7 +64,7 @@ fn plain(size: u8) -> TypeMap {
 
 fn maps() -> impl Strategy<Value = (TypeMap, Naive)> {
     let leaf = (0..5_u32).prop_map(|power| {
-        (plain(1_u8 << power), Naive { entries: vec![(0, 1_usize << power)], markers: vec![] })
+        (plain(1_u8 << power), Naive { entries: vec![(0, 1_usize << power)], ..Naive::default() })
     });
     // Multiples of four often make blocks touch, or fall into step.
     let bytes = || prop_oneof![-40..40_isize, (-2..6_isize).prop_map(|it| 4 * it)];
