@@ -3,8 +3,17 @@
 use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::collective::prepare;
-use crate::error::Result;
+use crate::comm::CommRef;
+use crate::error::{Result, ensure};
 use crate::{comm, info};
+
+/// Shrinking an intercommunicator can leave it with no one to exchange data with.
+#[inline(always)]
+fn populated(handle: MPI_Comm) -> Result<&'static CommRef> {
+    let comm = comm::get(handle)?;
+    ensure!(comm.shape()?.peers.size() > 0, MPI_ERR_COMM, "the remote group has no members left");
+    Ok(comm)
+}
 
 /// Each entry has the three forms' names for some collectives, then their parameters before `comm`.
 macro_rules! collectives {
@@ -15,7 +24,7 @@ macro_rules! collectives {
      [$($number:ident)*] ($($name:ident: $type:ty),*)) => {
         #[inline]
         pub unsafe fn $blocking<$($number: Number),*>($($name: $type,)* comm: MPI_Comm) -> Result {
-            let comm = comm::get(comm)?;
+            let comm = populated(comm)?;
             // SAFETY: the program's pointers.
             unsafe { prepare::$blocking(comm, $($name),*) }?.block(comm)
         }
@@ -23,7 +32,7 @@ macro_rules! collectives {
         pub unsafe fn $nonblocking<$($number: Number),*>(
             $($name: $type,)* comm: MPI_Comm, request: *mut MPI_Request,
         ) -> Result {
-            let comm = comm::get(comm)?;
+            let comm = populated(comm)?;
             // SAFETY: the program's pointers.
             unsafe {
                 Out::new(request, "request")?
@@ -35,7 +44,7 @@ macro_rules! collectives {
         pub unsafe fn $persistent<$($number: Number),*>(
             $($name: $type,)* comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
         ) -> Result {
-            let comm = comm::get(comm)?;
+            let comm = populated(comm)?;
             info::check(info)?;
             // SAFETY: the program's pointers.
             unsafe {
