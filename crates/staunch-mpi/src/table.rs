@@ -196,3 +196,39 @@ impl<H: Handle, T> Pool<H, T> {
         self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_keeps_objects_in_place_and_notices_freed_handles() {
+        let table = Table::<MPI_Info, usize>::new(MPI_ERR_INFO, "info");
+        let first = table.insert(0).ok().unwrap();
+        let kept = table.get(first).ok().unwrap();
+        let others: Vec<_> = (1..1000).map(|value| table.insert(value).ok().unwrap()).collect();
+        assert!(others.iter().map(|&handle| *table.get(handle).ok().unwrap()).eq(1..1000));
+        assert!(std::ptr::eq(kept, table.get(first).ok().unwrap()));
+
+        assert_eq!(table.remove(first).ok(), Some(0));
+        assert_eq!(table.insert(7).ok().unwrap().0 % SLOTS, first.0 % SLOTS);
+        for bad in [first, MPI_Info(0), MPI_Info(usize::MAX), MPI_Info(others[0].0 + (1 << 32))] {
+            assert_eq!(table.get(bad).err().map(|error| error.code()), Some(MPI_ERR_INFO));
+        }
+    }
+
+    #[test]
+    fn a_pool_reuses_a_slot_under_handles_that_fit_an_int() {
+        let mut pool = Pool::<MPI_Request, u32>::new(MPI_ERR_REQUEST, "request");
+        let mut previous = MPI_Request(0);
+        for value in 0..200 {
+            let handle = pool.insert_with(|| value).ok().unwrap();
+            assert!((MARK..=c_int::MAX as usize).contains(&handle.0));
+            assert!(pool.get(previous).is_err() && pool.remove(previous).is_none());
+            assert_eq!(pool.remove(handle), Some(value));
+            assert_eq!(pool.remove(handle), None);
+            previous = handle;
+        }
+        assert_eq!(pool.slots.len(), 1);
+    }
+}
