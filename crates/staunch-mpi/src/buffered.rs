@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use staunch_core::memory::Source;
 use staunch_core::{RequestId, SendMode};
 use staunch_runtime::{Engine, Recipient, Turn};
 
@@ -13,7 +14,7 @@ use crate::buffer::{Outgoing, Temporary};
 use crate::error::{Error, Result, ensure};
 use crate::process;
 use crate::request::{State, with_store};
-use crate::transfer::Address;
+use crate::transfer::{Address, Transfer};
 
 /// The owner of the buffer that serves every communicator without one of its own.
 pub const PROCESS_WIDE: MPI_Comm = MPI_COMM_NULL;
@@ -114,8 +115,10 @@ impl Recipient for Waiting {
 }
 
 /// Does a buffered send. The state that it gives has ended, with a fault if one is known already.
-pub fn send(comm: MPI_Comm, to: Option<Address>, data: &Outgoing) -> Result<State> {
-    let Some(to) = to else { return Ok(State::Sent) };
+pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
+    if to.is_null() {
+        return Ok(to.start(&mut *process::enter()?, Source::EMPTY, SendMode::Standard));
+    }
     let copy = Temporary::new(data.len())?;
     copy.bytes().fill_from(data.source());
     let (bytes, len) = (copy.bytes().as_source(), data.len());
@@ -126,10 +129,7 @@ pub fn send(comm: MPI_Comm, to: Option<Address>, data: &Outgoing) -> Result<Stat
         turn.poll();
         reserve(&mut turn)
     })?;
-    let state = match to.try_send(&mut turn, bytes, SendMode::Standard) {
-        true => State::Sent,
-        false => to.start(&mut turn, bytes, SendMode::Standard),
-    };
+    let state = Transfer::Send(to, bytes, SendMode::Standard).start(&mut turn);
     if let State::Running { id, .. } = state
         && !turn.is_done(id)
     {

@@ -44,33 +44,54 @@ fn check_tag(tag: c_int) -> Result<Tag> {
     Tag::try_from(tag).map_err(|_| negative(tag))
 }
 
+/// The state of an operation with `MPI_PROC_NULL`, which fails like any other after a revoke.
+#[inline(never)]
+fn with_no_one(engine: &mut Engine, comm: CommId, ended: State) -> State {
+    if engine.is_revoked(comm) {
+        // This receive has failed as soon as it starts.
+        State::Running { id: engine.start_receive(comm, None, None, Sink::EMPTY), room: 0 }
+    } else {
+        ended
+    }
+}
+
 /// Where a message goes.
 #[derive(Clone, Copy)]
 pub struct Address {
     comm: CommId,
-    to: Rank,
+    /// `None` for `MPI_PROC_NULL`.
+    to: Option<Rank>,
     tag: Tag,
 }
 
 impl Address {
-    /// `None` for `MPI_PROC_NULL`.
     #[inline(always)]
-    pub fn new(comm: &Comm, dest: c_int, tag: c_int) -> Result<Option<Self>> {
+    pub fn new(comm: &Comm, dest: c_int, tag: c_int) -> Result<Self> {
         let shape = comm.shape()?;
         let (to, tag) = (check_rank(shape, dest, "dest")?, check_tag(tag)?);
-        Ok(to.map(|to| Self { comm: shape.id, to, tag }))
+        Ok(Self { comm: shape.id, to, tag })
+    }
+
+    pub fn is_null(self) -> bool {
+        self.to.is_none()
     }
 
     /// Says whether the message has gone, with no request.
     #[inline(always)]
     pub fn try_send(self, engine: &mut Engine, data: Source<'_>, mode: SendMode) -> bool {
-        mode == SendMode::Standard && engine.try_send(self.comm, self.to, self.tag, data)
+        match self.to {
+            Some(to) => {
+                mode == SendMode::Standard && engine.try_send(self.comm, to, self.tag, data)
+            }
+            None => !engine.is_revoked(self.comm),
+        }
     }
 
     /// For a message that [`Self::try_send`] did not take.
     #[inline]
     pub fn start(self, engine: &mut Engine, data: Source<'static>, mode: SendMode) -> State {
-        State::Running { id: engine.start_send(self.comm, self.to, self.tag, data, mode), room: 0 }
+        let Some(to) = self.to else { return with_no_one(engine, self.comm, State::Sent) };
+        State::Running { id: engine.start_send(self.comm, to, self.tag, data, mode), room: 0 }
     }
 }
 
@@ -80,58 +101,60 @@ pub struct Filter {
     pub comm: CommId,
     pub from: Option<Rank>,
     pub tag: Option<Tag>,
+    /// The source is `MPI_PROC_NULL`, so it accepts none.
+    pub is_null: bool,
 }
 
 impl Filter {
-    /// `None` for `MPI_PROC_NULL`.
     #[inline(always)]
-    pub fn new(comm: &Comm, source: c_int, tag: c_int) -> Result<Option<Self>> {
+    pub fn new(comm: &Comm, source: c_int, tag: c_int) -> Result<Self> {
         let shape = comm.shape()?;
         let from = match source {
-            MPI_ANY_SOURCE => Some(None),
-            _ => check_rank(shape, source, "source")?.map(Some),
+            MPI_ANY_SOURCE => None,
+            _ => check_rank(shape, source, "source")?,
         };
         let tag = if tag == MPI_ANY_TAG { None } else { Some(check_tag(tag)?) };
-        Ok(from.map(|from| Self { comm: shape.id, from, tag }))
+        Ok(Self { comm: shape.id, from, tag, is_null: source == MPI_PROC_NULL })
     }
 }
 
 /// A send or a receive of plain bytes, which stay valid until it ends.
 #[derive(Clone, Copy)]
 pub enum Transfer {
-    Send(Option<Address>, Source<'static>, SendMode),
-    Receive(Option<Filter>, Sink<'static>),
+    Send(Address, Source<'static>, SendMode),
+    Receive(Filter, Sink<'static>),
 }
 
 impl Transfer {
     #[inline(always)]
     pub fn start(self, engine: &mut Engine) -> State {
         match self {
-            Self::Send(Some(to), data, mode) if !to.try_send(engine, data, mode) => {
+            Self::Send(to, data, mode) if !to.try_send(engine, data, mode) => {
                 to.start(engine, data, mode)
             }
             Self::Send(..) => State::Sent,
-            Self::Receive(Some(Filter { comm, from, tag }), into) => {
+            Self::Receive(Filter { comm, from, tag, is_null: false }, into) => {
                 State::Running { id: engine.start_receive(comm, from, tag, into), room: into.len() }
             }
-            Self::Receive(None, _) => State::Unsourced,
+            Self::Receive(filter, _) => with_no_one(engine, filter.comm, State::Unsourced),
         }
     }
 }
 
 /// Does a blocking receive.
 #[inline(always)]
-pub fn receive(turn: &mut Turn, filter: Option<Filter>, into: Sink<'static>) -> Outcome {
+pub fn receive(turn: &mut Turn, filter: Filter, into: Sink<'static>) -> Outcome {
     #[inline(never)]
     fn by_request(turn: &mut Turn, filter: Filter, into: Sink<'static>) -> Outcome {
-        let id = turn.start_receive(filter.comm, filter.from, filter.tag, into);
-        turn.complete(id)
+        let state = Transfer::Receive(filter, into).start(turn);
+        complete(turn, state)
     }
-    let Some(filter) = filter else { return FROM_NO_ONE };
-    match turn.receive_soon(filter.comm, filter.from, filter.tag, into) {
-        Some(status) => Value::Message(status).into(),
-        None => by_request(turn, filter, into),
+    if !filter.is_null
+        && let Some(status) = turn.receive_soon(filter.comm, filter.from, filter.tag, into)
+    {
+        return Value::Message(status).into();
     }
+    by_request(turn, filter, into)
 }
 
 /// Waits for a send or a receive that has started, as a blocking call does.

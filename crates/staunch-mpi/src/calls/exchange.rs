@@ -17,8 +17,8 @@ use crate::transfer::{self, Address, Filter, Transfer};
 /// An exchange whose arguments are good.
 struct Checked {
     comm: &'static CommRef,
-    to: Option<Address>,
-    from: Option<Filter>,
+    to: Address,
+    from: Filter,
     data: Outgoing,
     buffer: Incoming,
 }

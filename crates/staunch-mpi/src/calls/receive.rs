@@ -12,7 +12,7 @@ use crate::buffer::Incoming;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
 use crate::process;
-use crate::request::{self, Epilogue, Extra, Restart, State, UNSOURCED, with_store};
+use crate::request::{self, Epilogue, Extra, Restart, State, with_store};
 use crate::table::Table;
 use crate::transfer::{self, FROM_NO_ONE, Filter, Transfer};
 
@@ -41,7 +41,7 @@ fn delivery(buffer: Arc<Incoming>) -> Option<Box<dyn Epilogue>> {
 unsafe fn checked(
     (buf, count, datatype): (*mut c_void, impl Number, MPI_Datatype),
     (source, tag, comm): (c_int, c_int, MPI_Comm),
-) -> Result<(&'static CommRef, Incoming, Option<Filter>)> {
+) -> Result<(&'static CommRef, Incoming, Filter)> {
     let comm = comm::get(comm)?;
     // SAFETY: the program's buffer.
     let buffer = unsafe { Incoming::new(buf, count, datatype) }?;
@@ -85,9 +85,7 @@ pub unsafe fn irecv(
         (checked((buf, count, datatype), (source, tag, comm))?, Out::new(request, "request")?)
     };
     let transfer = Transfer::Receive(filter, buffer.sink());
-    request.set(if filter.is_none() {
-        UNSOURCED
-    } else if buffer.is_direct() {
+    request.set(if buffer.is_direct() {
         with_store(
             &mut *process::enter()?,
             #[inline(always)]
@@ -142,10 +140,15 @@ unsafe fn search<T>(
         // SAFETY: the program's pointer.
         outcome.inspect(|&outcome| unsafe { transfer::report(status, outcome, usize::MAX) });
     };
-    let Some(Filter { comm, from, tag }) = Filter::new(comm, source, tag)? else {
+    let Filter { comm, from, tag, is_null } = Filter::new(comm, source, tag)?;
+    if is_null {
         tell(Some(FROM_NO_ONE));
-        return Ok(None);
-    };
+        return if process::enter()?.is_revoked(comm) {
+            Err(Fault::Revoked.into())
+        } else {
+            Ok(None)
+        };
+    }
     let look = |engine: &mut Engine| look(engine, comm, from, tag);
     let found = match flag {
         Some(_) => process::enter()?.try_for_message(look),
@@ -276,8 +279,7 @@ pub unsafe fn imrecv(
 ) -> Result {
     let start = |request: Out<MPI_Request>, buffer: Incoming, claimed| {
         let Some((comm, id)) = claimed else {
-            request.set(UNSOURCED);
-            return Ok(());
+            return request::add(Extra::default(), |_| State::Unsourced).map(|it| request.set(it));
         };
         let into = buffer.sink();
         let extra = Extra { epilogue: delivery(buffer.into()), ..Extra::on(&comm) };

@@ -5,7 +5,7 @@ use crate::args::{self, Number, Out};
 use crate::error::{Error, Result, ensure};
 use crate::process;
 use crate::request::generalized::Callbacks;
-use crate::request::{self, Extra, Request, Restart, SENT, State, Store, UNSOURCED, with_store};
+use crate::request::{self, Extra, Request, Restart, SENT, State, Store, with_store};
 
 /// The error is made under the lock and holds a communicator, so it must outlast the turn.
 #[cold]
@@ -19,7 +19,7 @@ fn misused(request: &Request, message: &str) -> Error {
 #[inline(always)]
 fn startable(store: &mut Store, handle: MPI_Request) -> Result<(&mut State, &mut Restart)> {
     const NOT_PERSISTENT: &str = "the request is not persistent";
-    ensure!(!matches!(handle, SENT | UNSOURCED), MPI_ERR_REQUEST, "{NOT_PERSISTENT}");
+    ensure!(handle != SENT, MPI_ERR_REQUEST, "{NOT_PERSISTENT}");
     let request = store.requests.get(handle)?;
     let is_persistent = request.extra.as_ref().is_some_and(|extra| extra.restart.is_some());
     if !matches!(request.state, State::Inactive) {
@@ -85,7 +85,7 @@ pub unsafe fn cancel(request: *mut MPI_Request) -> Result {
     // SAFETY: the program's pointer.
     let handle = unsafe { Out::new(request, "request") }?.get();
     let mut turn = process::enter()?;
-    if matches!(handle, SENT | UNSOURCED) {
+    if handle == SENT {
         return Ok(());
     }
     let (state, callbacks) = with_store(&mut turn, |_, store| {
@@ -108,7 +108,7 @@ pub unsafe fn request_free(request: *mut MPI_Request) -> Result {
     let handle = unsafe { Out::new(request, "request") }?;
     let mut turn = process::enter()?;
     let removed = with_store(&mut turn, |_, store| {
-        if matches!(handle.get(), SENT | UNSOURCED) {
+        if handle.get() == SENT {
             return Ok(None);
         }
         let request = store.requests.get(handle.get())?;

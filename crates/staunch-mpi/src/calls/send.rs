@@ -22,7 +22,7 @@ enum Mode {
 /// A send whose arguments are good.
 struct Checked {
     comm: &'static CommRef,
-    to: Option<Address>,
+    to: Address,
     data: Outgoing,
     mode: Mode,
 }
@@ -67,7 +67,6 @@ impl Checked {
                 state => request::add(Extra::on(comm), |_| state),
             };
         };
-        let Some(to) = to else { return Ok(SENT) };
         let bytes = data.source();
         let mut turn = process::enter()?;
         if to.try_send(&mut turn, bytes, mode) {

@@ -6,7 +6,7 @@ use staunch_core::{Fault, Outcome, RequestId};
 use staunch_runtime::Engine;
 
 use super::generalized::Callbacks;
-use super::{Epilogue, Extra, SENT, State, Store, UNSOURCED, conclude};
+use super::{Epilogue, Extra, SENT, State, Store, conclude};
 use crate::abi::*;
 use crate::comm::CommRef;
 use crate::error::{Error, Result};
@@ -20,7 +20,6 @@ impl Store {
         match handle {
             MPI_REQUEST_NULL => Ok(State::Inactive),
             SENT => Ok(State::Sent),
-            UNSOURCED => Ok(State::Unsourced),
             _ => Ok(self.requests.get(handle)?.state),
         }
     }
@@ -84,7 +83,7 @@ impl Harvest {
         handle: &Cell<MPI_Request>,
         position: usize,
     ) -> bool {
-        if self.keeps || matches!(handle.get(), MPI_REQUEST_NULL | UNSOURCED) {
+        if self.keeps || handle.get() == MPI_REQUEST_NULL {
             return self.reap_any_kind(engine, store, handle, position);
         }
         if handle.get() == SENT {
@@ -166,12 +165,8 @@ impl Harvest {
         position: usize,
         outcome: Outcome,
     ) {
-        let Ok(request) = store.requests.get(handle.get()) else {
-            // It is one of the two handles that stand for no object.
-            return if !self.keeps {
-                handle.set(MPI_REQUEST_NULL)
-            };
-        };
+        // Only a peek gets here with `SENT`, which stands for no object.
+        let Ok(request) = store.requests.get(handle.get()) else { return };
         let (epilogue, callbacks, is_persistent) = match &mut request.extra {
             Some(extra) => (extra.epilogue.take(), extra.callbacks, extra.restart.is_some()),
             None => (None, None, false),

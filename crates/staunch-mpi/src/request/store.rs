@@ -16,8 +16,6 @@ use crate::transfer::Transfer;
 
 /// The handle of every send that ended as it started.
 pub const SENT: MPI_Request = MPI_Request(0x2000_0000);
-/// The handle of every receive from `MPI_PROC_NULL`.
-pub const UNSOURCED: MPI_Request = MPI_Request(0x2000_0001);
 
 pub struct Request {
     /// Whose handler gets its errors, unless [`Extra::comm`] says. It is a bare handle, because a
