@@ -73,3 +73,7 @@ pub use repair::Agreement;
 pub use scope::{Request, Scope, scope};
 /// For deriving the traits that make a struct an [`Element`].
 pub use zerocopy;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
