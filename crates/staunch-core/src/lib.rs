@@ -40,8 +40,5 @@ pub type Tag = u32;
 /// The highest tag.
 pub const MAX_TAG: Tag = i32::MAX as Tag;
 
-/// One more tag, which no program can choose, for [`Engine::start_aside_send`] alone.
-pub const ASIDE_TAG: Tag = MAX_TAG + 1;
-
 /// The most processes in a job: a communicator's name on the wire holds one's number.
 pub const MAX_JOB_SIZE: u32 = 1 << 23;

@@ -42,6 +42,13 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Shrinking an intercommunicator can leave it with no one to exchange data with.
+    #[inline(always)]
+    pub fn check_populated(&self) -> Result {
+        ensure!(self.peers.size() > 0, MPI_ERR_COMM, "the remote group has no members left");
+        Ok(())
+    }
+
     pub fn of(engine: &Engine, id: CommId) -> Self {
         let (local, peers) = (engine.group(id).clone(), engine.peers(id).clone());
         Self { id, rank: engine.rank(id), local, peers, is_inter: engine.is_inter(id) }

@@ -110,7 +110,7 @@ impl Filter {
     pub fn new(comm: &Comm, source: c_int, tag: c_int) -> Result<Self> {
         let shape = comm.shape()?;
         let from = match source {
-            MPI_ANY_SOURCE => None,
+            MPI_ANY_SOURCE => shape.check_populated().map(|()| None)?,
             _ => check_rank(shape, source, "source")?,
         };
         let tag = if tag == MPI_ANY_TAG { None } else { Some(check_tag(tag)?) };

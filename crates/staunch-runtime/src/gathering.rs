@@ -1,12 +1,14 @@
 //! Creations that are not collective over any one communicator: that of a subgroup, and that of an
 //! intercommunicator.
 //!
-//! With no communicator to spread an abort, each group meets in a star. Its leader hears from every
-//! member or of its death, and answers them all with the result or the fault. So a member waits
-//! only for its leader, and a leader only for those that it names.
+//! A subgroup has no communicator to spread an abort, so it meets in a star. Its leader hears from
+//! every member or of its death, and answers them all with the result or the fault. Each group of
+//! an intercommunicator meets in collectives, and its leader passes any fault to the other's.
 
+use staunch_core::collective::{Collective, Reduction};
 use staunch_core::memory::{Sink, Source};
-use staunch_core::{ASIDE_TAG, CommId, Fault, Group, Membership, Outcome, Peer, Tag, Value};
+use staunch_core::reduce::{Kernel, Operator, Scalar};
+use staunch_core::{CommId, Fault, Group, Membership, Operation, Outcome, Peer, Tag, Value};
 use zerocopy::IntoBytes;
 
 use crate::Turn;
@@ -70,7 +72,7 @@ impl Turn {
     /// Makes a communicator of `group`, which has this process and lies within `comm`. Only its
     /// members call, and calls that may overlap have different tags.
     pub fn create_from_group(&mut self, comm: CommId, group: &Group, tag: Tag) -> Outcome {
-        let report = self.gather(comm, group, group.peer(0), tag, |_, report| report);
+        let report = self.gather(comm, group, tag);
         self.conclude(report.map(|(context, _)| (context, group.clone().into())))
     }
 
@@ -78,10 +80,12 @@ impl Turn {
     /// process `leader` has a `bridge`. If it has none, it abandons the creation for its group.
     pub fn create_inter(&mut self, comm: CommId, leader: Peer, bridge: Option<Bridge>) -> Outcome {
         let local = self.group(comm).clone();
-        // A whole communicator meets in the order of its collectives, so one tag is enough.
-        let report = self.gather(comm, &local, leader, ASIDE_TAG, |turn, report| {
-            turn.cross(bridge.ok_or(Fault::Abandoned(leader))?, &local, report)
-        });
+        let mut report = self.highest_proposal(comm);
+        if self.runtime.me() == leader {
+            let bridge = bridge.ok_or(Fault::Abandoned(leader));
+            report = bridge.and_then(|bridge| self.cross(bridge, &local, report));
+        }
+        let report = self.broadcast(comm, leader, &report);
         self.conclude(report.and_then(|(context, remote)| {
             let remote: Group = remote.into_iter().collect();
             let both = Membership::of_two(&local, &remote).filter(|_| remote.size() > 0);
@@ -98,27 +102,54 @@ impl Turn {
         Outcome { fault, ..self.end_creation(made.ok()) }
     }
 
-    /// The leader makes its answer with `decide`, from what the members have brought.
-    fn gather(
-        &mut self,
-        comm: CommId,
-        group: &Group,
-        leader: Peer,
-        tag: Tag,
-        decide: impl FnOnce(&mut Self, Report) -> Report,
-    ) -> Report {
+    fn gather(&mut self, comm: CommId, group: &Group, tag: Tag) -> Report {
+        let leader = group.peer(0);
         let mut report = Ok((self.begin_creation(), Vec::new()));
         if self.runtime.me() != leader {
             self.tell(comm, leader, tag, &report);
-            return self.hear(comm, leader, tag, self.runtime.size());
+            return self.hear(comm, leader, tag, 0);
         }
-        let members = || group.peers().filter(|&peer| peer != leader);
-        for member in members() {
+        for member in group.peers().skip(1) {
             report = merge(report, self.hear(comm, member, tag, 0));
         }
-        let report = decide(self, report);
-        members().for_each(|member| self.tell(comm, member, tag, &report));
+        group.peers().skip(1).for_each(|member| self.tell(comm, member, tag, &report));
         report
+    }
+
+    fn highest_proposal(&mut self, comm: CommId) -> Report {
+        let mut proposal = [self.begin_creation()];
+        let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
+        let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
+        let allreduce = Collective::Allreduce { reduction, in_place: true };
+        self.run_in_place(comm, &allreduce, &mut proposal, highest)?;
+        Ok((proposal[0], Vec::new()))
+    }
+
+    /// Gives every member the leader's report, after a word that holds its length.
+    fn broadcast(&mut self, comm: CommId, leader: Peer, report: &Report) -> Report {
+        let job_size = self.runtime.size();
+        let mut words = encode(report, self.runtime.me());
+        words.insert(0, words.len() as u64);
+        words.resize(1 + HEAD_WORDS + job_size as usize, 0);
+        let root = self.group(comm).rank_of(leader).ok_or(Fault::Mismatched(leader))?;
+        let broadcast = Collective::Broadcast { root, len: size_of_val(&words[..]) };
+        self.run_in_place(comm, &broadcast, &mut words, None)?;
+        decode(words[1..].get(..words[0] as usize).unwrap_or_default(), leader, job_size)
+    }
+
+    fn run_in_place(
+        &mut self,
+        comm: CommId,
+        collective: &Collective,
+        words: &mut [u64],
+        operation: Option<Operation>,
+    ) -> Result<(), Fault> {
+        // SAFETY: the request ends before `words` is used again.
+        let output = unsafe { Sink::from(words.as_mut_bytes()).detach() };
+        let request = self.start_collective(comm, collective, Source::EMPTY, output, operation);
+        self.complete(request.expect("the runtime's own collectives are valid"))
+            .fault
+            .map_or(Ok(()), Err)
     }
 
     /// Trades reports with the other leader.

@@ -297,7 +297,7 @@ impl<R: Rail> Engine<R> {
         let (peer, context) =
             (self.comm(comm).members.all.peer(from), self.comm(comm).context.collective());
         let pattern = Pattern::new(context.0, Some(peer), Some(tag));
-        if self.has_left(peer) && self.unexpected.find(pattern).is_none() {
+        if self.has_left(comm, peer) && self.unexpected.find(pattern).is_none() {
             return self.on_step_done(index, Some(Fault::Left(peer)));
         }
         self.post(comm, Owner::Run(index as u32), pattern, into);

@@ -38,6 +38,10 @@ pub(super) struct Comm {
     pub acknowledged: usize,
     /// The dead peers that the program has been told of.
     pub reported: RankSet,
+    /// The peers that were asked whether they have left.
+    pub watched: RankSet,
+    /// The peers that have said that they lack it.
+    pub absent: RankSet,
 
     pub collectives_started: u64,
     pub series_made: u64,
@@ -158,6 +162,8 @@ impl<R: Rail> Engine<R> {
             failed,
             acknowledged: 0,
             reported: RankSet::default(),
+            watched: RankSet::default(),
+            absent: RankSet::default(),
             collectives_started: 0,
             series_made: 0,
             abort: None,
@@ -206,6 +212,8 @@ impl<R: Rail> Engine<R> {
         let state = self.comm_mut(comm);
         if let Some(rank) = state.members.all.rank_of(peer) {
             state.view.gone.insert(rank);
+            state.absent.insert(peer);
+            self.strand_collectives(peer, |left| left == comm);
             self.on_view_changed(comm);
         }
     }

@@ -161,19 +161,21 @@ impl<R: Rail> Engine<R> {
             Kind::Taken => self.on_answer(peer, request, Outcome::DONE),
             Kind::Retracted => self.on_answer(peer, request, Value::Cancelled.into()),
             Kind::Refused => self.on_refused(peer, request),
-            Kind::Notice | Kind::Ballot | Kind::Decision | Kind::Query | Kind::Decline => {
-                match self.contexts.get(&Context(label.subject)).copied() {
-                    Some(comm) if self.comm(comm).is_stranger(peer) => {}
-                    Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, payload)?,
-                    Some(comm) => self.on_agreement_frame(comm, frame)?,
-                    None if self.park(frame) => {}
-                    None => self.signal(peer, Kind::Absent, label.subject),
-                }
-            }
+            Kind::Notice
+            | Kind::Ballot
+            | Kind::Decision
+            | Kind::Query
+            | Kind::Decline
+            | Kind::Watch => match self.contexts.get(&Context(label.subject)).copied() {
+                Some(comm) if label.kind == Kind::Watch || self.comm(comm).is_stranger(peer) => {}
+                Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, payload)?,
+                Some(comm) => self.on_agreement_frame(comm, frame)?,
+                None if self.park(frame) => {}
+                None => self.signal(peer, Kind::Absent, label.subject),
+            },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
             Kind::Deaths => self.on_deaths(payload)?,
             Kind::Leaving => self.on_leaving(peer),
-            Kind::Watch => {}
             Kind::Fragment | Kind::Ack => return Err(Malformed),
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Leaving the job, and waiting for a process that has.
 
 use super::agree::Purpose;
+use super::link::Link;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
 use crate::membership::FAREWELL;
@@ -90,7 +91,9 @@ impl<R: Rail> Engine<R> {
         for id in self.find_requests(|_| true) {
             let request = self.request(id);
             match (request.owner, request.state) {
-                (Owner::Run(_), State::Posted { source: Some(peer), .. }) => self.watch(peer),
+                (Owner::Run(_), State::Posted { source: Some(peer), .. }) => {
+                    self.watch(request.comm, peer)
+                }
                 (_, State::Agreeing { number }) => {
                     self.run_agreements(request.comm, |agreements, view, effects| {
                         agreements.query(view, number, Urgency::Normal, effects);
@@ -107,15 +110,17 @@ impl<R: Rail> Engine<R> {
         // Starting after this process spreads the watchers over the members.
         let others = peers.peers().filter(|&it| it > me).chain(peers.peers().filter(|&it| it < me));
         let hope = match source {
-            Some(peer) if self.has_left(peer) => return Outlook::Stranded(Fault::Left(peer)),
+            Some(peer) if self.has_left(comm, peer) => return Outlook::Stranded(Fault::Left(peer)),
             Some(peer) => Some(peer),
-            None => others.clone().find(|&peer| !self.has_left(peer) && !self.has_failed(peer)),
+            None => {
+                others.clone().find(|&peer| !self.has_left(comm, peer) && !self.has_failed(peer))
+            }
         };
         if let Some(peer) = hope {
-            self.watch(peer);
+            self.watch(comm, peer);
             return Outlook::Hopeful;
         }
-        let left = others.clone().find(|&peer| self.has_left(peer)).map(Fault::Left);
+        let left = others.clone().find(|&peer| self.has_left(comm, peer)).map(Fault::Left);
         match left.or(others.map(Fault::ProcFailed).next()) {
             Some(fault) if peers.contains(me) => Outlook::OnlySelf(fault),
             Some(fault) => Outlook::Stranded(fault),
@@ -123,15 +128,21 @@ impl<R: Rail> Engine<R> {
         }
     }
 
+    /// Whether a living member has entered finalize, or has said that it lacks the communicator.
     #[inline]
-    pub(super) fn has_left(&self, peer: Peer) -> bool {
-        self.links[peer as usize].as_ref().is_some_and(|link| link.is_leaving)
+    pub(super) fn has_left(&self, comm: CommId, peer: Peer) -> bool {
+        let is_leaving = |link: &Link| link.is_leaving || self.comm(comm).absent.contains(peer);
+        self.links[peer as usize].as_deref().is_some_and(is_leaving)
     }
 
-    /// A process tells only the peers that it has heard from that it is leaving.
-    fn watch(&mut self, peer: Peer) {
-        if self.link(peer).is_some_and(|link| !std::mem::replace(&mut link.is_watched, true)) {
-            self.signal(peer, Kind::Watch, 0);
+    /// A process tells only the peers that it has heard from that it is leaving, and only those
+    /// that ask that its creation of a communicator failed.
+    fn watch(&mut self, comm: CommId, peer: Peer) {
+        let comm = self.comm_mut(comm);
+        if !comm.watched.contains(peer) {
+            comm.watched.insert(peer);
+            let context = comm.context;
+            self.signal(peer, Kind::Watch, context.0);
         }
     }
 
@@ -147,9 +158,14 @@ impl<R: Rail> Engine<R> {
         if let Some(link) = self.link(peer) {
             link.is_leaving = true;
         }
-        // A collective cannot be cancelled, so there is no reason to wait for its caller.
+        self.strand_collectives(peer, |_| true);
+    }
+
+    /// A collective cannot be cancelled, so there is no reason to wait for its caller's verdict.
+    pub(super) fn strand_collectives(&mut self, peer: Peer, is_left: impl Fn(CommId) -> bool) {
         self.interrupt_all(Fault::Left(peer), |request| {
-            matches!(request.owner, Owner::Run(_))
+            is_left(request.comm)
+                && matches!(request.owner, Owner::Run(_))
                 && matches!(request.state, State::Posted { source, .. } if source == Some(peer))
         });
     }

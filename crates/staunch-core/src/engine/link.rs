@@ -20,7 +20,6 @@ pub(super) struct Link {
     /// It is in the engine's busy list.
     busy: bool,
     pub is_leaving: bool,
-    pub is_watched: bool,
 }
 
 pub(super) enum Outgoing {
@@ -56,7 +55,6 @@ impl<R: Rail> Engine<R> {
             fragments: Vec::new(),
             busy: false,
             is_leaving: false,
-            is_watched: false,
         }));
         if self.leaving {
             self.tell_leaving(peer);

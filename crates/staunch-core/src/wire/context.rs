@@ -42,10 +42,6 @@ impl Context {
         Self(self.0 & !3)
     }
 
-    pub fn is_aside(self) -> bool {
-        self == self.base().aside()
-    }
-
     #[inline]
     pub fn is_collective(self) -> bool {
         self.0 & 1 == 1

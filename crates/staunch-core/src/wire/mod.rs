@@ -64,7 +64,7 @@ pub enum Kind {
     Refused,
     /// The set of processes that the sender knows to be dead.
     Deaths,
-    /// Opens the channel, so that `Leaving` comes back on it.
+    /// Subject: a context. Opens the channel, so that `Leaving` or `Absent` comes back on it.
     Watch,
     /// The sender has entered finalize, and starts no more messages.
     Leaving,
@@ -126,7 +126,7 @@ impl Label {
     pub fn unpack(Header([first, subject]): Header) -> Result<(Self, Sequence), Malformed> {
         let kind = Kind::try_read_from_bytes(&[first as u8]).map_err(|_| Malformed)?;
         let tag = (first >> 32) as Tag;
-        if tag > crate::MAX_TAG && !(tag == crate::ASIDE_TAG && Context(subject).is_aside()) {
+        if tag > crate::MAX_TAG {
             return Err(Malformed);
         }
         Ok((Self { kind, tag, subject }, Sequence::new(first as u32 >> 8)))
@@ -161,14 +161,5 @@ mod tests {
     fn unknown_kinds_and_wild_tags_are_malformed() {
         assert_eq!(Label::unpack(Header([Kind::Ack as u64 + 1, 0])), Err(Malformed));
         assert_eq!(Label::unpack(Header([u64::MAX << 32, 0])), Err(Malformed));
-        let is_accepted = |context: Context| {
-            Label::unpack(Header([
-                u64::from(crate::ASIDE_TAG) << 32 | Kind::Eager as u64,
-                context.0,
-            ]))
-            .is_ok()
-        };
-        let lanes = [Context::WORLD, Context::WORLD.collective(), Context::WORLD.aside()];
-        assert_eq!(lanes.map(is_accepted), [false, false, true]);
     }
 }

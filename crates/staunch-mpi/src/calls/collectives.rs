@@ -4,14 +4,13 @@ use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::collective::prepare;
 use crate::comm::CommRef;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::{comm, info};
 
-/// Shrinking an intercommunicator can leave it with no one to exchange data with.
 #[inline(always)]
 fn populated(handle: MPI_Comm) -> Result<&'static CommRef> {
     let comm = comm::get(handle)?;
-    ensure!(comm.shape()?.peers.size() > 0, MPI_ERR_COMM, "the remote group has no members left");
+    comm.shape()?.check_populated()?;
     Ok(comm)
 }
 
