@@ -26,6 +26,7 @@ unsafe fn take<N: Number>(
     );
     let left = size - at as usize;
     ensure!(len <= left, MPI_ERR_TRUNCATE, "the data takes {len} bytes, but only {left} are left");
+    ensure!(len == 0 || !buffer.is_null(), MPI_ERR_BUFFER, "the packed buffer is a null pointer");
     let bytes = Array::new(buffer, at as isize, len, MPI_PACKED)?;
     position.set(N::or_undefined(at + len as i64));
     // SAFETY: they lie within the program's buffer. An unpack only reads them.

@@ -96,7 +96,7 @@ pub unsafe fn comm_agree(comm: MPI_Comm, flag: *mut c_int) -> Result {
     let comm = comm::get(comm)?;
     // SAFETY: the program's pointer.
     let (turn, started) = unsafe { Flag::start(comm, flag) }?;
-    request::block(comm, turn, started)
+    request::block(turn, started)
 }
 
 pub unsafe fn comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Request) -> Result {

@@ -96,7 +96,7 @@ impl Prepared {
 
     pub fn block(&self, comm: &CommRef) -> Result {
         let (turn, request) = self.start(comm.shape()?.id, None)?;
-        request::block(comm, turn, Started { request, epilogue: None })?;
+        request::block(turn, Started { request, epilogue: None })?;
         self.output.finish(self.results);
         Ok(())
     }

@@ -5,7 +5,7 @@ mod harvest;
 mod store;
 pub mod wait;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use staunch_core::{Outcome, RequestId};
 use staunch_runtime::{Engine, Recipient, Turn};
@@ -18,8 +18,8 @@ use crate::process;
 
 /// What is left to do when the engine has ended an operation. It keeps temporaries alive till then.
 pub trait Epilogue: Send {
-    /// Runs once, without the lock, after a fault too. The outcome's fault is reported for it, and
-    /// comes before any error of its own.
+    /// Runs once, after a fault too. The outcome's fault is reported for it, and comes before any
+    /// error of its own. Only that of a freed send or receive runs under the lock.
     fn finish(self: Box<Self>, outcome: Outcome) -> Result;
 }
 
@@ -37,10 +37,10 @@ pub struct Started {
 
 /// Waits for the operation, and gives up the turn.
 #[inline]
-pub fn block(comm: &CommRef, mut turn: Turn, started: Started) -> Result {
+pub fn block(mut turn: Turn, started: Started) -> Result {
     let outcome = turn.complete(started.request);
     drop(turn);
-    conclude(outcome, started.epilogue).map_err(|error| error.on(comm))
+    conclude(outcome, started.epilogue)
 }
 
 #[inline(always)]
@@ -60,7 +60,7 @@ pub fn nonblocking(comm: &CommRef, started: Started) -> Result<MPI_Request> {
     if let Some(extra) = extra {
         // There is no handle for it, and the program must have its buffers back with the error.
         turn.abandon(id);
-        _ = block(comm, turn, Started { request: id, epilogue: extra.epilogue });
+        _ = block(turn, Started { request: id, epilogue: extra.epilogue });
     }
     handle
 }
@@ -102,8 +102,10 @@ pub fn outlive(comm: &CommRef) -> Result {
 
 /// Lets the operation of a freed request go on, and gives up the turn.
 pub fn orphan(mut turn: Turn, request: Request) {
-    let estate = Arc::new(Estate { extra: request.extra.into(), outcome: OnceLock::new() });
     let [main, other] = request.state.ids();
+    let running = [main, other].iter().flatten().count();
+    let estate =
+        Arc::new(Mutex::new(Estate { extra: request.extra, outcome: Outcome::DONE, running }));
     for id in [main, other].into_iter().flatten() {
         turn.hand_over(id, Box::new(Heir { estate: estate.clone(), is_main: Some(id) == main }));
     }
@@ -112,28 +114,40 @@ pub fn orphan(mut turn: Turn, request: Request) {
 
 /// What a freed request leaves, until the last of its operations has ended.
 struct Estate {
-    extra: Mutex<Option<Box<Extra>>>,
-    outcome: OnceLock<Outcome>,
+    extra: Option<Box<Extra>>,
+    outcome: Outcome,
+    running: usize,
 }
 
 struct Heir {
-    estate: Arc<Estate>,
+    estate: Arc<Mutex<Estate>>,
     is_main: bool,
 }
 
 impl Recipient for Heir {
     fn receive(&mut self, engine: &mut Engine, request: RequestId) {
+        let mut estate = self.estate.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(outcome) = engine.take(request).filter(|_| self.is_main) {
-            self.estate.outcome.get_or_init(|| outcome);
+            estate.outcome = outcome;
         }
+        estate.running -= 1;
+        // Unpack now: once the lock is released, a later message may tell the program that its
+        // buffer is full.
+        if estate.running == 0 && estate.extra.as_ref().is_some_and(|extra| !extra.is_collective) {
+            estate.settle();
+        }
+    }
+}
+
+impl Estate {
+    fn settle(&mut self) {
+        // The standard leaves no way to report the error of a freed request.
+        _ = conclude(self.outcome, self.extra.as_mut().and_then(|extra| extra.epilogue.take()));
     }
 }
 
 impl Drop for Estate {
     fn drop(&mut self) {
-        let extra = self.extra.get_mut().ok().and_then(Option::as_mut);
-        let outcome = self.outcome.take().unwrap_or(Outcome::DONE);
-        // The standard leaves no way to report the error of a freed request.
-        _ = conclude(outcome, extra.and_then(|extra| extra.epilogue.take()));
+        self.settle();
     }
 }

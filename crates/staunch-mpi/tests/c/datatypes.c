@@ -147,6 +147,7 @@ static void packing(void)
     MPI_Type_create_struct(2, INTS(1, 1), places, (MPI_Datatype[]){MPI_LONG, MPI_LONG_DOUBLE}, &type);
     MPI_Type_commit(&type);
     EXPECT_CLASS(MPI_Pack(MPI_BOTTOM, 1, type, bytes, 24, &at, SELF), MPI_ERR_TRUNCATE);
+    EXPECT_CLASS(MPI_Pack(MPI_BOTTOM, 1, type, NULL, 9999, &(int){5000}, SELF), MPI_ERR_BUFFER);
     OK(MPI_Pack(MPI_BOTTOM, 1, type, bytes, 25, &at, SELF));
     CHECK(at == 25);
     at = 1, far = 0, near = 0;
