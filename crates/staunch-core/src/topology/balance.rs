@@ -31,8 +31,12 @@ fn gap(factors: &[u32]) -> u32 {
 impl Search<'_> {
     /// Tries the ways to make `rest` of `count` more factors.
     fn extend(&mut self, rest: u32, count: u32) {
-        if self.best.as_ref().is_some_and(|best| gap(best) <= gap(&self.chosen)) {
-            return;
+        if let (Some(best), [largest, ..]) = (&self.best, &self.chosen[..]) {
+            // To do better, every factor must be at least this.
+            let least = largest.saturating_sub(gap(best)).saturating_add(1);
+            if gap(&self.chosen) >= gap(best) || least.saturating_pow(count) > rest {
+                return;
+            }
         }
         if count == 0 {
             if rest == 1 {

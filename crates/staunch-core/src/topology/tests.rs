@@ -59,7 +59,8 @@ fn a_graph_keeps_its_order() {
 #[test]
 fn factors_are_as_close_as_any() {
     for product in 1..=400_u32 {
-        let pairs = (1..=product).flat_map(|a| (1..=a).map(move |b| (a, b)));
+        let divisors = (1..=product).filter(|&a| product.is_multiple_of(a));
+        let pairs = divisors.flat_map(|a| (1..=a).map(move |b| (a, b)));
         let triples = pairs.map(|(a, b)| vec![a, b, product / (a * b)]);
         let exact = triples.filter(|it| it[2] <= it[1] && it.iter().product::<u32>() == product);
         assert_eq!(balanced_factors(product, 3), exact.min_by_key(|it| it[0] - it[2]));
