@@ -171,6 +171,7 @@ static void bad_arguments(void)
     EXPECT_CLASS(MPI_Type_free(&freed), MPI_ERR_TYPE);
     MPI_Type_contiguous(1, MPI_INT, &type);
     EXPECT_CLASS(MPI_Pack(&word, 1, type, &word, 4, &word, SELF), MPI_ERR_TYPE);
+    EXPECT_CLASS(MPI_Pack(&word, 1, MPI_INT, NULL, 9000, INTS(8000), SELF), MPI_ERR_BUFFER);
     freed = type;
     MPI_Type_free(&type);
     EXPECT_CLASS(MPI_Type_free(&freed), MPI_ERR_TYPE);
