@@ -43,7 +43,7 @@ pub enum Collective {
     /// rank 0's Output is left alone.
     Scan { reduction: Reduction, inclusive: bool, in_place: bool },
     /// Combines operands of one block for each rank, and puts each block at the start of its rank's
-    /// Output. `reduction` describes one block. In place, the rest of Output is left unspecified.
+    /// Output. `reduction` describes one block. In place, the rest of Output is left alone.
     ReduceScatter { reduction: Reduction, in_place: bool },
     /// As `ReduceScatter`, where rank `r`'s block has `counts[r]` elements.
     ReduceScatterv { counts: Vec<usize>, element: usize, commutative: bool, in_place: bool },

@@ -111,9 +111,9 @@ impl Collective {
 }
 
 fn reduce_blocks(builder: &mut Builder, blocks: &Blocks, commutative: bool, in_place: bool) {
-    let work = in_place.then(|| output(blocks.total()));
-    let (operand, result) = (work.unwrap_or(input(blocks.total())), blocks.block(builder.rank));
-    reduce_scatter(builder, operand, work, output(result.len()), blocks, commutative);
+    let operand = if in_place { output(blocks.total()) } else { input(blocks.total()) };
+    let result = output(blocks.block(builder.rank).len());
+    reduce_scatter(builder, operand, result, blocks, commutative);
 }
 
 /// The operand and the result of a reduction.

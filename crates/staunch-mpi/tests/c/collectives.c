@@ -147,10 +147,10 @@ static void among_all(void)
 
 static void give(int count) { EACH(i, count) AT(in_place ? out : in, i) = mine(0, i); }
 
-/* In place, what follows this rank's block is unspecified. */
+/* In place, what follows this rank's block is left alone. */
 static void expect_block(int first, int count, int total)
 {
-    if (in_place) EACH(i, total) AT(want, i) = AT(out, i);
+    if (in_place) EACH(i, total) AT(want, i) = mine(0, i);
     EACH(i, count) AT(want, i) = sum(peers, first + i);
     COMPARE();
 }

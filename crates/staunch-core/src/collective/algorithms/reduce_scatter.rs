@@ -11,12 +11,10 @@ use crate::collective::builder::Builder;
 use crate::collective::schedule::Span;
 use crate::collective::thresholds::goes_directly;
 
-/// Combines this rank's block of every operand in `result`. `work` is a whole vector that may be
-/// overwritten, and may be `operand`; `result` may lie anywhere within it.
+/// Combines this rank's block of every operand in `result`, which may lie within `operand`.
 pub fn reduce_scatter(
     builder: &mut Builder,
     operand: Span,
-    work: Option<Span>,
     result: Span,
     blocks: &Blocks,
     commutative: bool,
@@ -24,7 +22,7 @@ pub fn reduce_scatter(
     if builder.size == 1 {
         builder.copy(operand, result);
     } else if commutative || goes_directly(operand.len, builder.size) {
-        large(builder, operand, work, result, blocks, commutative);
+        large(builder, operand, None, result, blocks, commutative);
     } else {
         let all = builder.scratch(if builder.rank == 0 { operand.len } else { 0 });
         builder.phase(|builder| up_tree(builder, 0, operand, all, commutative));
@@ -32,7 +30,8 @@ pub fn reduce_scatter(
     }
 }
 
-/// As [`reduce_scatter`], among two ranks or more, where no rank sends any block twice.
+/// As [`reduce_scatter`], among two ranks or more, where no rank sends any block twice. `work` is
+/// a whole vector that may be overwritten, and may be `operand`; `result` may lie anywhere in it.
 pub(super) fn large(
     builder: &mut Builder,
     operand: Span,
