@@ -4,7 +4,7 @@
 .DEFAULT_GOAL := libraries
 include install.mk
 
-SEEDS ?= 300
+SEEDS ?= 500
 HEAT_RUNS ?= 24
 RANKS ?= 2
 export RANKS
@@ -13,6 +13,8 @@ CHECKED = $(CARGO_TARGET_DIR)/checked
 RELEASE = $(CARGO_TARGET_DIR)/release
 MPI_TESTS = crates/staunch-mpi/tests
 TEST_TREE = $(abspath $(CARGO_TARGET_DIR))/test-tree
+# The whole workspace each time, because another choice of members changes their dependencies' features.
+CARGO_TEST = cargo test --locked --profile checked --workspace
 DEMO = ci/demo $(RELEASE)/staunch $(RELEASE)/examples/heat
 
 .NOTPARALLEL:
@@ -23,27 +25,28 @@ lint:
 	ci/lint
 
 test:
-	cargo test --locked --profile checked --workspace
+	$(CARGO_TEST)
 	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
 	$(MPI_TESTS)/run "$(TEST_TREE)"
 	$(MPI_TESTS)/support "$(TEST_TREE)"
 
 test-all: test-models demo test-rdma demo-rdma test-mpi
 	ci/heat-faults $(RELEASE)/staunch $(RELEASE)/examples/heat $(HEAT_RUNS)
-	cargo test --locked --profile checked -p staunch-benches --benches
+	$(CARGO_TEST) --bench '*'
 
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
-	cargo test --locked --profile checked --workspace --test jobs -- --ignored
+	$(CARGO_TEST) --test jobs -- --ignored
 	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5"
 
 test-models:
 	ci/loom test
-	cargo run --locked --profile checked -p staunch-sim -- --seeds $(SEEDS)
+	cargo build --locked --profile checked --workspace --bin staunch-sim
+	$(CHECKED)/staunch-sim --seeds $(SEEDS)
 	ci/planted-bug
 
 test-rdma: rdma-packages
-	cargo test --locked -p staunch-ibverbs-sys --features header-check
+	$(CARGO_TEST) --features header-check --test header
 	hw-tests/run
 
 test-mpi: rdma-packages dist
