@@ -5,6 +5,7 @@ mpiexec --with-ft ulfm -n 4 python3 recover.py
 
 import signal
 import sys
+from array import array
 
 from mpi4py import MPI
 
@@ -20,7 +21,10 @@ def sum_step(comm: MPI.Comm, step: int) -> int | None:
     share = sum(range(first + comm.rank, first + TERMS_PER_STEP, comm.size))
     result: int | None = None
     try:
-        result = comm.allreduce(share)
+        # The lower-case allreduce runs on a hidden communicator, which Revoke would not reach.
+        total = array("q", [share])
+        comm.Allreduce(MPI.IN_PLACE, total)
+        result = total[0]
     except MPI.Exception as error:
         if error.error_class not in FAULTS:
             raise
