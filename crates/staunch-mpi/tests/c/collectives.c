@@ -198,7 +198,7 @@ static void test(MPI_Comm on, int count, int forms)
         MPI_Comm_remote_size(comm, &peers);
     room = 2 * (size + peers) * (n + 1);
     static const int KINDS[][2] = {{0, 0}, {1, 1}, {2, 2}, {0, 1}, {2, 0}};
-    for (form = 0; form < forms; form++) EACH(pair, 5) for (in_place = 0; in_place <= !is_inter; in_place++) {
+    for (form = 0; form < forms; form++) EACH(pair, 5) for (in_place = 0; in_place < (is_inter ? 1 : 2); in_place++) {
         lay_out(&in, KINDS[pair][0]), lay_out(&out, KINDS[pair][1]), lay_out(&want, KINDS[pair][1]);
         reset();
         rooted();
