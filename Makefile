@@ -10,12 +10,11 @@ RANKS ?= 2
 export RANKS
 
 CHECKED = $(CARGO_TARGET_DIR)/checked
-RELEASE = $(CARGO_TARGET_DIR)/release
 MPI_TESTS = crates/staunch-mpi/tests
 TEST_TREE = $(abspath $(CARGO_TARGET_DIR))/test-tree
 # The whole workspace each time, because another choice of members changes their dependencies' features.
 CARGO_TEST = cargo test --locked --profile checked --workspace
-DEMO = ci/demo $(RELEASE)/staunch $(RELEASE)/examples/heat
+DEMO = ci/demo $(CHECKED)/staunch $(CHECKED)/examples/heat
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-mpi demo demo-rdma bench latency \
@@ -31,7 +30,7 @@ test:
 	$(MPI_TESTS)/support "$(TEST_TREE)"
 
 test-all: test-models demo test-rdma demo-rdma test-mpi
-	ci/heat-faults $(RELEASE)/staunch $(RELEASE)/examples/heat $(HEAT_RUNS)
+	ci/heat-faults $(CHECKED)/staunch $(CHECKED)/examples/heat $(HEAT_RUNS)
 	$(CARGO_TEST) --bench '*'
 
 test-full:
@@ -49,7 +48,8 @@ test-rdma: rdma-packages
 	$(CARGO_TEST) --features header-check --test header
 	hw-tests/run
 
-test-mpi: rdma-packages dist
+test-mpi: rdma-packages
+	$(MAKE) dist PROFILE=checked
 	ci/install-packages $(MPI_TESTS)/packages
 	for suite in tree abi mpi4py hpcc rdma; do \
 	    $(MPI_TESTS)/$$suite "$(CARGO_TARGET_DIR)/dist/$(DIST)" || exit; done
@@ -68,7 +68,7 @@ latency:
 	benches/latency
 
 programs:
-	cargo build --locked --release --bin staunch --example heat
+	cargo build --locked --profile checked --workspace --bin staunch --example heat
 
 rdma-packages:
 	ci/install-packages hw-tests/packages
