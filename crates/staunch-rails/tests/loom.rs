@@ -22,7 +22,7 @@ use self::sleep::SleepWord;
 
 /// A ring's memory as loom's words. Payloads are whole words.
 mod memory {
-    use std::sync::Arc;
+    use std::rc::Rc;
     use std::sync::atomic::Ordering::Relaxed;
 
     use loom::cell::UnsafeCell;
@@ -32,12 +32,14 @@ mod memory {
     use super::ring::Control;
 
     /// Each word has a cell, through which loom sees a payload's write race with its read.
+    type Word = (AtomicU64, UnsafeCell<()>);
+
     #[derive(Clone)]
-    pub struct Memory(Arc<(Control, Vec<(AtomicU64, UnsafeCell<()>)>)>);
+    pub struct Memory(Rc<(Control, Vec<Word>)>);
 
     impl Memory {
         pub fn new(lines: usize) -> Self {
-            Self(Arc::new((
+            Self(Rc::new((
                 Control::default(),
                 (0..lines * 8).map(|_| Default::default()).collect(),
             )))
