@@ -1,7 +1,7 @@
 //! `libmpi_abi`: the MPI 5.0 standard ABI, with ULFM, translated onto the Staunch engine.
 //!
 //! `include/mpi.h` is the table of calls. The build exports each one, and has it run the function
-//! of [`calls`] with the same name in lower case, without `MPI_` or `_c`. A call with no such
+//! of `calls` with the same name in lower case, without `MPI_` or `_c`. A call with no such
 //! function raises `MPI_ERR_UNSUPPORTED_OPERATION`.
 
 mod abi;
