@@ -7,7 +7,8 @@ include install.mk
 SEEDS ?= 500
 HEAT_RUNS ?= 24
 RANKS ?= 2
-export RANKS
+NUMPY ?= no
+export RANKS NUMPY
 
 CHECKED = $(CARGO_TARGET_DIR)/checked
 MPI_TESTS = crates/staunch-mpi/tests
@@ -36,7 +37,7 @@ test-all: test-models demo test-rdma demo-rdma test-mpi
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
 	$(CARGO_TEST) --test jobs -- --ignored
-	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5"
+	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5" NUMPY=yes
 
 test-models:
 	ci/loom test

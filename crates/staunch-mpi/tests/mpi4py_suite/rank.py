@@ -5,6 +5,7 @@ Usage: rank.py REPORT-FOLDER TEST
 
 import faulthandler
 import json
+import os
 import signal
 import sys
 import unittest
@@ -67,6 +68,8 @@ def main(folder, name):
     faulthandler.enable()
     # As in mpi4py's own driver, the tests do without GPU arrays.
     sys.modules["cupy"] = sys.modules["numba"] = None
+    if os.environ.get("NUMPY") == "no":
+        sys.modules["numpy"] = None
     result, suite = Result(), unittest.TestSuite()
     for test in each_test(load(name)):
         if reason := reason_to_leave_out(test.id()):

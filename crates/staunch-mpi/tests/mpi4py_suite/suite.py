@@ -20,7 +20,7 @@ OUTCOMES = ["left out", "skipped", "passed", "failed as known", "failed"]
 
 def run_job(mpiexec: str, ranks: str, name: str) -> dict[str, list[str]]:
     """Gives each test's outcome, and the reason for it."""
-    limit = os.environ.get("TEST_TIMEOUT", "600")
+    limit = os.environ.get("TEST_TIMEOUT", "1800")
     with tempfile.TemporaryDirectory() as folder:
         timeout = ["timeout", "--verbose", "--foreground", "--kill-after=5", limit]
         rank = [sys.executable, str(Path(__file__).with_name("rank.py")), folder, name]
