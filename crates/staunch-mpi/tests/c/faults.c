@@ -5,7 +5,7 @@
  * run: -n 3 --with-ft ulfm -- waitall => 0 rank 2
  * run: -n 3 --with-ft ulfm -- buffered => 0 rank 2
  */
-#include "peers.h"
+#include "deaths.h"
 
 enum { VICTIM = 2, GO = 100, NEVER };
 

@@ -4,7 +4,7 @@
  */
 #include <setjmp.h>
 
-#include "peers.h"
+#include "deaths.h"
 
 enum { ROUNDS = 250, ROUNDS_PER_DEATH = 50 };
 

@@ -2,8 +2,6 @@
 #ifndef PEERS_H
 #define PEERS_H
 
-#include <signal.h>
-
 #include "check.h"
 
 #define OK(call) EXPECT_CLASS(call, MPI_SUCCESS)
@@ -57,24 +55,6 @@ static inline int size_of(MPI_Comm comm)
     int members;
     OK(MPI_Comm_size(comm, &members));
     return members;
-}
-
-static inline int failures(MPI_Comm comm)
-{
-    MPI_Group failed;
-    int count;
-    OK(MPIX_Comm_get_failed(comm, &failed));
-    OK(MPI_Group_size(failed, &count));
-    OK(MPI_Group_free(&failed));
-    return count;
-}
-
-/* Kills the victim, and waits until this rank knows. It reports nothing on any other communicator. */
-static inline void kill_rank(int victim)
-{
-    if (rank == victim)
-        raise(SIGKILL);
-    EXPECT_CLASS(MPI_Probe(victim, 32000, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
 }
 
 #endif

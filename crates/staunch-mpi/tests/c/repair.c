@@ -4,7 +4,7 @@
  * run: -n 5 --with-ft ulfm -- inter => 0 rank 3
  * run: -n 3 -- fatal
  */
-#include "peers.h"
+#include "deaths.h"
 
 /* Says whether the group has just these ranks of the world, in this order, and frees it. */
 static int is_group(MPI_Group group, int count, const int *expected)

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "peers.h"
+#include "deaths.h"
 
 enum { THREADS = 4, ROUNDS = 200, WINDOW = 8, VICTIM = 2 };
 
