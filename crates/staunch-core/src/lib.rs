@@ -15,6 +15,7 @@ pub mod topology;
 mod channel;
 mod engine;
 mod group;
+mod hosts;
 mod membership;
 mod outcome;
 mod tuning;
@@ -25,6 +26,8 @@ pub use engine::{
     RequestId, SendMode, Series, UserReduction,
 };
 pub use group::{Group, Membership};
+pub use hosts::Hosts;
+pub use membership::Partition;
 pub use outcome::{Fault, Outcome, Status, Value};
 pub use tuning::Tuning;
 

@@ -13,7 +13,10 @@ pub type Directory = Box<dyn FnMut(Peer) -> Option<Vec<u8>> + Send>;
 /// What should make a rail's descriptors readable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interest {
-    /// Urgent frames, dials and broken connections: no caller sleeps.
+    /// Callers are driving the rail, and the keeper's next timed turn is near. As `Urgent`, but a
+    /// rail that cannot tell urgent frames from others wakes the keeper for neither.
+    Attended,
+    /// Urgent frames, dials and broken connections: no caller sleeps. Other frames may wake it too.
     Urgent,
     /// Also any other event, and room after a full send: a caller sleeps, and the keeper wakes it.
     Everything,

@@ -52,8 +52,11 @@ impl Keeper {
         if turn.state.phase == Phase::Left {
             return None;
         }
-        let interest =
-            if turn.state.sleepers > 0 { Interest::Everything } else { Interest::Urgent };
+        let interest = match (turn.state.sleepers, turn.state.was_called) {
+            (0, true) => Interest::Attended,
+            (0, false) => Interest::Urgent,
+            _ => Interest::Everything,
+        };
         turn.rail_mut().service();
         turn.rail_mut().arm(interest);
         turn.notice_departures();

@@ -96,6 +96,9 @@ impl Runtime {
             size,
             crowded: is_one_host && host.crowded(),
             spread_deaths: !is_one_host,
+            hosts: Default::default(),
+            deadline: None,
+            partition: Default::default(),
             tuning: Tuning::for_job(size),
         };
         let state = Lock::new(State::new(Engine::new(config, rails)));

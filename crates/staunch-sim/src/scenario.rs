@@ -97,7 +97,8 @@ impl Scenario {
 
     pub fn config(&self, me: Peer) -> Config {
         let Self { size, crowded, spread_deaths, tuning, .. } = *self;
-        Config { me, size, crowded, spread_deaths, tuning }
+        let (hosts, deadline, partition) = Default::default();
+        Config { me, size, crowded, spread_deaths, hosts, deadline, partition, tuning }
     }
 
     /// Whether nothing is planned that could make a call fail.

@@ -17,6 +17,7 @@ mod send;
 mod stored;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -34,7 +35,7 @@ use crate::membership::{Flood, View};
 use crate::rail::Rail;
 use crate::tuning::{EVENTS_PER_CALL, Tuning};
 use crate::wire::Context;
-use crate::{Group, Peer};
+use crate::{Group, Hosts, Partition, Peer};
 use collective::Run;
 use communicator::Comm;
 use dispatch::Parked;
@@ -43,7 +44,7 @@ use request::Request;
 use stored::{Arrival, Scratch};
 
 /// What an engine is told at start-up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     /// This process.
     pub me: Peer,
@@ -53,6 +54,12 @@ pub struct Config {
     pub crowded: bool,
     /// Tell others of each death, because some of them have no other way to learn of it.
     pub spread_deaths: bool,
+    /// Which processes share a host.
+    pub hosts: Hosts,
+    /// How long a process may be silent before it is given up, if it ever is. The same on every rank.
+    pub deadline: Option<Duration>,
+    /// Who goes on after a split. The same on every rank.
+    pub partition: Partition,
     /// Bounds and batch sizes.
     pub tuning: Tuning,
 }
@@ -135,11 +142,12 @@ pub struct Engine<R> {
 impl<R: Rail> Engine<R> {
     /// An engine with the two predefined communicators.
     pub fn new(config: Config, rail: R) -> Self {
+        let (me, size) = (config.me, config.size);
         let mut engine = Self {
             rail,
             config,
             counters: Counters::default(),
-            links: (0..config.size).map(|_| None).collect(),
+            links: (0..size).map(|_| None).collect(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),
             requests: Slab::new(),
@@ -158,13 +166,13 @@ impl<R: Rail> Engine<R> {
             ready_runs: VecDeque::new(),
             user_reductions: VecDeque::new(),
             spare_scratch: Scratch::default(),
-            job: View::new(config.me, config.size),
+            job: View::new(me, size),
             reported_deaths: Vec::new(),
             death_flood: Flood::default(),
             leaving: false,
         };
-        engine.add_comm(Context::WORLD, Group::consecutive(0, config.size).into());
-        engine.add_comm(Context::SELF, Group::consecutive(config.me, 1).into());
+        engine.add_comm(Context::WORLD, Group::consecutive(0, size).into());
+        engine.add_comm(Context::SELF, Group::consecutive(me, 1).into());
         engine
     }
 

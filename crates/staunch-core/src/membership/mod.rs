@@ -13,6 +13,16 @@ pub use rank_set::RankSet;
 
 use crate::Rank;
 
+/// Who goes on when the job has been split for the deadline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Partition {
+    /// The side with a majority, if there is one.
+    #[default]
+    Majority,
+    /// Every side.
+    Both,
+}
+
 /// What one member knows of the others.
 #[derive(Clone, Debug)]
 pub struct View {

@@ -122,7 +122,7 @@ impl Driven for Verbs {
 
     fn arm(&mut self, interest: Interest) {
         self.inbox.watch();
-        if let Err(error) = self.completions.arm(interest == Interest::Urgent) {
+        if let Err(error) = self.completions.arm(interest != Interest::Everything) {
             tracing::error!(%error, "frames will wait for the keeper's timer");
         }
     }
