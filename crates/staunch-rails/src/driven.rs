@@ -37,6 +37,11 @@ pub trait Driven: Rail + Send {
     /// How soon `service` must run even if no descriptor is readable.
     fn next_service(&self) -> Option<Duration>;
 
+    /// Whether every frame that was taken would still arrive if this process ended now.
+    fn is_flushed(&self) -> bool {
+        true
+    }
+
     /// Reports each counter by a name that starts with the rail's, such as `shm.frames_sent`.
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64));
 }

@@ -2,6 +2,7 @@
 
 mod driven;
 mod host;
+mod interfaces;
 mod loopback;
 mod rails;
 mod secret;
@@ -11,6 +12,7 @@ mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
 pub use host::{Departure, Host, HostError, Joining, Ticket, spawn_quietly};
+pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
 pub use secret::{Proof, Secret, random_bytes};

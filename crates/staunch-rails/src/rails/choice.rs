@@ -1,4 +1,4 @@
-//! Which rails the user asked for, and which of them reaches each peer.
+//! Which rails the user asked for.
 
 use super::RailsError;
 
@@ -20,8 +20,9 @@ impl Kind {
         }
     }
 
-    pub fn known_names() -> String {
-        Self::ALL.map(Self::name).join(", ")
+    pub fn names(kinds: impl IntoIterator<Item = Self>) -> String {
+        let names: Vec<_> = kinds.into_iter().map(Self::name).collect();
+        if names.is_empty() { "none".into() } else { names.join(", ") }
     }
 
     pub fn reaches(self, local: bool) -> bool {
@@ -29,11 +30,15 @@ impl Kind {
     }
 }
 
-/// The rails in a comma list, which may be none.
+/// The rails in a comma list, each once. There may be none.
 pub(super) fn parse(list: &str) -> Result<Vec<Kind>, RailsError> {
     let kind = |name: &str| {
         let known = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
         known.ok_or_else(|| RailsError::Unknown(name.into()))
     };
-    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(kind).collect()
+    let mut kinds = Vec::new();
+    for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+        kinds.extend(Some(kind(name)?).filter(|kind| !kinds.contains(kind)));
+    }
+    Ok(kinds)
 }

@@ -7,26 +7,33 @@ use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
 
+use super::Rails;
 use super::network::on_network;
-use super::{Rails, Route};
+use super::route::Route;
 use crate::{Driven, Interest};
 
-/// Evaluates an expression for the rail that reaches a peer, borrowed by `&` or `&mut`.
+/// Evaluates an expression for the rail that reaches a peer, borrowed by `&` or `&mut`, or another
+/// if none does.
 macro_rules! on_route {
-    (&$($mut:ident)?, $rails:expr, $peer:expr, $rail:ident => $call:expr) => {
-        match ($rails.route($peer), &$($mut)? $rails.network) {
-            (Route::Network, Some(network)) => on_network!(network, $rail => $call),
-            (Route::Loopback, _) => {
-                let $rail = &$($mut)? $rails.loopback;
-                $call
-            }
-            _ => {
+    (&$($mut:ident)?, $rails:expr, $peer:expr, $rail:ident => $call:expr, else $none:expr) => {
+        match $rails.route($peer) {
+            Route::Shm => {
                 let $rail = &$($mut)? $rails.shm;
                 $call
             }
+            Route::Loopback => {
+                let $rail = &$($mut)? $rails.loopback;
+                $call
+            }
+            Route::Network(index) => {
+                on_network!(&$($mut)? $rails.networks[usize::from(index)], $rail => $call)
+            }
+            Route::Undecided | Route::Nowhere => $none,
         }
     };
 }
+
+const NO_PATH: Limits = Limits { max_payload: Limits::MIN_PAYLOAD, eager: 0, lossless: true };
 
 impl Rails {
     /// It takes the header in two words, so that the shm path can keep it in registers.
@@ -40,8 +47,8 @@ impl Rails {
         urgency: Urgency,
     ) -> Result<(), Full> {
         let header = Header([first, second]);
-        if let (Route::Network, Some(network)) = (self.route(peer), &mut self.network) {
-            return on_network!(network, rail => rail.send(peer, header, payload, urgency));
+        if self.known_route(peer) != Route::Loopback {
+            return on_route!(&mut, self, peer, rail => rail.send(peer, header, payload, urgency), else Err(Full));
         }
         self.loopback.send(peer, header, payload, urgency)?;
         self.stir_loopback();
@@ -60,17 +67,17 @@ impl Rails {
     /// Asks each rail once, starting after the one that last had something.
     #[inline(never)]
     fn poll_mixed(&mut self) -> Option<Event<'_>> {
-        const ORDER: [Route; 3] = [Route::Shm, Route::Loopback, Route::Network];
-        for _ in ORDER {
-            self.turn = if self.turn + 1 < ORDER.len() { self.turn + 1 } else { 0 };
-            let event = match (ORDER[self.turn], &mut self.network) {
-                (Route::Shm, _) => self.shm.poll(),
-                (Route::Network, Some(network)) => on_network!(network, rail => rail.poll()),
-                (Route::Loopback, _) if !self.loopback.is_idle() => {
+        let count = 2 + self.networks.len();
+        for _ in 0..count {
+            self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
+            let event = match self.turn {
+                0 => self.shm.poll(),
+                1 if self.loopback.is_idle() => None,
+                1 => {
                     self.host.wake_self();
                     self.loopback.poll()
                 }
-                _ => None,
+                turn => on_network!(&mut self.networks[turn - 2], rail => rail.poll()),
             };
             if let Some(event) = event {
                 // SAFETY: this only restates the borrow of `self`, which the compiler would
@@ -78,7 +85,7 @@ impl Rails {
                 return Some(unsafe { std::mem::transmute::<Event<'_>, Event<'_>>(event) });
             }
         }
-        self.mixed = self.network.is_some() || !self.loopback.is_idle();
+        self.mixed = !self.networks.is_empty() || !self.loopback.is_idle();
         None
     }
 }
@@ -88,7 +95,7 @@ impl Rails {
 unsafe impl Rail for Rails {
     #[inline]
     fn limits(&self, peer: Peer) -> Limits {
-        on_route!(&, self, peer, rail => rail.limits(peer))
+        on_route!(&, self, peer, rail => rail.limits(peer), else NO_PATH)
     }
 
     #[inline(always)]
@@ -99,7 +106,7 @@ unsafe impl Rail for Rails {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        if self.route(peer) == Route::Shm {
+        if matches!(self.known_route(peer), Route::Shm) {
             self.shm.send(peer, header, payload, urgency)
         } else {
             self.send_otherwise(peer, header.0[0], header.0[1], payload, urgency)
@@ -112,26 +119,40 @@ unsafe impl Rail for Rails {
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
-        if self.route(peer) == Route::Loopback && !self.loopback.is_idle() {
+        if self.known_route(peer) == Route::Loopback && !self.loopback.is_idle() {
             self.stir_loopback();
         }
-        on_route!(&mut, self, peer, rail => rail.drain(peer))
+        if self.known_route(peer) == Route::Undecided {
+            // Most of the dead never talked to this rank, and their cards are not worth fetching.
+            let mut networks = self.networks.iter_mut();
+            let event = networks.find_map(|it| on_network!(it, rail => rail.drain(peer)));
+            return event.or_else(|| self.host.is_local(peer).then(|| self.shm.drain(peer))?);
+        }
+        on_route!(&mut, self, peer, rail => rail.drain(peer), else None)
     }
 
     fn close(&mut self, peer: Peer) {
-        on_route!(&mut, self, peer, rail => rail.close(peer));
+        if self.known_route(peer) == Route::Loopback {
+            return self.loopback.close(peer);
+        }
+        if self.host.is_local(peer) {
+            self.shm.close(peer);
+        }
+        for network in &mut self.networks {
+            on_network!(network, rail => rail.close(peer));
+        }
     }
 
     fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
-        on_route!(&mut, self, peer, rail => rail.expose(peer, bytes))
+        on_route!(&mut, self, peer, rail => rail.expose(peer, bytes), else None)
     }
 
     fn release(&mut self, peer: Peer, key: RemoteKey) {
-        on_route!(&mut, self, peer, rail => rail.release(peer, key));
+        on_route!(&mut, self, peer, rail => rail.release(peer, key), else ());
     }
 
     fn withdraw(&mut self, peer: Peer, key: RemoteKey) {
-        on_route!(&mut, self, peer, rail => rail.withdraw(peer, key));
+        on_route!(&mut, self, peer, rail => rail.withdraw(peer, key), else ());
     }
 
     fn read(
@@ -141,21 +162,21 @@ unsafe impl Rail for Rails {
         into: Sink<'static>,
         id: ReadId,
     ) -> Result<(), Declined> {
-        if self.route(peer) == Route::Loopback {
+        if self.known_route(peer) == Route::Loopback {
             self.stir_loopback();
         }
-        on_route!(&mut, self, peer, rail => rail.read(peer, key, into, id))
+        on_route!(&mut, self, peer, rail => rail.read(peer, key, into, id), else Err(Declined))
     }
 
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
-        on_route!(&mut, self, peer, rail => rail.cancel_read(peer, id));
+        on_route!(&mut, self, peer, rail => rail.cancel_read(peer, id), else ());
     }
 }
 
 impl Driven for Rails {
     fn descriptors(&self) -> Vec<RawFd> {
         let mut descriptors = self.shm.descriptors();
-        if let Some(network) = &self.network {
+        for network in &self.networks {
             descriptors.extend(on_network!(network, rail => rail.descriptors()));
         }
         descriptors
@@ -163,14 +184,14 @@ impl Driven for Rails {
 
     fn arm(&mut self, interest: Interest) {
         self.shm.arm(interest);
-        if let Some(network) = &mut self.network {
+        for network in &mut self.networks {
             on_network!(network, rail => rail.arm(interest));
         }
     }
 
     fn service(&mut self) {
         self.shm.service();
-        if let Some(network) = &mut self.network {
+        for network in &mut self.networks {
             on_network!(network, rail => rail.service());
         }
     }
@@ -179,12 +200,16 @@ impl Driven for Rails {
         if self.is_copying() {
             return Some(Duration::ZERO);
         }
-        on_network!(self.network.as_ref()?, rail => rail.next_service())
+        self.networks.iter().filter_map(|it| on_network!(it, rail => rail.next_service())).min()
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.networks.iter().all(|it| on_network!(it, rail => rail.is_flushed()))
     }
 
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
         self.shm.counters(report);
-        if let Some(network) = &self.network {
+        for network in &self.networks {
             on_network!(network, rail => rail.counters(report));
         }
     }

@@ -1,9 +1,12 @@
 //! All of a rank's rails, as one.
 
+mod card;
 mod choice;
 mod dispatch;
 mod network;
+mod route;
 
+use std::cell::Cell;
 use std::error::Error;
 use std::io;
 use std::sync::Arc;
@@ -11,9 +14,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use staunch_core::Peer;
 
+use self::card::{Card, Cards};
 use self::choice::Kind;
 use self::network::Network;
-use crate::{Allocation, Directory, Host, Loopback, Shm};
+use self::route::Route;
+use crate::{Allocation, Directory, Host, InterfaceError, Loopback, Secret, Shm};
 
 /// What [`Rails::open`] needs.
 pub struct RailsConfig {
@@ -23,10 +28,14 @@ pub struct RailsConfig {
     pub size: u32,
     /// The job's random id.
     pub job: u64,
+    /// What a connection must prove that it knows.
+    pub secret: Secret,
     /// `STAUNCH_RAILS`: rail names in order of preference, between commas.
     pub rails: Option<String>,
     /// `STAUNCH_DEVICE`: the adapters to choose from.
     pub devices: Option<String>,
+    /// `STAUNCH_INTERFACE`: the network interfaces to use, as for [`crate::addresses`].
+    pub interfaces: Option<String>,
     /// The ranks on this host.
     pub host: Arc<Host>,
     /// Finds what [`Rails::network_address`] gave another rank.
@@ -38,7 +47,7 @@ pub struct RailsConfig {
 #[non_exhaustive]
 pub enum RailsError {
     /// A name in the list is no rail's.
-    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}", known = Kind::known_names())]
+    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}", known = Kind::names(Kind::ALL))]
     Unknown(String),
     /// A rail that was asked for, or is needed, cannot be used.
     #[error("the {rail} rail is not available: {cause}")]
@@ -48,6 +57,9 @@ pub enum RailsError {
         /// What is missing.
         cause: Box<dyn Error + Send + Sync>,
     },
+    /// `STAUNCH_INTERFACE` selects nothing.
+    #[error(transparent)]
+    Interface(#[from] InterfaceError),
     /// No listed rail reaches a peer.
     #[error("rank {0} is on another host, which no rail in STAUNCH_RAILS reaches")]
     Unreachable(Peer),
@@ -67,26 +79,22 @@ impl RailsError {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
-    Shm,
-    Loopback,
-    Network,
-}
-
 /// Sends each peer's traffic by one rail. Every rank must be given the same list of rails.
 pub struct Rails {
     /// By peer.
-    routes: Box<[Route]>,
+    routes: Box<[Cell<Route>]>,
     /// A rail besides shm may have work: the one thing that the fast path of `poll` checks.
     mixed: bool,
     /// Open even when nothing is routed to it, for its doorbell and its allocator.
     shm: Shm,
     loopback: Loopback,
-    network: Option<Network>,
+    networks: Vec<Network>,
+    /// Best first.
+    preferred: Vec<Kind>,
+    cards: Cards,
     /// The rail that a mixed poll asks first.
     turn: usize,
-    /// By address. Dropped after the network, so that no registration outlives its memory.
+    /// By address. Dropped after the networks, so that no registration outlives its memory.
     registered: FxHashMap<usize, Allocation>,
     /// Dropped last: others take its end to mean that no rail of this rank is left.
     host: Arc<Host>,
@@ -98,60 +106,64 @@ impl Rails {
         config.devices = config.devices.filter(|devices| !devices.trim().is_empty());
         let (me, host) = (config.me, config.host.clone());
         let listed = choice::parse(config.rails.as_deref().unwrap_or_default())?;
-        let preferred = if listed.is_empty() { &Kind::ALL[..] } else { &listed };
+        let preferred = if listed.is_empty() { Kind::ALL.to_vec() } else { listed.clone() };
 
-        let mut used = None;
-        let mut route = |peer| {
-            if peer == me {
-                return Ok(Route::Loopback);
-            }
-            match preferred.iter().find(|kind| kind.reaches(host.is_local(peer))) {
-                None => Err(RailsError::Unreachable(peer)),
-                Some(Kind::Shm) => Ok(Route::Shm),
-                Some(&kind) => {
-                    used = Some(kind);
-                    Ok(Route::Network)
-                }
-            }
+        let route = |peer| match preferred.iter().find(|kind| kind.reaches(host.is_local(peer))) {
+            _ if peer == me => Ok(Route::Loopback),
+            None => Err(RailsError::Unreachable(peer)),
+            Some(Kind::Shm) => Ok(Route::Shm),
+            Some(_) => Ok(Route::Undecided),
         };
-        let routes = (0..config.size).map(&mut route).collect::<Result<_, _>>()?;
+        let routes = (0..config.size).map(|peer| route(peer).map(Cell::new));
+        let routes: Box<[_]> = routes.collect::<Result<_, RailsError>>()?;
 
-        let devices = config.devices.as_deref();
-        for kind in listed.iter().copied().chain(devices.map(|_| Kind::Verbs)) {
-            if used != Some(kind) {
-                Network::probe(kind, devices)?;
-            }
+        if config.interfaces.is_some() {
+            crate::addresses(config.interfaces.as_deref())?;
         }
-        let network = used.map_or(Ok(None), |kind| Network::open(kind, config))?;
+        let mut required = listed;
+        required.extend(config.devices.as_ref().map(|_| Kind::Verbs));
+        let needs_network = routes.iter().any(|route| route.get() == Route::Undecided);
+        let to_open = if needs_network { &preferred[..] } else { &[] };
+        for &kind in required.iter().filter(|kind| !to_open.contains(kind)) {
+            Network::probe(kind, &config)?;
+        }
+        let cards = Cards::new(std::mem::replace(&mut config.directory, Box::new(|_| None)));
+        let networks = Network::open_all(to_open, &required, &config, &cards)?;
         Ok(Self {
             routes,
-            mixed: network.is_some(),
+            mixed: !networks.is_empty(),
             shm: Shm::open(host.clone()).map_err(|cause| RailsError::absent(Kind::Shm, cause))?,
             loopback: Loopback::new(me),
-            network,
+            networks,
+            preferred,
+            cards,
             turn: 0,
             registered: FxHashMap::default(),
             host,
         })
     }
 
-    /// What to publish for other ranks' directories, if a network rail is open.
+    /// What to publish for other ranks' directories: the address of each open network rail, if
+    /// there is any.
     pub fn network_address(&self) -> Option<Vec<u8>> {
-        self.network.as_ref().map(Network::address)
+        let mut card = Card::default();
+        self.networks.iter().for_each(|network| card.add(network.kind(), &network.address()));
+        Some(card.0).filter(|bytes| !bytes.is_empty())
     }
 
-    /// The name of the rail that reaches `peer`: `self` for this rank.
+    /// The name of the rail that reaches `peer`: `self` for this rank, and `none` if no rail does.
     pub fn rail_name(&self, peer: Peer) -> &'static str {
-        match (self.route(peer), &self.network) {
-            (Route::Loopback, _) => "self",
-            (Route::Network, Some(network)) => network.kind().name(),
-            _ => Kind::Shm.name(),
+        match self.route(peer) {
+            Route::Shm => Kind::Shm.name(),
+            Route::Loopback => "self",
+            Route::Network(index) => self.networks[usize::from(index)].kind().name(),
+            Route::Undecided | Route::Nowhere => "none",
         }
     }
 
-    /// Whether `peer` is reached without a network: by shm, or as this rank itself.
+    /// Whether `peer` is known to be reached without a network: by shm, or as this rank itself.
     pub fn shares_memory(&self, peer: Peer) -> bool {
-        self.route(peer) != Route::Network
+        matches!(self.known_route(peer), Route::Shm | Route::Loopback)
     }
 
     /// Whether a read is under way, which each `poll` advances even when it reports nothing. A
@@ -161,14 +173,19 @@ impl Rails {
         self.shm.is_copying() || self.loopback.is_copying()
     }
 
-    /// Allocates memory that local peers map and that the network rail keeps registered.
+    /// Allocates memory that local peers map and that the network rails keep registered.
     pub fn allocate(&mut self, len: usize) -> Result<Allocation, RailsError> {
         let allocation =
             self.shm.allocate(len).map_err(|cause| RailsError::Memory { len, cause })?;
-        if let Some(network) = self.network.as_mut().filter(|_| len > 0) {
-            let bytes = allocation.sink().as_source();
-            // SAFETY: `registered` keeps the memory until it is deregistered or the rail is gone.
-            unsafe { network.register(bytes.detach()) }?;
+        if len > 0 && !self.networks.is_empty() {
+            // SAFETY: `registered` keeps the memory until it is deregistered or the rails are gone.
+            let bytes = unsafe { allocation.sink().as_source().detach() };
+            // SAFETY: the same.
+            let register = |network: &mut Network| unsafe { network.register(bytes) };
+            if let Err(error) = self.networks.iter_mut().try_for_each(register) {
+                self.networks.iter_mut().for_each(|network| network.deregister(bytes));
+                return Err(error);
+            }
             self.registered.insert(bytes.as_ptr() as usize, allocation.share());
         }
         Ok(allocation)
@@ -178,25 +195,19 @@ impl Rails {
     /// rails do.
     pub fn free(&mut self, allocation: Allocation) {
         let bytes = allocation.sink().as_source();
-        if let Some(network) = &mut self.network
-            && self.registered.remove(&(bytes.as_ptr() as usize)).is_some()
-        {
-            // SAFETY: `allocation` outlives the call, after which the rail has forgotten the view.
-            network.deregister(unsafe { bytes.detach() });
+        if self.registered.remove(&(bytes.as_ptr() as usize)).is_some() {
+            // SAFETY: `allocation` outlives the calls, after which the rails have forgotten the view.
+            let bytes = unsafe { bytes.detach() };
+            self.networks.iter_mut().for_each(|network| network.deregister(bytes));
         }
-    }
-
-    #[inline(always)]
-    fn route(&self, peer: Peer) -> Route {
-        self.routes[peer as usize]
     }
 }
 
 impl Drop for Rails {
     fn drop(&mut self) {
-        // A forked child shares the adapter's objects with the rank, which still needs them.
+        // A forked child shares adapters' objects and sockets with the rank, which still needs them.
         if self.host.is_forked() {
-            std::mem::forget(self.network.take());
+            std::mem::forget(std::mem::take(&mut self.networks));
         }
     }
 }

@@ -4,8 +4,10 @@ use std::io;
 
 use staunch_core::memory::Source;
 
+use super::card::Cards;
 use super::choice::Kind;
 use super::{RailsConfig, RailsError};
+use crate::stall::explain_stall;
 use crate::{Verbs, VerbsConfig};
 
 /// Boxed, to keep the state of the shm path close together.
@@ -13,7 +15,7 @@ pub(super) enum Network {
     Verbs(Box<Verbs>),
 }
 
-/// Evaluates an expression for whichever rail is open, by static dispatch.
+/// Evaluates an expression for a network rail, by static dispatch.
 macro_rules! on_network {
     ($network:expr, $rail:ident => $call:expr) => {
         match $network {
@@ -25,25 +27,55 @@ pub(super) use on_network;
 
 impl Network {
     /// Checks that a rail could be opened.
-    pub fn probe(kind: Kind, devices: Option<&str>) -> Result<(), RailsError> {
+    pub fn probe(kind: Kind, config: &RailsConfig) -> Result<(), RailsError> {
         match kind {
             Kind::Shm => Ok(()),
-            Kind::Verbs => Verbs::probe(devices).map_err(|cause| RailsError::absent(kind, cause)),
+            Kind::Verbs => Verbs::probe(config.devices.as_deref())
+                .map_err(|cause| RailsError::absent(kind, cause)),
         }
     }
 
+    /// Whether to open a rail that no setting asks for.
+    fn suits_host(kind: Kind, config: &RailsConfig) -> bool {
+        Self::probe(kind, config).is_ok()
+    }
+
     /// Opens a rail, unless it is not a network's.
-    pub fn open(kind: Kind, config: RailsConfig) -> Result<Option<Self>, RailsError> {
-        let RailsConfig { me, size, job, devices, host, directory, .. } = config;
-        let local_index = host.local_index();
+    fn open(kind: Kind, config: &RailsConfig, cards: &Cards) -> Result<Option<Self>, RailsError> {
+        let &RailsConfig { me, size, job, .. } = config;
+        let (local_index, directory) = (config.host.local_index(), cards.directory(kind));
         match kind {
             Kind::Shm => Ok(None),
             Kind::Verbs => {
+                let devices = config.devices.clone();
                 Verbs::open(VerbsConfig { me, size, job, local_index, devices, directory })
                     .map(|verbs| Some(Self::Verbs(verbs.into())))
                     .map_err(|cause| RailsError::absent(kind, cause))
             }
         }
+    }
+
+    /// Opens those of `kinds` that are `required`, and the others that suit this host. The last is
+    /// required if there is no other.
+    pub fn open_all(
+        kinds: &[Kind],
+        required: &[Kind],
+        config: &RailsConfig,
+        cards: &Cards,
+    ) -> Result<Vec<Self>, RailsError> {
+        let mut networks = Vec::new();
+        for &kind in kinds {
+            if required.contains(&kind) || (networks.is_empty() && kinds.last() == Some(&kind)) {
+                networks.extend(Self::open(kind, config, cards)?);
+            } else if Self::suits_host(kind, config) {
+                match Self::open(kind, config, cards) {
+                    Ok(network) => networks.extend(network),
+                    // The hardware is there, and the user expects its speed.
+                    Err(error) => explain_stall!("rank {} does without a rail: {error}", config.me),
+                }
+            }
+        }
+        Ok(networks)
     }
 
     pub fn kind(&self) -> Kind {
@@ -56,6 +88,11 @@ impl Network {
         on_network!(self, rail => rail.address())
     }
 
+    /// Whether this rail and the one that published `address` can talk. Both must say the same.
+    pub fn check_address(&self, address: &[u8]) -> Result<(), String> {
+        on_network!(self, rail => rail.check_address(address).map_err(|error| error.to_string()))
+    }
+
     /// # Safety
     /// The memory is writable, and keeps its pages until `deregister` or the rail's drop.
     pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), RailsError> {
@@ -64,6 +101,7 @@ impl Network {
             .map_err(|cause| RailsError::Memory { len: bytes.len(), cause })
     }
 
+    /// It does nothing for memory that is not registered.
     pub fn deregister(&mut self, bytes: Source<'static>) {
         on_network!(self, rail => rail.deregister(bytes));
     }

@@ -37,7 +37,7 @@ impl Fixture for Rings {
 }
 
 mod routed {
-    use staunch_rails::{Rails, RailsConfig};
+    use staunch_rails::{Rails, RailsConfig, Secret};
 
     use super::*;
 
@@ -52,7 +52,18 @@ mod routed {
             let job = fastrand::u64(..);
             let open = |(me, host)| {
                 let (rails, devices, directory) = (None, None, Box::new(|_| None));
-                Rails::open(RailsConfig { me, size, job, rails, devices, host, directory }).unwrap()
+                Rails::open(RailsConfig {
+                    me,
+                    size,
+                    job,
+                    secret: Secret::from_bytes([1; Secret::LEN]),
+                    interfaces: None,
+                    rails,
+                    devices,
+                    host,
+                    directory,
+                })
+                .unwrap()
             };
             (0..).zip(hosts(job, size)).map(open).collect()
         }

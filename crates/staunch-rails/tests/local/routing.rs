@@ -6,13 +6,24 @@ use std::time::Duration;
 use staunch_core::Peer;
 use staunch_core::memory::Source;
 use staunch_core::rail::{Declined, Header, Rail, ReadId, Urgency};
-use staunch_rails::{Allocation, Host, Rails, RailsConfig};
+use staunch_rails::{Allocation, Host, Rails, RailsConfig, Secret};
 
 use crate::support::*;
 
 fn config(host: &Arc<Host>, me: Peer, size: u32, rails: Option<&str>) -> RailsConfig {
     let (rails, host, directory) = (rails.map(Into::into), host.clone(), Box::new(|_| None));
-    RailsConfig { me, size, job: 1, rails, devices: None, host, directory }
+    let secret = Secret::from_bytes([1; Secret::LEN]);
+    RailsConfig {
+        me,
+        size,
+        job: 1,
+        secret,
+        rails,
+        devices: None,
+        interfaces: None,
+        host,
+        directory,
+    }
 }
 
 fn error(config: RailsConfig) -> String {
@@ -53,6 +64,9 @@ fn bad_settings_are_named() {
         "STAUNCH_RAILS names an unknown rail `pigeon`; the rails are shm, verbs"
     );
     assert!(error(config(host, 0, 3, Some("shm"))).starts_with("rank 2 is on another host"));
+    let interfaces = Some("no_such_link".into());
+    let message = error(RailsConfig { interfaces, ..config(&hosts(2)[0], 0, 2, None) });
+    assert!(message.contains("no_such_link") && message.contains("lo 127.0.0.1/8"), "{message}");
     // An adapter that is asked for must exist, even if no peer needs it.
     for list in [None, Some("shm,verbs"), Some("verbs")] {
         let devices = Some("no_such_adapter".into());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use staunch_core::Peer;
 use staunch_core::rail::Rail;
-use staunch_rails::{Host, Rails, RailsConfig, VerbsConfig};
+use staunch_rails::{Host, Rails, RailsConfig, Secret, VerbsConfig};
 
 use super::Addresses;
 use crate::job::{Job, LARGE, holds, pattern};
@@ -15,7 +15,17 @@ fn open(hosts: Vec<Arc<Host>>, rails: Option<&str>) -> Job<Rails> {
     let open = |(me, host)| {
         let VerbsConfig { devices, directory, .. } = addresses.config(job, me, size);
         let rails = rails.map(Into::into);
-        let rails = Rails::open(RailsConfig { me, size, job, rails, devices, host, directory });
+        let rails = Rails::open(RailsConfig {
+            me,
+            size,
+            job,
+            secret: Secret::from_bytes([1; Secret::LEN]),
+            interfaces: None,
+            rails,
+            devices,
+            host,
+            directory,
+        });
         let rails = rails.unwrap_or_else(|error| panic!("{error}"));
         if let Some(address) = rails.network_address() {
             addresses.publish(me, address);
