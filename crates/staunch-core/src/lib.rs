@@ -1,6 +1,6 @@
 //! The Staunch engine: matching, channels, collectives and membership.
 //!
-//! It has no I/O, no clock and no threads. It is given a [`Rail`](rail::Rail) and told of deaths,
+//! It has no I/O, no clock and no threads. It is given a [`Rail`](rail::Rail), deaths and the time,
 //! so the same code runs in a process and in the simulator. Programs use the `staunch` crate; this
 //! one's interface may change in any release.
 
@@ -19,16 +19,17 @@ mod hosts;
 mod membership;
 mod outcome;
 mod tuning;
+mod vigil;
 mod wire;
 
 pub use engine::{
     Census, Combine, CommId, Config, Counters, Description, Engine, MessageId, Operation, Outlook,
-    RequestId, SendMode, Series, UserReduction,
+    RequestId, SendMode, Series, UserReduction, Witnesses,
 };
 pub use group::{Group, Membership};
 pub use hosts::Hosts;
 pub use membership::Partition;
-pub use outcome::{Fault, Outcome, Status, Value};
+pub use outcome::{Evidence, Fault, Outcome, Status, Value};
 pub use tuning::Tuning;
 
 /// A process's number in the whole job.

@@ -7,6 +7,8 @@ use crate::{CommId, Peer, Rank, Tag};
 pub enum Fault {
     /// The process has stopped for good.
     ProcFailed(Peer),
+    /// As `ProcFailed`, where it was aborted or killed on request.
+    ProcAborted(Peer),
     /// A wildcard receive might have been for this dead process. It stays posted.
     ProcFailedPending(Peer),
     /// The communicator was revoked.
@@ -21,6 +23,32 @@ pub enum Fault {
     Mismatched(Peer),
     /// The job ended first.
     Finalized,
+    /// The rest of the job has given this process up, or it can reach no majority.
+    Excluded,
+}
+
+impl Fault {
+    /// The process whose death this reports.
+    #[inline]
+    pub fn victim(self) -> Option<Peer> {
+        match self {
+            Self::ProcFailed(peer) | Self::ProcAborted(peer) => Some(peer),
+            _ => None,
+        }
+    }
+}
+
+/// Why a process is known to have failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The kernel of its host said so.
+    Proof,
+    /// It was silent for the deadline, and this process saw the vote against it pass.
+    Vote,
+    /// It said that it had given up.
+    Resignation,
+    /// Another process knew.
+    Report,
 }
 
 /// A message's envelope.

@@ -1,5 +1,7 @@
 //! The engine's bounds and batch sizes.
 
+use std::time::Duration;
+
 /// What an eager message costs in credit beyond its payload: about its place in a queue.
 pub const ENVELOPE_COST: usize = 128;
 
@@ -14,6 +16,12 @@ pub const KEPT_SCRATCH_BYTES: usize = 16 << 20;
 
 /// Children on each level of the agreement tree, plus one.
 pub const TREE_RADIX: u32 = 4;
+
+/// The vigil's rounds in a deadline, at least. A host's silence takes ten more to be put to the vote.
+pub const ROUNDS_IN_DEADLINE: u32 = 32;
+
+/// The longest that a round of the vigil lasts, however long the deadline is.
+pub const LONGEST_ROUND: Duration = Duration::from_secs(1);
 
 /// Sizes that the simulator shrinks to reach the edges quickly. The same on every rank.
 #[derive(Clone, Copy, Debug)]

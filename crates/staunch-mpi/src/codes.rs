@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
 
 /// The highest code that is not the program's.
-const LAST_OWN: c_int = MPIX_ERR_REVOKED;
+const LAST_OWN: c_int = MPIX_ERR_EXCLUDED;
 
 /// The highest class or code in use. `MPI_LASTUSEDCODE` gives its address.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(LAST_OWN);
@@ -100,6 +100,9 @@ classes! {
     MPIX_ERR_PROC_FAILED "a process has died"
     MPIX_ERR_PROC_FAILED_PENDING "a process has died, and the request is still posted"
     MPIX_ERR_REVOKED "the communicator was revoked"
+    MPIX_ERR_RESET "a death has emptied the communicator"
+    MPIX_ERR_EXHAUSTED "a resource is used up, and the call had no effect"
+    MPIX_ERR_EXCLUDED "the job has given this process up"
 }
 
 fn unknown(code: c_int) -> Error {

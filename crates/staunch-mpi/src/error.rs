@@ -89,6 +89,7 @@ impl From<Fault> for Error {
         let about = |class, peer, what| Self::new(class, format_args!("world rank {peer} {what}"));
         match fault {
             Fault::ProcFailed(peer) => about(MPIX_ERR_PROC_FAILED, peer, "has died"),
+            Fault::ProcAborted(peer) => about(MPI_ERR_PROC_ABORTED, peer, "was aborted"),
             Fault::ProcFailedPending(peer) => about(
                 MPIX_ERR_PROC_FAILED_PENDING,
                 peer,
@@ -109,6 +110,9 @@ impl From<Fault> for Error {
                 peer,
                 "found that the ranks disagree on the lengths of a collective",
             ),
+            Fault::Excluded => {
+                Self::new(MPIX_ERR_EXCLUDED, "this process has been excluded from the job")
+            }
             Fault::Finalized => staunch_runtime::Finalized.into(),
         }
     }

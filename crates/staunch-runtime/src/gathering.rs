@@ -35,9 +35,11 @@ fn encode(report: &Report, me: Peer) -> Vec<u64> {
         Ok((proposal, ref peers)) => {
             return [0, proposal].into_iter().chain(peers.iter().map(|&it| it.into())).collect();
         }
-        Err(Fault::ProcFailed(peer) | Fault::ProcFailedPending(peer)) => (1, peer),
+        Err(
+            Fault::ProcFailed(peer) | Fault::ProcAborted(peer) | Fault::ProcFailedPending(peer),
+        ) => (1, peer),
         Err(Fault::Left(peer)) => (2, peer),
-        Err(Fault::Finalized) => (2, me),
+        Err(Fault::Finalized | Fault::Excluded) => (2, me),
         Err(Fault::Revoked) => (3, me),
         Err(Fault::Abandoned(peer)) => (4, peer),
         Err(Fault::Mismatched(peer)) => (5, peer),
@@ -95,7 +97,7 @@ impl Turn {
 
     fn conclude(&mut self, made: Result<(u64, Membership), Fault>) -> Outcome {
         let fault = made.as_ref().err().copied();
-        if let Some(Fault::ProcFailed(peer)) = fault {
+        if let Some(peer) = fault.and_then(Fault::victim) {
             // The news may be second-hand, and the program will look for it among the failed.
             self.peer_failed(peer);
         }

@@ -74,7 +74,9 @@ impl Runtime {
             me,
             size,
             job,
-            secret: staunch_rails::Secret::from_bytes(std::array::from_fn(|at| job.to_le_bytes()[at % 8])),
+            secret: staunch_rails::Secret::from_bytes(std::array::from_fn(|at| {
+                job.to_le_bytes()[at % 8]
+            })),
             rails,
             devices: setting("STAUNCH_DEVICE"),
             interfaces: setting("STAUNCH_INTERFACE"),

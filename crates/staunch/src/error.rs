@@ -23,6 +23,15 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
+    /// As [`Self::ProcFailed`], where the process was aborted or killed on request.
+    #[error("{} was aborted", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    ProcAborted {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
     /// A nonblocking receive from any source might have been for a dead process. It stays posted,
     /// and can be waited for after [`acknowledge_failed`](crate::Communicator::acknowledge_failed).
     #[error("{} has died, and a receive from any source may have been for it", name(*rank, *job_rank))]
@@ -77,6 +86,10 @@ pub enum Error {
     /// The request was cancelled before it matched, and had no effect.
     #[error("the request was cancelled")]
     Cancelled,
+    /// The rest of the job has given this process up, or it can reach no majority. Every call that
+    /// communicates fails from now on: save what is worth saving, and exit.
+    #[error("this process has been excluded from the job")]
+    Excluded,
     /// This process has left the job.
     #[error("this process has finalized")]
     Finalized,
@@ -107,6 +120,7 @@ impl Error {
         matches!(
             self,
             Self::ProcFailed { .. }
+                | Self::ProcAborted { .. }
                 | Self::ProcFailedPending { .. }
                 | Self::Revoked
                 | Self::Left { .. }
@@ -118,6 +132,7 @@ impl Error {
     pub fn rank(&self) -> Option<usize> {
         match *self {
             Self::ProcFailed { rank, .. }
+            | Self::ProcAborted { rank, .. }
             | Self::ProcFailedPending { rank, .. }
             | Self::Left { rank, .. }
             | Self::Abandoned { rank, .. }
@@ -141,6 +156,9 @@ impl Error {
             Fault::ProcFailed(peer) => {
                 named(peer, |rank, job_rank| Self::ProcFailed { rank, job_rank })
             }
+            Fault::ProcAborted(peer) => {
+                named(peer, |rank, job_rank| Self::ProcAborted { rank, job_rank })
+            }
             Fault::ProcFailedPending(peer) => {
                 named(peer, |rank, job_rank| Self::ProcFailedPending { rank, job_rank })
             }
@@ -154,6 +172,7 @@ impl Error {
             Fault::Truncated => Self::Truncated { status: Status::of(value) },
             Fault::Revoked => Self::Revoked,
             Fault::Finalized => Self::Finalized,
+            Fault::Excluded => Self::Excluded,
         }
     }
 

@@ -10,11 +10,11 @@ mod replay;
 use credit::Credit;
 use replay::Replay;
 
-use crate::Peer;
 use crate::memory::Source;
 use crate::rail::{Full, Limits, Rail, Urgency};
 use crate::tuning::Tuning;
 use crate::wire::{Kind, Label, Sequence};
+use crate::{Peer, Tag};
 
 #[derive(Debug)]
 pub struct Channel {
@@ -24,6 +24,10 @@ pub struct Channel {
     next_out: Sequence,
     next_in: Sequence,
     ack_due: bool,
+    /// The tag of a ping that is due.
+    ping_due: Option<Tag>,
+    /// `next_in` when [`Self::take_heard`] was last called, unless an acknowledgement has come since.
+    last_heard: Option<Sequence>,
     /// Absent on a rail that loses nothing.
     replay: Option<Box<Replay>>,
 }
@@ -37,6 +41,8 @@ impl Channel {
             next_out: Sequence::default(),
             next_in: Sequence::default(),
             ack_due: false,
+            ping_due: None,
+            last_heard: Some(Sequence::default()),
             replay: (!limits.lossless).then(|| Box::new(Replay::new(tuning.replay_bytes))),
         }
     }
@@ -91,10 +97,30 @@ impl Channel {
     }
 
     pub fn on_ack(&mut self, ack: Label) {
+        self.last_heard = None;
         self.credit.on_returned(ack.subject);
         if let Some(replay) = &mut self.replay {
             replay.keep_last(self.next_out.since(Sequence::new(ack.tag)));
         }
+    }
+
+    /// Asks for an acknowledgement, as a sign of life. Pings that cannot go yet become one.
+    pub fn ping(&mut self, alarm: bool) {
+        self.ping_due = Some(alarm.into());
+    }
+
+    pub fn on_ping(&mut self) {
+        self.ack_due = true;
+    }
+
+    /// Whether a frame or an acknowledgement has come since the last call.
+    pub fn take_heard(&mut self) -> bool {
+        self.last_heard.replace(self.next_in) != Some(self.next_in)
+    }
+
+    /// Whether frames may not have arrived.
+    pub fn is_unacknowledged(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| !replay.is_empty())
     }
 
     pub fn on_broken(&mut self) {
@@ -110,13 +136,18 @@ impl Channel {
         self.ack_due
     }
 
-    /// Sends the acknowledgement and the replay that are due, and counts replayed frames.
+    /// Sends the acknowledgement, the ping and the replay that are due, and counts replayed frames.
     pub fn flush(&mut self, rail: &mut impl Rail, replayed: &mut u64) -> Result<(), Full> {
         if self.ack_due {
             let (tag, subject) = (self.next_in.number(), self.credit.released());
             let header = Label { kind: Kind::Ack, tag, subject }.pack(Sequence::default());
             rail.send(self.peer, header, Source::EMPTY, Urgency::Normal)?;
             self.ack_due = false;
+        }
+        if let Some(tag) = self.ping_due {
+            let header = Label { kind: Kind::Ping, tag, subject: 0 }.pack(Sequence::default());
+            rail.send(self.peer, header, Source::EMPTY, Urgency::Urgent)?;
+            self.ping_due = None;
         }
         let Some(replay) = &mut self.replay else { return Ok(()) };
         replay.resend(|header, payload, urgency| {

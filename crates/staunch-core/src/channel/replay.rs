@@ -46,6 +46,10 @@ impl Replay {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
     /// Whether a new frame may be sent.
     #[inline]
     pub fn has_room(&self) -> bool {

@@ -70,6 +70,9 @@ impl<R: Rail> Engine<R> {
         number: u64,
         purpose: Purpose,
     ) -> RequestId {
+        if self.is_excluded {
+            return self.add_request(comm, Owner::Caller, State::Done(Fault::Excluded.into()));
+        }
         let request = self.add_request(comm, Owner::Caller, State::Agreeing { number });
         self.comm_mut(comm).agreeing.push(Agreeing { number, request, purpose });
         request
@@ -85,6 +88,9 @@ impl<R: Rail> Engine<R> {
         comm: CommId,
         event: impl FnOnce(&mut Agreements, &View, &mut Vec<Effect>),
     ) {
+        if self.is_excluded {
+            return;
+        }
         let mut effects = Vec::new();
         let state = self.comm_mut(comm);
         event(&mut state.agreements, &state.view, &mut effects);
@@ -160,7 +166,7 @@ impl<R: Rail> Engine<R> {
     }
 
     fn on_decided(&mut self, comm: CommId, number: u64, decision: &Ballot) {
-        let state = self.comm_mut(comm);
+        let state = &mut self.comms[comm.index()];
         let Some(index) = state.agreeing.iter().position(|it| it.number == number) else {
             if number == FAREWELL {
                 self.forget_comm(comm);
@@ -170,7 +176,10 @@ impl<R: Rail> Engine<R> {
         let Agreeing { request, purpose, .. } = state.agreeing.swap_remove(index);
         let members = &state.members.all;
         let outcome = match purpose {
-            Purpose::Finalize => Outcome::DONE,
+            Purpose::Finalize => {
+                self.has_parted = true;
+                Outcome::DONE
+            }
             Purpose::Flag => {
                 let missing = || decision.contributors.missing(members.size());
                 let died = missing()

@@ -339,7 +339,7 @@ impl<R: Rail> Engine<R> {
         if outstanding > 0 {
             self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
         }
-        if !matches!(fault, Fault::Revoked | Fault::Finalized) {
+        if !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
             self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {

@@ -18,6 +18,11 @@ impl CommId {
     pub const WORLD: Self = Self(0);
     /// This process alone.
     pub const SELF: Self = Self(1);
+
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 pub(super) struct Comm {

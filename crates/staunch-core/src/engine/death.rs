@@ -2,18 +2,38 @@
 
 use super::{CommId, Engine};
 use crate::matching::Pattern;
-use crate::membership::RankSet;
-use crate::memory::Source;
-use crate::rail::{Rail, Urgency};
-use crate::wire::{Kind, Label, Malformed, Reader};
-use crate::{Fault, Peer};
+use crate::rail::Rail;
+use crate::wire::Malformed;
+use crate::{Evidence, Fault, Peer};
 
 impl<R: Rail> Engine<R> {
-    /// Acts on proof that another process has stopped for good. It may be given more than once.
+    /// Acts on proof that another process has stopped for good, of which nothing more is known. It
+    /// may be given more than once.
     pub fn peer_failed(&mut self, peer: Peer) {
-        if self.hear_of_death(peer).is_ok() {
+        if peer < self.config.size && peer != self.config.me {
+            self.note_death(peer, Evidence::Proof);
             self.settle_deaths();
         }
+    }
+
+    /// As [`Self::peer_failed`], with what its witness knows: how many ranks its last vote named,
+    /// and the code if it was aborted or killed on request.
+    pub fn peer_died(&mut self, peer: Peer, last_vote: Option<u32>, abort: Option<i32>) {
+        if peer >= self.config.size || peer == self.config.me {
+            return;
+        }
+        let is_news = self.liveness.vigil.electorate.strike(peer, last_vote)
+            | abort.is_some_and(|code| self.sentences.add(peer, code));
+        if is_news && self.config.spread_deaths {
+            self.tolls.renew();
+        }
+        self.peer_failed(peer);
+        self.spread_toll();
+    }
+
+    /// Whether the job has given this process up. Everything fails from then on.
+    pub fn is_excluded(&self) -> bool {
+        self.is_excluded
     }
 
     /// Whether this process knows `peer` to be dead.
@@ -54,35 +74,53 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// Notes a death for `settle_deaths`. A handler cannot act on it, because that drains the rail.
+    /// Notes a death that a frame tells of.
     pub(super) fn hear_of_death(&mut self, peer: Peer) -> Result<(), Malformed> {
-        if peer >= self.config.size || peer == self.config.me {
+        if peer >= self.config.size {
             return Err(Malformed);
         }
-        if !self.job.dead.contains(peer) {
-            self.reported_deaths.push(peer);
-        }
+        self.note_death(peer, Evidence::Report);
         Ok(())
     }
 
-    pub(super) fn on_deaths(&mut self, body: Source<'_>) -> Result<(), Malformed> {
-        let dead = RankSet::read(&mut Reader(body), self.config.size)?;
-        dead.iter().try_for_each(|peer| self.hear_of_death(peer))
+    /// Leaves a death for `settle_deaths`. A handler cannot act on it, because that drains the rail.
+    pub(super) fn note_death(&mut self, peer: Peer, evidence: Evidence) {
+        if !self.job.dead.contains(peer) && !self.is_excluded {
+            self.reported_deaths.push((peer, evidence));
+        }
     }
 
     /// Says whether there were any.
     pub(super) fn settle_deaths(&mut self) -> bool {
         let mut any = false;
-        while let Some(peer) = self.reported_deaths.pop() {
+        loop {
+            // Once this process is given up, it must not act on what the others have decided.
+            if self.reported_deaths.iter().any(|&(peer, _)| peer == self.config.me) {
+                self.exclude();
+                return true;
+            }
+            let Some((peer, evidence)) = self.reported_deaths.pop() else { break };
             if !self.job.dead.contains(peer) {
+                self.liveness.buried.push((peer, evidence));
                 self.bury(peer);
                 any = true;
             }
         }
-        if any && self.config.spread_deaths {
-            self.spread_deaths();
+        if any && (self.config.spread_deaths || self.tolls.is_spreading()) {
+            self.tolls.renew();
+            self.spread_toll();
         }
         any
+    }
+
+    /// Fails every operation, now and later, and takes no more part in any protocol.
+    #[cold]
+    pub(super) fn exclude(&mut self) {
+        self.is_excluded = true;
+        self.reported_deaths.clear();
+        self.setbacks += 1;
+        self.comms.iter_mut().for_each(|(_, comm)| comm.revoked = true);
+        self.end_everything(Fault::Excluded);
     }
 
     #[cold]
@@ -106,15 +144,6 @@ impl<R: Rail> Engine<R> {
             if self.comm_exists(comm) {
                 self.on_view_changed(comm);
             }
-        }
-    }
-
-    fn spread_deaths(&mut self) {
-        let mut body = Vec::new();
-        self.job.dead.write(&mut body);
-        self.death_flood.renew();
-        for peer in self.death_flood.next_targets(&self.job) {
-            self.send_control(peer, Label::new(Kind::Deaths, 0), &body, Urgency::Urgent);
         }
     }
 }

@@ -106,8 +106,11 @@ impl<R: Rail> Engine<R> {
         };
         // Nothing is accepted from a peer once it is known to be dead.
         let link = self.link(peer)?;
-        if label.kind == Kind::Ack {
-            link.channel.on_ack(label);
+        if matches!(label.kind, Kind::Ping | Kind::Ack) {
+            match label.kind {
+                Kind::Ack => link.channel.on_ack(label),
+                _ => self.on_ping(peer, label.tag != 0),
+            }
             return None;
         }
         let is_next = link.channel.accept(sequence, payload.len());
@@ -131,8 +134,11 @@ impl<R: Rail> Engine<R> {
 
     #[inline(never)]
     fn reassemble(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
-        // The longest control frame is a ballot: three sets of at most a word for each rank.
-        let longest = 64 + 16 * self.config.size as usize;
+        if self.is_excluded {
+            return Ok(());
+        }
+        // The longest control frame is a toll in which each rank was killed with a code of its own.
+        let longest = 64 + 24 * self.config.size as usize;
         let Some(link) = self.link(frame.peer) else { return Ok(()) };
         if frame.label.kind != Kind::Fragment && link.fragments.is_empty() {
             return self.dispatch(frame);
@@ -174,9 +180,10 @@ impl<R: Rail> Engine<R> {
                 None => self.signal(peer, Kind::Absent, label.subject),
             },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
-            Kind::Deaths => self.on_deaths(payload)?,
+            Kind::Toll => self.on_toll(payload)?,
+            Kind::Vigil => self.on_vigil_frame(peer, payload)?,
             Kind::Leaving => self.on_leaving(peer),
-            Kind::Fragment | Kind::Ack => return Err(Malformed),
+            Kind::Fragment | Kind::Ping | Kind::Ack => return Err(Malformed),
         }
         Ok(())
     }

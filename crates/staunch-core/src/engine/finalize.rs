@@ -4,10 +4,10 @@ use super::agree::Purpose;
 use super::link::Link;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
-use crate::membership::FAREWELL;
+use crate::membership::{Agreements, Ballot, FAREWELL, Message, PARTING};
 use crate::rail::{Rail, Urgency};
 use crate::wire::Kind;
-use crate::{Fault, Peer, Rank};
+use crate::{Fault, Partition, Peer, Rank};
 
 /// Whether waiting can still succeed.
 ///
@@ -35,24 +35,52 @@ impl<R: Rail> Engine<R> {
             self.refuse_unexpected(comm);
             self.run_agreements(comm, |agreements, _, effects| agreements.close(effects));
         }
-        for peer in 0..self.config.size {
-            if self.links[peer as usize].is_some() {
-                self.tell_leaving(peer);
-            }
+        for peer in self.linked.clone() {
+            self.tell_leaving(peer);
         }
         let request = self.await_decision(CommId::WORLD, FAREWELL, Purpose::Finalize);
         self.bid_farewell(CommId::WORLD);
         request
     }
 
+    /// Follows finalize on a network, where one rank's exit can cost another the news that it may
+    /// go. It ends once all have that news, or never if one leaves early: wait only a while.
+    pub fn start_parting(&mut self) -> RequestId {
+        let request = self.await_decision(CommId::WORLD, PARTING, Purpose::Finalize);
+        self.run_agreements(CommId::WORLD, Agreements::part);
+        request
+    }
+
+    /// Acts on proof that another process has finalized, as it can only once all that it knows to
+    /// live have entered finalize.
+    pub fn peer_finalized(&mut self, peer: Peer) {
+        if self.has_failed(peer) || self.is_excluded {
+            return;
+        }
+        if self.leaving {
+            let decision = Message::Decision(Ballot::of(peer));
+            self.run_agreements(CommId::WORLD, |agreements, view, effects| {
+                agreements.on_message(view, peer, FAREWELL, decision, effects);
+            });
+        } else if self.config.partition == Partition::Both {
+            self.peer_failed(peer);
+        } else {
+            self.exclude();
+        }
+    }
+
     /// Ends every request that is left, so that no buffer is in use. Only a user reduction that is
     /// out must still be given back.
     pub fn shut_down(&mut self) {
-        self.interrupt_all(Fault::Finalized, |_| true);
+        self.end_everything(Fault::Finalized);
+    }
+
+    pub(super) fn end_everything(&mut self, fault: Fault) {
+        self.interrupt_all(fault, |_| true);
         for id in self.find_requests(|_| true) {
             match self.request(id).state {
-                State::Collective { run } => self.fail_run(run, Fault::Finalized),
-                State::Agreeing { .. } => self.finish(id, Fault::Finalized.into()),
+                State::Collective { run } => self.fail_run(run, fault),
+                State::Agreeing { .. } => self.finish(id, fault.into()),
                 _ => {}
             }
         }

@@ -20,6 +20,17 @@ pub(super) struct Link {
     /// It is in the engine's busy list.
     busy: bool,
     pub is_leaving: bool,
+    /// The last edition of the toll that it was sent.
+    pub toll: u32,
+    /// It has been told that this process has given up.
+    pub has_resignation: bool,
+}
+
+impl Link {
+    /// Whether frames are stuck or lost for as long as the peer is out of reach.
+    pub fn is_owed(&self) -> bool {
+        self.channel.is_unacknowledged() || !self.backlog.is_empty()
+    }
 }
 
 pub(super) enum Outgoing {
@@ -55,7 +66,10 @@ impl<R: Rail> Engine<R> {
             fragments: Vec::new(),
             busy: false,
             is_leaving: false,
+            toll: 0,
+            has_resignation: false,
         }));
+        self.linked.push(peer);
         if self.leaving {
             self.tell_leaving(peer);
         }
@@ -78,6 +92,10 @@ impl<R: Rail> Engine<R> {
 
     /// Sends a control frame of any length, now or in its turn. To a dead peer it does nothing.
     pub(super) fn send_control(&mut self, peer: Peer, label: Label, body: &[u8], urgency: Urgency) {
+        if !self.sentences.is_empty() && label.kind != Kind::Toll {
+            // The frame may tell of a death, which must not come before the news that it was a kill.
+            self.send_toll(peer);
+        }
         let Some(link) = self.link(peer) else { return };
         let max_payload = link.channel.limits.max_payload;
         let (front, last) = body.split_at(body.len().saturating_sub(max_payload));

@@ -9,12 +9,15 @@ mod death;
 mod dispatch;
 mod finalize;
 mod link;
+mod liveness;
 mod plan;
 mod receive;
 mod request;
 mod revoke;
 mod send;
+mod sentence;
 mod stored;
+mod toll;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -25,23 +28,27 @@ use slab::Slab;
 pub use collective::{Combine, Operation, Series, UserReduction};
 pub use communicator::CommId;
 pub use finalize::Outlook;
+pub use liveness::Witnesses;
 pub use plan::Description;
 pub use receive::MessageId;
 pub use request::RequestId;
 pub use send::SendMode;
 
 use crate::matching::{Posted, Unexpected};
-use crate::membership::{Flood, View};
+use crate::membership::View;
 use crate::rail::Rail;
 use crate::tuning::{EVENTS_PER_CALL, Tuning};
 use crate::wire::Context;
-use crate::{Group, Hosts, Partition, Peer};
+use crate::{Evidence, Group, Hosts, Partition, Peer};
 use collective::Run;
 use communicator::Comm;
 use dispatch::Parked;
 use link::Link;
+use liveness::Liveness;
 use request::Request;
+use sentence::Sentences;
 use stored::{Arrival, Scratch};
+use toll::Tolls;
 
 /// What an engine is told at start-up.
 #[derive(Clone, Debug)]
@@ -81,6 +88,10 @@ pub struct Counters {
     pub duplicates_dropped: u64,
     /// Frames that were dropped for making no sense.
     pub malformed_frames: u64,
+    /// Requests for a sign of life.
+    pub pings: u64,
+    /// Votes that this process called and saw pass.
+    pub votes_passed: u64,
 }
 
 /// What an engine holds. All but the communicators return to zero when a program's work is done.
@@ -106,6 +117,8 @@ pub struct Engine<R> {
 
     /// Absent for a peer that is dead or not yet in use.
     links: Vec<Option<Box<Link>>>,
+    /// Peers that have had a link.
+    linked: Vec<Peer>,
     /// Peers whose links have something to send.
     busy: Vec<Peer>,
     /// Where offers are put together, so that they cost no allocation.
@@ -134,9 +147,14 @@ pub struct Engine<R> {
     /// The whole job, by peer.
     job: View,
     /// Deaths that were heard of, and are acted on before the current call returns.
-    reported_deaths: Vec<Peer>,
-    death_flood: Flood,
+    reported_deaths: Vec<(Peer, Evidence)>,
+    tolls: Tolls,
+    sentences: Sentences,
+    liveness: Liveness,
+    is_excluded: bool,
     leaving: bool,
+    /// Every living process is known to have entered finalize.
+    has_parted: bool,
 }
 
 impl<R: Rail> Engine<R> {
@@ -144,10 +162,12 @@ impl<R: Rail> Engine<R> {
     pub fn new(config: Config, rail: R) -> Self {
         let (me, size) = (config.me, config.size);
         let mut engine = Self {
+            liveness: Liveness::new(&config),
             rail,
             config,
             counters: Counters::default(),
             links: (0..size).map(|_| None).collect(),
+            linked: Vec::new(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),
             requests: Slab::new(),
@@ -168,8 +188,11 @@ impl<R: Rail> Engine<R> {
             spare_scratch: Scratch::default(),
             job: View::new(me, size),
             reported_deaths: Vec::new(),
-            death_flood: Flood::default(),
+            tolls: Tolls::default(),
+            sentences: Sentences::default(),
+            is_excluded: false,
             leaving: false,
+            has_parted: false,
         };
         engine.add_comm(Context::WORLD, Group::consecutive(0, size).into());
         engine.add_comm(Context::SELF, Group::consecutive(me, 1).into());
@@ -202,6 +225,12 @@ impl<R: Rail> Engine<R> {
     /// Whether frames wait for room, so that turns are worth taking even if nothing arrives.
     pub fn has_backlog(&self) -> bool {
         !self.busy.is_empty()
+    }
+
+    /// Whether frames that are not the program's messages have yet to be handed to the rail.
+    pub fn owes_frames(&self) -> bool {
+        let links = self.busy.iter().filter_map(|&peer| self.links[peer as usize].as_ref());
+        links.flat_map(|link| &link.backlog).any(|it| matches!(it, link::Outgoing::Control { .. }))
     }
 
     /// The rail.

@@ -194,7 +194,7 @@ impl<R: Rail> Engine<R> {
             self.catch_up();
         }
         if self.comm(comm).revoked {
-            return Err(Fault::Revoked);
+            return Err(self.explain(Fault::Revoked));
         }
         if let Some(position) = self.unexpected.find(pattern) {
             let (envelope, arrival) = self.unexpected.get(position);
@@ -207,6 +207,6 @@ impl<R: Rail> Engine<R> {
         };
         let Some(peer) = dead else { return Ok(None) };
         self.report_death(comm, peer);
-        Err(Fault::ProcFailed(peer))
+        Err(self.explain(Fault::ProcFailed(peer)))
     }
 }

@@ -121,7 +121,7 @@ impl<R: Rail> Engine<R> {
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.peek(id)?;
         let comm = self.requests.remove(id.slot()).comm;
-        if let Some(Fault::ProcFailed(peer)) = outcome.fault {
+        if let Some(peer) = outcome.fault.and_then(Fault::victim) {
             self.report_death(comm, peer);
         }
         self.release_comm(comm);
@@ -132,7 +132,10 @@ impl<R: Rail> Engine<R> {
     #[inline]
     pub fn peek(&self, id: RequestId) -> Option<Outcome> {
         match self.requests[id.slot()].state {
-            State::Done(outcome) => Some(outcome),
+            State::Done(outcome @ Outcome { fault: None, .. }) => Some(outcome),
+            State::Done(Outcome { value, fault }) => {
+                Some(Outcome { value, fault: fault.map(|fault| self.explain(fault)) })
+            }
             _ => None,
         }
     }

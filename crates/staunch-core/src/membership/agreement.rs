@@ -16,7 +16,10 @@ use crate::rail::Urgency;
 
 /// The number of a communicator's last agreement, which a member joins when it has finished with
 /// the communicator. Once that is decided, no one needs anything of anyone.
-pub const FAREWELL: u64 = u64::MAX;
+pub const FAREWELL: u64 = u64::MAX - 1;
+
+/// The number of an agreement that follows the world's farewell, and shows that all have heard it.
+pub const PARTING: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]
 pub enum Message {
@@ -80,6 +83,10 @@ impl Agreements {
         self.contribute(view, FAREWELL, Ballot::of(view.me), effects);
         // A child whose creation of the communicator failed says so only when it is asked.
         self.query(view, FAREWELL, Urgency::Normal, effects);
+    }
+
+    pub fn part(&mut self, view: &View, effects: &mut Vec<Effect>) {
+        self.contribute(view, PARTING, Ballot::of(view.me), effects);
     }
 
     pub fn on_message(

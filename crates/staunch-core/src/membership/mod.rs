@@ -6,7 +6,7 @@ mod flood;
 mod rank_set;
 mod tree;
 
-pub use agreement::{Agreements, Effect, FAREWELL, Message};
+pub use agreement::{Agreements, Effect, FAREWELL, Message, PARTING};
 pub use ballot::Ballot;
 pub use flood::Flood;
 pub use rank_set::RankSet;
@@ -36,6 +36,11 @@ pub struct View {
 impl View {
     pub fn new(me: Rank, size: u32) -> Self {
         Self { me, size, dead: RankSet::default(), gone: RankSet::default() }
+    }
+
+    /// The next living member round the ring.
+    pub fn successor(&self) -> Option<Rank> {
+        (self.me + 1..self.size).chain(0..self.me).find(|&rank| !self.dead.contains(rank))
     }
 
     pub fn mark_dead(&mut self, rank: Rank) {

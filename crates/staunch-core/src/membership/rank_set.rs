@@ -25,6 +25,18 @@ impl RankSet {
         self.runs.get(index).is_some_and(|run| run.start <= rank)
     }
 
+    pub fn len(&self) -> u32 {
+        self.runs.iter().map(|run| run.end - run.start).sum()
+    }
+
+    /// Whether every rank of `other` is in this set too.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.runs.iter().all(|inner| {
+            let index = self.runs.partition_point(|run| run.end < inner.end);
+            self.runs.get(index).is_some_and(|run| run.start <= inner.start)
+        })
+    }
+
     pub fn insert(&mut self, rank: Rank) {
         self.insert_run(rank..rank + 1);
     }
@@ -101,6 +113,10 @@ mod tests {
             prop_assert!(set.iter().eq((0..40).filter(member)));
             prop_assert!(set.missing(40).eq((0..40).filter(|rank| !member(rank))));
             prop_assert!((0..40).all(|rank| set.contains(rank) == member(&rank)));
+            prop_assert_eq!(set.len() as usize, set.iter().count());
+            let part: RankSet = right.iter().copied().collect();
+            prop_assert!(set.covers(&part));
+            prop_assert_eq!(part.covers(&set), part == set);
 
             let mut bytes = Vec::new();
             set.write(&mut bytes);

@@ -62,14 +62,19 @@ pub enum Kind {
     Retracted,
     /// Subject: a send, which no receive will ever match.
     Refused,
-    /// The set of processes that the sender knows to be dead.
-    Deaths,
+    /// The processes that the sender knows to be dead, those that still count in a vote, and those
+    /// that are to be killed.
+    Toll,
+    /// A roll call, its reply, or a resignation.
+    Vigil,
     /// Subject: a context. Opens the channel, so that `Leaving` or `Absent` comes back on it.
     Watch,
     /// The sender has entered finalize, and starts no more messages.
     Leaving,
     /// The front of the next frame's payload, which is too long for the rail.
     Fragment,
+    /// Asks for an `Ack`. Tag: 1 to raise the alarm. It has no sequence number.
+    Ping,
     /// Tag: the next sequence number expected. Subject: all the credit ever returned. It has no
     /// sequence number itself, so it never waits for one of its own kind.
     Ack,

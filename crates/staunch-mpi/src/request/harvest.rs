@@ -151,7 +151,7 @@ impl Harvest {
             return engine.take(id);
         }
         let outcome = engine.peek(id)?;
-        if let Some(Fault::ProcFailed(peer)) = outcome.fault {
+        if let Some(peer) = outcome.fault.and_then(Fault::victim) {
             engine.report_death(engine.comm_of(id), peer);
         }
         Some(outcome)

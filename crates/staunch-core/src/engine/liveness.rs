@@ -1,0 +1,183 @@
+//! Runs the vigil: its clock, its frames, and what witnesses say.
+
+use std::time::Duration;
+
+use super::{Config, Engine};
+use crate::membership::RankSet;
+use crate::memory::Source;
+use crate::rail::{Rail, Urgency};
+use crate::tuning::{LONGEST_ROUND, ROUNDS_IN_DEADLINE};
+use crate::vigil::{Message, Order, Vigil};
+use crate::wire::{Kind, Label, Malformed, Reader};
+use crate::{Evidence, Peer};
+
+/// Whoever can see the processes of a host from outside. Their answers come back through
+/// [`Engine::peer_died`], [`Engine::peer_finalized`] and [`Engine::peer_is_held`].
+pub trait Witnesses {
+    /// Asks to be told as soon as `peer` ends.
+    fn subscribe(&mut self, peer: Peer);
+    /// Asks after a silent peer. If it is `overdue`, and the silence is its own rather than the
+    /// network's, it is killed.
+    fn inquire(&mut self, peer: Peer, overdue: bool);
+    /// Has another process ended on request.
+    fn kill(&mut self, peer: Peer, code: i32);
+    /// `peer` has failed, so nothing more need be asked.
+    fn forget(&mut self, peer: Peer);
+    /// Notes, for whoever proves this process's death, that it has voted for `size` ranks.
+    fn record_vote(&mut self, size: u32);
+}
+
+pub(super) struct Liveness {
+    pub vigil: Vigil,
+    round: Option<Duration>,
+    next_round: Option<Duration>,
+    subscribed_to: Option<Peer>,
+    /// Deaths that the witnesses have not been told of.
+    pub buried: Vec<(Peer, Evidence)>,
+}
+
+impl Liveness {
+    pub fn new(config: &Config) -> Self {
+        let deadline = config.deadline.filter(|_| config.size > 1);
+        let round = deadline.map(|deadline| (deadline / ROUNDS_IN_DEADLINE).min(LONGEST_ROUND));
+        let rounds = deadline.zip(round).map_or(0.0, |(all, one)| all.div_duration_f64(one).ceil());
+        Self {
+            vigil: Vigil::new(config.size, config.hosts.clone(), config.partition, rounds as u32),
+            round,
+            next_round: None,
+            subscribed_to: None,
+            buried: Vec::new(),
+        }
+    }
+
+    /// Says whether a round begins. However long this process was stopped, that is only one, so a
+    /// job that is suspended and resumed loses no one.
+    fn advance(&mut self, now: Duration) -> bool {
+        let Some(round) = self.round else { return false };
+        let due = *self.next_round.get_or_insert(now + round);
+        if now >= due {
+            self.next_round = Some(if now < due + round / 2 { due } else { now } + round);
+        }
+        now >= due
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// Does what time and news have made due, and gives the time until it must be called again. Call
+    /// it also soon after any urgent frame or death. `now` counts from any fixed moment.
+    pub fn tick(&mut self, now: Duration, witnesses: &mut impl Witnesses) -> Option<Duration> {
+        if self.is_excluded || self.has_parted {
+            // Its witness still looks for signs of life.
+            return self.liveness.round;
+        }
+        if self.liveness.advance(now) {
+            let is_owed =
+                |&peer: &Peer| self.links[peer as usize].as_ref().is_some_and(|it| it.is_owed());
+            let owing = self.linked.iter().copied().filter(is_owed).collect();
+            self.liveness.vigil.begin_round(owing);
+        }
+        if self.liveness.vigil.is_stirred {
+            let links = &mut self.links;
+            let was_heard = |peer: Peer| {
+                links[peer as usize].as_mut().is_some_and(|it| it.channel.take_heard())
+            };
+            for order in self.liveness.vigil.act(&self.job, was_heard) {
+                self.obey(order, witnesses);
+            }
+            self.flush_links();
+        }
+        self.instruct(witnesses);
+        Some(self.liveness.next_round? - now)
+    }
+
+    /// Its witness says that `peer` sits in a debugger.
+    pub fn peer_is_held(&mut self, peer: Peer) {
+        self.liveness.vigil.hold(peer);
+    }
+
+    fn obey(&mut self, order: Order, witnesses: &mut impl Witnesses) {
+        match order {
+            Order::Ping { to, alarm } => {
+                if let Some(link) = self.link(to) {
+                    link.channel.ping(alarm);
+                    self.counters.pings += 1;
+                    self.mark_busy(to);
+                }
+            }
+            Order::Send { to, message } => self.send_vigil_frame(to, &message),
+            Order::Inquire { peer, overdue } => witnesses.inquire(peer, overdue),
+            Order::RecordVote(size) => witnesses.record_vote(size),
+            Order::Dismiss(rejected) => {
+                self.counters.votes_passed += 1;
+                rejected.iter().for_each(|peer| self.note_death(peer, Evidence::Vote));
+                self.tolls.renew();
+                self.settle_deaths();
+                // The flood alone could stop at ranks that have died since they voted.
+                (0..self.config.size).for_each(|peer| self.send_toll(peer));
+            }
+            Order::Resign { beyond_reach } => {
+                for peer in beyond_reach.missing(self.config.size) {
+                    self.resign_to(peer, beyond_reach.clone());
+                }
+                self.exclude();
+            }
+        }
+    }
+
+    fn instruct(&mut self, witnesses: &mut impl Witnesses) {
+        let hosts = &self.config.hosts;
+        for (peer, evidence) in self.liveness.buried.drain(..) {
+            // One that was voted out while it was stopped would otherwise stay for ever.
+            if evidence != Evidence::Proof && hosts.of(peer) == hosts.of(self.config.me) {
+                witnesses.inquire(peer, true);
+            }
+            witnesses.forget(peer);
+        }
+        let successor = self.job.successor();
+        if std::mem::replace(&mut self.liveness.subscribed_to, successor) != successor {
+            successor.into_iter().for_each(|peer| witnesses.subscribe(peer));
+        }
+        self.carry_out_sentences(witnesses);
+    }
+
+    fn send_vigil_frame(&mut self, to: Peer, message: &Message) {
+        self.send_control(to, Label::new(Kind::Vigil, 0), &message.to_bytes(), Urgency::Urgent);
+    }
+
+    /// Tells a peer, once, that this process has given up.
+    pub(super) fn resign_to(&mut self, peer: Peer, beyond_reach: RankSet) {
+        let is_new = |link: &mut super::Link| !std::mem::replace(&mut link.has_resignation, true);
+        if peer != self.config.me && self.link(peer).is_some_and(is_new) {
+            self.send_vigil_frame(peer, &self.liveness.vigil.resignation(&self.job, beyond_reach));
+        }
+    }
+
+    #[cold]
+    pub(super) fn on_ping(&mut self, peer: Peer, alarm: bool) {
+        if self.is_excluded {
+            return self.resign_to(peer, RankSet::default());
+        }
+        self.link(peer).into_iter().for_each(|link| link.channel.on_ping());
+        self.mark_busy(peer);
+        if alarm {
+            self.liveness.vigil.on_alarm();
+        }
+    }
+
+    pub(super) fn on_vigil_frame(&mut self, from: Peer, body: Source<'_>) -> Result<(), Malformed> {
+        let vigil = &mut self.liveness.vigil;
+        match Message::read(&mut Reader(body), self.config.size)? {
+            Message::Call(call) => vigil.on_call(from, call),
+            Message::Reply(reply) => vigil.on_reply(from, reply),
+            Message::Resignation(resignation) if vigil.must_follow(from, &resignation) => {
+                self.note_death(self.config.me, Evidence::Vote);
+            }
+            Message::Resignation(resignation) => {
+                vigil.electorate.strike(from, Some(resignation.last_vote));
+                self.tolls.renew();
+                self.note_death(from, Evidence::Resignation);
+            }
+        }
+        Ok(())
+    }
+}
