@@ -32,16 +32,21 @@ impl Blocks {
     }
 
     /// A long vector's segments: the bytes of each, and its blocks for `size` ranks.
-    pub fn segments(
+    pub fn segments(shape: Reduction, size: usize) -> impl Iterator<Item = (Range<usize>, Self)> {
+        let element = shape.element;
+        Self::pieces(shape, size.saturating_mul((SEGMENT_BLOCK_BYTES / element).max(1) * element))
+            .map(move |bytes| (bytes.clone(), Self::sharing(bytes.len() / element, element, size)))
+    }
+
+    /// The bytes of a vector, in pieces of whole elements that take about `len` at most.
+    pub fn pieces(
         Reduction { count, element, .. }: Reduction,
-        size: usize,
-    ) -> impl Iterator<Item = (Range<usize>, Self)> {
-        let longest = size * (SEGMENT_BLOCK_BYTES / element).max(1);
-        let segments = Self::sharing(count, element, count.div_ceil(longest));
-        (0..segments.count()).map(move |index| {
-            let bytes = segments.block(index);
-            (bytes.clone(), Self::sharing(bytes.len() / element, element, size))
-        })
+        len: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let longest = (len / element.max(1)).max(1);
+        let number = if element == 0 { 0 } else { count.div_ceil(longest) };
+        let pieces = Self::sharing(count, element, number.max(1));
+        (0..number).map(move |index| pieces.block(index))
     }
 
     /// The number of blocks.

@@ -1,10 +1,12 @@
 //! Writes down one rank's steps. Algorithms see only spans and a team, so they compose.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Extent;
+use super::layout::Placement;
 use super::schedule::{Buffer, Place, Schedule, Span, Step};
 use super::thresholds::RECEIVE_FIRST_BYTES;
+use super::{Extent, Layout, NeedsBlank};
 use crate::Rank;
 
 const CACHE_LINE: usize = 64;
@@ -45,6 +47,7 @@ impl Span {
 enum Numbering {
     From(usize),
     Without(usize),
+    Listed(Arc<[Rank]>),
 }
 
 /// A schedule in the making. Steps on no bytes are left out, as both ends know to expect.
@@ -54,6 +57,8 @@ pub(super) struct Builder {
     /// The size of the current team.
     pub size: usize,
     pub crowded: bool,
+    /// Where the current team lies, if that matters. A team drawn from it has none.
+    pub placement: Option<Arc<Placement>>,
     teams: Vec<Numbering>,
     schedule: Schedule,
     /// The sends and receives at the end of the steps, which are not yet put in order.
@@ -63,22 +68,27 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    /// The schedule that `build` writes.
-    pub fn build(place: Place, build: impl FnOnce(&mut Self)) -> Schedule {
+    /// The schedule that `build` writes, with the living as its team.
+    pub fn build(
+        place: Place,
+        layout: &Layout,
+        build: impl FnOnce(&mut Self) -> Result<(), NeedsBlank>,
+    ) -> Result<Schedule, NeedsBlank> {
         let mut builder = Self {
-            rank: place.rank as usize,
-            size: place.size as usize,
+            rank: layout.index(place.rank)?,
+            size: layout.indices(0..place.size).len(),
             crowded: place.crowded,
-            teams: Vec::new(),
+            placement: layout.placement.clone(),
+            teams: layout.living.iter().cloned().map(Numbering::Listed).collect(),
             schedule: Schedule::default(),
             unordered: 0,
             under_way: false,
             scratch_used: 0,
         };
-        build(&mut builder);
+        build(&mut builder)?;
         builder.order_transfers();
         builder.schedule.steps.pop_if(|step| *step == Step::Wait);
-        builder.schedule
+        Ok(builder.schedule)
     }
 
     /// Runs `build` with `ranks` as the team, if this rank is one of them.
@@ -96,6 +106,14 @@ impl Builder {
         }
     }
 
+    /// Runs `build` as a phase with `ranks` as the team, if this rank is one of them.
+    pub fn among_listed(&mut self, ranks: &Arc<[Rank]>, build: impl FnOnce(&mut Self)) {
+        if let Some(rank) = ranks.iter().position(|&rank| rank as usize == self.rank) {
+            let team = Numbering::Listed(Arc::clone(ranks));
+            self.in_team(team, rank, ranks.len(), |builder| builder.phase(build));
+        }
+    }
+
     fn in_team(
         &mut self,
         team: Numbering,
@@ -103,12 +121,12 @@ impl Builder {
         size: usize,
         build: impl FnOnce(&mut Self),
     ) {
-        let outer = (self.rank, self.size);
+        let outer = (self.rank, self.size, self.placement.take());
         (self.rank, self.size) = (rank, size);
         self.teams.push(team);
         build(self);
         self.teams.pop();
-        (self.rank, self.size) = outer;
+        (self.rank, self.size, self.placement) = outer;
     }
 
     fn outermost(&self, rank: usize) -> Rank {
@@ -116,6 +134,7 @@ impl Builder {
         self.teams.iter().rfold(rank, |rank, team| match *team {
             Numbering::From(first) => first + rank,
             Numbering::Without(absent) => rank + usize::from(rank >= absent),
+            Numbering::Listed(ref ranks) => ranks[rank] as usize,
         }) as Rank
     }
 

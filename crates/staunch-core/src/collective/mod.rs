@@ -6,6 +6,8 @@ mod builder;
 mod check;
 mod description;
 pub mod inter;
+mod layout;
+mod packed;
 mod plan;
 pub mod schedule;
 #[cfg(test)]
@@ -14,3 +16,4 @@ mod thresholds;
 
 pub use self::check::{Invalid, Lengths};
 pub use self::description::{Collective, Extent, Reduction};
+pub use self::layout::{Layout, NeedsBlank};

@@ -1,4 +1,7 @@
 //! Finds a collective's operand and result in the caller's buffers, and hands them to its algorithm.
+//!
+//! Descriptions and buffers go by rank, and algorithms by index among the living. This is where one
+//! becomes the other, so no algorithm knows of blanks.
 
 use super::algorithms::reduce_scatter::reduce_scatter;
 use super::algorithms::{
@@ -6,29 +9,35 @@ use super::algorithms::{
 };
 use super::blocks::Blocks;
 use super::builder::Builder;
+use super::packed::Packed;
 use super::schedule::Buffer::{Input, Output};
 use super::schedule::{Place, Schedule, Span};
-use super::{Collective, Extent, Reduction};
+use super::{Collective, Extent, Layout, NeedsBlank, Reduction};
+use crate::Rank;
 
 impl Collective {
     /// This rank's steps.
     ///
     /// # Panics
     /// Perhaps, unless [`Self::check`] has passed and buffers of the lengths that it gave exist.
-    pub fn schedule(&self, place: Place) -> Schedule {
-        Builder::build(place, |builder| self.plan(builder))
+    pub fn schedule(&self, place: Place, layout: &Layout) -> Result<Schedule, NeedsBlank> {
+        Builder::build(place, layout, |builder| self.plan(builder, place.size as usize, layout))
     }
 
-    fn plan(&self, builder: &mut Builder) {
-        let Builder { rank, size, .. } = *builder;
+    fn plan(&self, builder: &mut Builder, ranks: usize, layout: &Layout) -> Result<(), NeedsBlank> {
+        let Builder { rank: own, size: living, .. } = *builder;
+        let rank = |index: usize| layout.rank(index) as usize;
+        let block =
+            |buffer, len| move |index| Span::at(buffer, Extent { offset: rank(index) * len, len });
         match *self {
             Self::Barrier => barrier::barrier(builder),
             Self::Broadcast { root, len } => {
-                broadcast::broadcast(builder, root as usize, output(len));
+                broadcast::broadcast(builder, layout.index(root)?, output(len));
             }
             Self::Reduce { root, reduction, in_place } => {
-                let (operand, result) = vectors(reduction, in_place && rank == root as usize);
-                reduce::reduce(builder, root as usize, operand, result, reduction);
+                let root = layout.index(root)?;
+                let (operand, result) = vectors(reduction, in_place && own == root);
+                reduce::reduce(builder, root, operand, result, reduction);
             }
             Self::Allreduce { reduction, in_place } => {
                 let (operand, result) = vectors(reduction, in_place);
@@ -39,81 +48,87 @@ impl Collective {
                 scan::scan(builder, operand, result, reduction, inclusive);
             }
             Self::ReduceScatter { reduction, in_place } => {
-                let blocks = Blocks::equal(reduction.count * reduction.element, size);
-                reduce_blocks(builder, &blocks, reduction.commutative, in_place);
+                let blocks = Blocks::equal(reduction.count * reduction.element, ranks);
+                reduce_blocks(builder, &blocks, rank, reduction.commutative, in_place);
             }
             Self::ReduceScatterv { ref counts, element, commutative, in_place } => {
                 let blocks = Blocks::of_lengths(counts.iter().map(|count| count * element));
-                reduce_blocks(builder, &blocks, commutative, in_place);
+                reduce_blocks(builder, &blocks, rank, commutative, in_place);
             }
             Self::Gather { root, len, in_place } => {
-                let (root, all, blocks) =
-                    (root as usize, output(len * size), Blocks::equal(len, size));
-                let own = if in_place && rank == root {
-                    all.part(blocks.block(rank))
-                } else {
-                    input(len)
-                };
-                gather::gather(builder, root, own, all, &blocks);
+                let (root, place) = (layout.index(root)?, block(Output, len));
+                let given = if in_place && own == root { place(own) } else { input(len) };
+                gather::to_places(builder, root, given, place, &Blocks::equal(len, living));
             }
             Self::Gatherv { root, len, ref extents, in_place } => {
-                let (root, place) = (root as usize, in_output(extents));
-                let own = if in_place && rank == root { place(rank) } else { input(len) };
-                gather::directly(builder, root, own, place);
+                let (root, place) = (layout.index(root)?, in_output(extents, rank));
+                let given = if in_place && own == root { place(own) } else { input(len) };
+                gather::directly(builder, root, given, place);
             }
             Self::Scatter { root, len, in_place } => {
-                let (root, all, blocks) =
-                    (root as usize, input(len * size), Blocks::equal(len, size));
-                let own = if in_place && rank == root {
-                    all.part(blocks.block(rank))
-                } else {
-                    output(len)
-                };
-                scatter::scatter(builder, root, all, own, &blocks);
+                let (root, place) = (layout.index(root)?, block(Input, len));
+                let taken = if in_place && own == root { place(own) } else { output(len) };
+                scatter::from_places(builder, root, place, taken, &Blocks::equal(len, living));
             }
             Self::Scatterv { root, len, ref extents, in_place } => {
-                let (root, place) = (root as usize, in_input(extents));
-                let own = if in_place && rank == root { place(rank) } else { output(len) };
-                scatter::directly(builder, root, place, own);
+                let (root, place) = (layout.index(root)?, in_input(extents, rank));
+                let taken = if in_place && own == root { place(own) } else { output(len) };
+                scatter::directly(builder, root, place, taken);
             }
             Self::Allgather { len, in_place } => {
-                let (all, blocks) = (output(len * size), Blocks::equal(len, size));
-                let own = if in_place { all.part(blocks.block(rank)) } else { input(len) };
-                allgather::allgather(builder, own, all, &blocks);
+                let place = block(Output, len);
+                let given = if in_place { place(own) } else { input(len) };
+                if living == ranks {
+                    let blocks = Blocks::equal(len, ranks);
+                    allgather::allgather(builder, given, output(blocks.total()), &blocks);
+                } else {
+                    allgather::to_places(builder, given, place);
+                }
             }
             Self::Allgatherv { ref extents, in_place } => {
-                let home = Span::at(Output, extents[rank]);
-                allgather::to_extents(
-                    builder,
-                    if in_place { home } else { input(home.len) },
-                    extents,
-                );
+                let place = in_output(extents, rank);
+                let given = if in_place { place(own) } else { input(place(own).len) };
+                allgather::to_places(builder, given, place);
             }
             Self::Alltoall { len, in_place } => {
-                let result = output(len * size);
-                alltoall::alltoall(
-                    builder,
-                    if in_place { result } else { input(result.len) },
-                    result,
-                );
+                let operand = if in_place { Output } else { Input };
+                alltoall::alltoall(builder, block(operand, len), block(Output, len));
             }
             Self::Alltoallv { ref receives, in_place: true, .. } => {
-                alltoall::swap(builder, in_output(receives));
+                alltoall::swap(builder, in_output(receives, rank));
             }
             Self::Alltoallv { ref sends, ref receives, in_place: false } => {
-                alltoall::pairwise(builder, in_input(sends), in_output(receives));
+                alltoall::pairwise(builder, in_input(sends, rank), in_output(receives, rank));
             }
             Self::Neighbours { ref sends, ref receives } => {
-                alltoall::neighbours(builder, sends, receives);
+                let by_index =
+                    |&(rank, at): &(Rank, _)| Some((layout.index(rank).ok()? as Rank, at));
+                let [sends, receives] =
+                    [sends, receives].map(|list| Vec::from_iter(list.iter().filter_map(by_index)));
+                alltoall::neighbours(builder, &sends, &receives);
             }
         }
+        Ok(())
     }
 }
 
-fn reduce_blocks(builder: &mut Builder, blocks: &Blocks, commutative: bool, in_place: bool) {
+/// `blocks` has one for each rank, blank or not.
+fn reduce_blocks(
+    builder: &mut Builder,
+    blocks: &Blocks,
+    rank: impl Fn(usize) -> usize,
+    commutative: bool,
+    in_place: bool,
+) {
     let operand = if in_place { output(blocks.total()) } else { input(blocks.total()) };
-    let result = output(blocks.block(builder.rank).len());
-    reduce_scatter(builder, operand, result, blocks, commutative);
+    let place = |index| operand.part(blocks.block(rank(index)));
+    let result = output(place(builder.rank).len);
+    if builder.size == blocks.count() {
+        return reduce_scatter(builder, operand, result, blocks, commutative);
+    }
+    let kept = Blocks::of_lengths((0..builder.size).map(|index| place(index).len));
+    let operand = Packed::in_scratch(builder, &kept, place).pack(builder);
+    reduce_scatter(builder, operand, result, &kept, commutative);
 }
 
 /// The operand and the result of a reduction.
@@ -130,10 +145,18 @@ pub(super) fn output(len: usize) -> Span {
     Span::front(Output, len)
 }
 
-pub(super) fn in_input(extents: &[Extent]) -> impl Fn(usize) -> Span {
-    |rank| Span::at(Input, extents[rank])
+/// The span of each index, where `extents` goes by `rank`.
+pub(super) fn in_input(
+    extents: &[Extent],
+    rank: impl Fn(usize) -> usize,
+) -> impl Fn(usize) -> Span {
+    move |index| Span::at(Input, extents[rank(index)])
 }
 
-pub(super) fn in_output(extents: &[Extent]) -> impl Fn(usize) -> Span {
-    |rank| Span::at(Output, extents[rank])
+/// As [`in_input`].
+pub(super) fn in_output(
+    extents: &[Extent],
+    rank: impl Fn(usize) -> usize,
+) -> impl Fn(usize) -> Span {
+    move |index| Span::at(Output, extents[rank(index)])
 }

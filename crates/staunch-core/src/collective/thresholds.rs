@@ -19,6 +19,9 @@ pub const LARGE_VECTOR_BYTES: usize = 64 * KIB;
 /// A long reduction goes in segments with blocks of about this size, which bounds its scratch.
 pub const SEGMENT_BLOCK_BYTES: usize = 512 * KIB;
 
+/// A host's leader holds about this much of a long reduce at a time.
+pub const LEADER_SEGMENT_BYTES: usize = 4096 * KIB;
+
 /// Up to here an alltoall among many ranks forwards blocks to save messages.
 pub const FORWARDED_BLOCK_BYTES: usize = 256;
 

@@ -255,7 +255,10 @@ impl<R: Rail> Engine<R> {
             let step = run.job.plan.schedule.steps.get(run.next_step).copied();
             let is_taken = match step {
                 None | Some(Step::Wait) if run.outstanding > 0 => return,
-                None => return self.end_run(index, None),
+                None => {
+                    let fault = run.job.plan.fault;
+                    return self.end_run(index, fault);
+                }
                 Some(Step::Wait) => true,
                 Some(Step::Send { to, bytes }) => {
                     self.start_send_step(index, to, bytes);
@@ -356,7 +359,7 @@ impl<R: Rail> Engine<R> {
         self.keep_plan(comm, job.plan);
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             let made = fault.is_none().then(|| self.created(comm, &creation));
-            self.end_creation(made.flatten())
+            self.end_creation_with(made.flatten(), creation.blanks)
         });
         self.finish(request, fault.map_or(success, Outcome::from));
     }

@@ -3,6 +3,7 @@
 use super::Engine;
 use super::agree::Agreeing;
 use super::plan::Plan;
+use crate::collective::Layout;
 use crate::matching::Pattern;
 use crate::membership::{Agreements, Flood, RankSet, View};
 use crate::rail::Rail;
@@ -52,7 +53,12 @@ pub(super) struct Comm {
     pub series_made: u64,
     /// The first aborted collective, and why.
     pub abort: Option<(u64, Fault)>,
+    /// The members that all have agreed to be dead, by rank among `members`. Collectives go round
+    /// them. Whoever changes it clears `plans`.
+    pub blanks: RankSet,
     pub plans: Vec<Plan>,
+    /// Worked out for the first plan, and again when the blanks have changed.
+    pub layout: Option<Layout>,
 
     pub notice_flood: Flood,
     pub agreements: Agreements,
@@ -172,7 +178,9 @@ impl<R: Rail> Engine<R> {
             collectives_started: 0,
             series_made: 0,
             abort: None,
+            blanks: RankSet::default(),
             plans: Vec::new(),
+            layout: None,
             notice_flood: Flood::default(),
             agreements: Agreements::default(),
             agreeing: Vec::new(),
@@ -193,6 +201,7 @@ impl<R: Rail> Engine<R> {
     #[cold]
     fn retire(&mut self, comm: CommId) {
         self.comm_mut(comm).plans = Vec::new();
+        self.comm_mut(comm).layout = None;
         self.refuse_unexpected(comm);
         self.bid_farewell(comm);
     }

@@ -9,6 +9,7 @@ use super::stored::Scratch;
 use super::{CommId, Engine, RequestId, SendMode};
 use crate::collective::{Collective, Reduction};
 use crate::matching::Pattern;
+use crate::membership::RankSet;
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 use crate::reduce::{Kernel, Operator, Scalar};
@@ -18,6 +19,8 @@ use crate::{Membership, Outcome, Peer, Rank, Tag, Value};
 /// What a collective is for, when the engine runs it for itself.
 pub(super) struct Creation {
     split: Option<Choice>,
+    /// Those of the new communicator.
+    pub blanks: RankSet,
     /// The collective's operand and result, which `_memory` keeps alive.
     pub exchanged: Sink<'static>,
     _memory: Scratch,
@@ -44,14 +47,15 @@ impl Creation {
         // SAFETY: the sink and the memory stay together, in a run that outlives its steps.
         let exchanged = unsafe { memory.lend(own.len() * count as usize) };
         exchanged.part(own.len() * index as usize, own.len()).fill_from(own.into());
-        Self { split, exchanged, _memory: memory }
+        Self { split, blanks: RankSet::default(), exchanged, _memory: memory }
     }
 }
 
 impl<R: Rail> Engine<R> {
-    /// Starts the collective that gives a new communicator of the same members.
+    /// Starts the collective that gives a new communicator of the same members and blanks.
     pub fn start_duplicate(&mut self, comm: CommId) -> RequestId {
-        let creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
+        let mut creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
+        creation.blanks = self.comm(comm).blanks.clone();
         let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
         let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
         self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
@@ -74,6 +78,12 @@ impl<R: Rail> Engine<R> {
         let choice = Choice { proposal: self.begin_creation(), colour, key };
         let view = &self.comm(comm).view;
         let creation = Creation::new(Some(choice), choice.as_bytes(), view.me, view.size);
+        let nobody = Choice { colour: NO_COLOUR, ..choice };
+        for blank in self.comm(comm).blanks.iter() {
+            let place =
+                creation.exchanged.part(size_of::<Choice>() * blank as usize, size_of::<Choice>());
+            place.fill_from(nobody.as_bytes().into());
+        }
         let gather = Collective::Allgather { len: size_of::<Choice>(), in_place: true };
         self.create(comm, &gather, None, creation)
     }
@@ -100,7 +110,24 @@ impl<R: Rail> Engine<R> {
 
     /// Makes the communicator, if there is one. All its members must have begun.
     pub fn end_creation(&mut self, made: Option<(u64, Membership)>) -> Outcome {
+        self.end_creation_with(made, RankSet::default())
+    }
+
+    pub(super) fn end_creation_with(
+        &mut self,
+        made: Option<(u64, Membership)>,
+        blanks: RankSet,
+    ) -> Outcome {
         let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
+        if let Some(comm) = comm.filter(|_| !blanks.is_empty()) {
+            // Blanks start acknowledged, so that they disturb neither wildcards nor agreements.
+            let state = self.comm_mut(comm);
+            let all = &state.members.all;
+            let is_blank = |peer| all.rank_of(peer).is_some_and(|rank| blanks.contains(rank));
+            state.failed.sort_by_key(|&peer| !is_blank(peer));
+            state.acknowledged = state.failed.partition_point(|&peer| is_blank(peer));
+            state.blanks = blanks;
+        }
         self.creations -= 1;
         self.unpark();
         comm.map_or(Value::Nothing, Value::Communicator).into()

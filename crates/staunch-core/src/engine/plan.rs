@@ -3,27 +3,31 @@
 use std::any::Any;
 
 use super::{CommId, Engine};
+use crate::Fault;
 use crate::collective::inter::{Group, InterCollective, InterPlace};
 use crate::collective::schedule::{Place, Schedule};
-use crate::collective::{Collective, Invalid, Lengths};
+use crate::collective::{Collective, Invalid, Layout, Lengths, NeedsBlank};
+use crate::membership::RankSet;
 use crate::rail::Rail;
 use crate::tuning::CACHED_SCHEDULES;
 
 /// A [`Collective`] or an [`InterCollective`].
 pub trait Description: Clone + PartialEq + Send + 'static {
     /// Checks it, and gives its schedule for a rank that stands at one of these places.
-    fn plan(&self, among_all: Place, in_group: InterPlace) -> Result<(Lengths, Schedule), Invalid>;
+    fn plan(&self, among_all: Place, in_group: InterPlace, layout: &Layout) -> Checked;
 }
 
+type Checked = Result<(Lengths, Result<Schedule, NeedsBlank>), Invalid>;
+
 impl Description for Collective {
-    fn plan(&self, place: Place, _: InterPlace) -> Result<(Lengths, Schedule), Invalid> {
-        Ok((self.check(place)?, self.schedule(place)))
+    fn plan(&self, place: Place, _: InterPlace, layout: &Layout) -> Checked {
+        Ok((self.check(place)?, self.schedule(place, layout)))
     }
 }
 
 impl Description for InterCollective {
-    fn plan(&self, _: Place, place: InterPlace) -> Result<(Lengths, Schedule), Invalid> {
-        Ok((self.check(place)?, self.schedule(place)))
+    fn plan(&self, _: Place, place: InterPlace, layout: &Layout) -> Checked {
+        Ok((self.check(place)?, self.schedule(place, layout)))
     }
 }
 
@@ -33,6 +37,11 @@ pub(super) type Plan = Box<Planned<dyn Any + Send>>;
 pub(super) struct Planned<D: ?Sized> {
     pub lengths: Lengths,
     pub schedule: Schedule,
+    /// How a run ends that needs a blank. It has no steps, and every member that waits for anything
+    /// knows as much, so it aborts nothing.
+    pub fault: Option<Fault>,
+    /// Those that it goes round.
+    blanks: RankSet,
     description: D,
 }
 
@@ -51,11 +60,11 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn plan(
         &mut self,
-        comm: CommId,
+        id: CommId,
         description: &impl Description,
     ) -> Result<Plan, Invalid> {
         let crowded = self.config.crowded;
-        let comm = self.comm_mut(comm);
+        let comm = self.comm_mut(id);
         let is_it = |plan: &Plan| plan.description.downcast_ref() == Some(description);
         if let Some(found) = comm.plans.iter().rposition(is_it) {
             return Ok(comm.plans.remove(found));
@@ -68,15 +77,44 @@ impl<R: Rail> Engine<R> {
             remote_size: comm.peers.size(),
             crowded,
         };
-        let (lengths, schedule) = description.plan(among_all, in_group)?;
-        Ok(Box::new(Planned { lengths, schedule, description: description.clone() }))
+        let known = comm.layout.take().filter(|layout| *layout.blanks() == comm.blanks);
+        let layout = known.unwrap_or_else(|| self.work_out_layout(id, in_group));
+        let comm = self.comm_mut(id);
+        let (lengths, schedule) =
+            description.plan(among_all, in_group, comm.layout.insert(layout))?;
+        let needed = schedule.as_ref().err().map(|&NeedsBlank(rank)| comm.members.all.peer(rank));
+        Ok(Box::new(Planned {
+            lengths,
+            schedule: schedule.unwrap_or_default(),
+            fault: needed.map(Fault::ProcFailed),
+            blanks: comm.blanks.clone(),
+            description: description.clone(),
+        }))
+    }
+
+    fn work_out_layout(&self, comm: CommId, place: InterPlace) -> Layout {
+        let (comm, hosts) = (self.comm(comm), &self.config.hosts);
+        let layout = Layout::new(comm.view.size, comm.blanks.clone());
+        if hosts.is_one() {
+            return layout;
+        }
+        let host = |rank| hosts.of(comm.members.all.peer(rank));
+        layout.on_hosts(comm.view.size, place.groups().0, host)
     }
 
     pub(super) fn keep_plan(&mut self, comm: CommId, plan: Plan) {
-        let plans = &mut self.comm_mut(comm).plans;
+        let comm = self.comm_mut(comm);
+        // A run may outlast a change of the blanks.
+        if plan.blanks != comm.blanks {
+            return;
+        }
+        let plans = &mut comm.plans;
         if plans.len() == CACHED_SCHEDULES {
             plans.remove(0);
         }
         plans.push(plan);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,38 +3,36 @@
 use std::ops::Range;
 
 use super::doubling;
-use crate::collective::Extent;
+use super::hierarchy::Levels;
 use crate::collective::blocks::Blocks;
 use crate::collective::builder::Builder;
-use crate::collective::schedule::{Buffer, Span};
+use crate::collective::packed::Packed;
+use crate::collective::schedule::Span;
 use crate::collective::thresholds::goes_directly;
 
 /// Collects each rank's `own` block in every rank's `all`.
 pub fn allgather(builder: &mut Builder, own: Span, all: Span, blocks: &Blocks) {
+    if let Some(levels) = Levels::of(builder, 0) {
+        return levels.allgather(builder, own, |rank| all.part(blocks.block(rank)));
+    }
     let home = all.part(blocks.block(builder.rank));
     spread(builder, own, home, |run| blocks.wrapped(run).map(|bytes| all.part(bytes)));
 }
 
-/// Collects the blocks at `extents` of Output. Another rank's offsets may differ, so they decide
-/// nothing about the messages.
-pub fn to_extents(builder: &mut Builder, own: Span, extents: &[Extent]) {
+/// Collects each block at its `place`. Another rank's offsets may differ, so they decide nothing
+/// about the messages.
+pub fn to_places(builder: &mut Builder, own: Span, place: impl Fn(usize) -> Span) {
+    if let Some(levels) = Levels::of(builder, 0) {
+        return levels.allgather(builder, own, place);
+    }
     let (rank, size) = (builder.rank, builder.size);
-    let place = |rank: usize| Span::at(Buffer::Output, extents[rank % size]);
-    let blocks = Blocks::of_lengths(extents.iter().map(|extent| extent.len));
+    let blocks = Blocks::of_lengths((0..size).map(|rank| place(rank).len));
     if goes_directly(blocks.total(), size) {
-        return spread(builder, own, place(rank), |run| run.map(place));
+        return spread(builder, own, place(rank), |run| run.map(|rank| place(rank % size)));
     }
-    let mut filled = (0..size).filter(|&rank| extents[rank].len > 0);
-    let offset = filled.clone().next().map_or(0, |first| extents[first].offset);
-    if filled.all(|rank| extents[rank].offset == offset + blocks.start(rank)) {
-        let all = Span { buffer: Buffer::Output, offset, len: blocks.total() };
-        return allgather(builder, own, all, &blocks);
-    }
-    let packed = builder.scratch(blocks.total());
-    allgather(builder, own, packed, &blocks);
-    for rank in (0..size).filter(|&rank| place(rank) != own) {
-        builder.copy(packed.part(blocks.block(rank)), place(rank));
-    }
+    let packed = Packed::new(builder, &blocks, place);
+    allgather(builder, own, packed.all, &blocks);
+    packed.unpack(builder, own);
 }
 
 /// `messages` gives the spans in which a run of blocks travels.

@@ -4,6 +4,7 @@
 use super::allgather::allgather;
 use super::broadcast::descend;
 use super::fold::{Fold, Side};
+use super::hierarchy::Levels;
 use super::tree::Tree;
 use super::{powers_of_two, reduce_scatter};
 use crate::collective::Reduction;
@@ -16,6 +17,9 @@ use crate::collective::thresholds::{
 
 /// `operand` may be `result`.
 pub fn allreduce(builder: &mut Builder, operand: Span, result: Span, shape: Reduction) {
+    if let Some(levels) = Levels::of(builder, 0) {
+        return levels.allreduce(builder, operand, result, shape);
+    }
     let large = match builder.size {
         1 => false,
         size if !shape.commutative => bears_linear_rounds(operand.len, shape.count, size),
@@ -32,7 +36,7 @@ pub fn allreduce(builder: &mut Builder, operand: Span, result: Span, shape: Redu
     }
 }
 
-fn by_blocks(builder: &mut Builder, operand: Span, result: Span, shape: Reduction) {
+pub(super) fn by_blocks(builder: &mut Builder, operand: Span, result: Span, shape: Reduction) {
     for (bytes, blocks) in Blocks::segments(shape, builder.size) {
         let (operand, all) = (operand.part(bytes.clone()), result.part(bytes));
         let own = all.part(blocks.block(builder.rank));

@@ -8,16 +8,19 @@ use crate::collective::check::of_rank;
 use crate::collective::schedule::{Buffer, Span};
 use crate::collective::thresholds::{FORWARDED_BLOCK_BYTES, WINDOW, WINDOW_SCRATCH_BYTES};
 
-/// Exchanges equal blocks. `operand` may be `result`.
-pub fn alltoall(builder: &mut Builder, operand: Span, result: Span) {
-    let len = result.len / builder.size;
-    let block = |all: Span| move |rank: usize| all.part(rank * len..(rank + 1) * len);
+/// Exchanges equal blocks. They may be `sent` from where they are `received`.
+pub fn alltoall(
+    builder: &mut Builder,
+    sent: impl Fn(usize) -> Span,
+    received: impl Fn(usize) -> Span,
+) {
+    let len = received(0).len;
     if len <= FORWARDED_BLOCK_BYTES && builder.size > WINDOW + 1 {
-        bruck(builder, len, block(operand), block(result));
-    } else if operand == result {
-        swap(builder, block(result));
+        bruck(builder, len, sent, received);
+    } else if sent(0) == received(0) {
+        swap(builder, received);
     } else {
-        pairwise(builder, block(operand), block(result));
+        pairwise(builder, sent, received);
     }
 }
 

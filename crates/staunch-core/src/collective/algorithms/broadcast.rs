@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::allgather::allgather;
+use super::hierarchy::Levels;
 use super::tree::Tree;
 use crate::collective::blocks::Blocks;
 use crate::collective::builder::Builder;
@@ -10,6 +11,9 @@ use crate::collective::schedule::Span;
 use crate::collective::thresholds::LARGE_VECTOR_BYTES;
 
 pub fn broadcast(builder: &mut Builder, root: usize, bytes: Span) {
+    if let Some(levels) = Levels::of(builder, root) {
+        return levels.broadcast(builder, bytes);
+    }
     let tree = Tree::binomial(builder, root);
     if bytes.len < LARGE_VECTOR_BYTES || builder.size <= 2 {
         return descend(builder, &tree, |_| bytes);

@@ -6,6 +6,7 @@ use super::tree::Tree;
 use super::windowed;
 use crate::collective::blocks::Blocks;
 use crate::collective::builder::Builder;
+use crate::collective::packed::Packed;
 use crate::collective::schedule::Span;
 use crate::collective::thresholds::goes_directly;
 
@@ -31,6 +32,25 @@ pub fn gather(builder: &mut Builder, root: usize, own: Span, all: Span, blocks: 
     if let Some(parent) = tree.parent {
         builder.send(parent, held);
         builder.wait();
+    }
+}
+
+/// As [`gather`], where the root has a `place` for each block.
+pub fn to_places(
+    builder: &mut Builder,
+    root: usize,
+    own: Span,
+    place: impl Fn(usize) -> Span,
+    blocks: &Blocks,
+) {
+    if goes_directly(blocks.total(), builder.size) {
+        directly(builder, root, own, place);
+    } else if builder.rank == root {
+        let packed = Packed::new(builder, blocks, place);
+        gather(builder, root, own, packed.all, blocks);
+        packed.unpack(builder, own);
+    } else {
+        gather(builder, root, own, Span::NOTHING, blocks);
     }
 }
 

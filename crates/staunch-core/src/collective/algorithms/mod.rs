@@ -9,10 +9,12 @@ pub mod broadcast;
 mod doubling;
 mod fold;
 pub mod gather;
+pub mod hierarchy;
 pub mod reduce;
 pub mod reduce_scatter;
 pub mod scan;
 pub mod scatter;
+mod stretches;
 mod tree;
 
 use super::builder::Builder;

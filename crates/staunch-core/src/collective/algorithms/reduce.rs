@@ -2,6 +2,7 @@
 
 use super::fold::{Fold, Side};
 use super::gather::gather;
+use super::hierarchy::Levels;
 use super::reduce_scatter;
 use super::tree::Tree;
 use crate::collective::Reduction;
@@ -12,6 +13,9 @@ use crate::collective::thresholds::{LARGE_VECTOR_BYTES, bears_linear_rounds};
 
 /// Combines each rank's `operand` in `result`, which only the root has, and may be its operand.
 pub fn reduce(builder: &mut Builder, root: usize, operand: Span, result: Span, shape: Reduction) {
+    if let Some(levels) = Levels::of(builder, root) {
+        return levels.reduce(builder, operand, result, shape);
+    }
     let large = if shape.commutative {
         operand.len >= LARGE_VECTOR_BYTES
     } else {

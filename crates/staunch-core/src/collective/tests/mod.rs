@@ -1,11 +1,14 @@
 //! Every algorithm against a naive model, with bounds on its rounds and bytes.
 
+mod blanks;
 mod descriptions;
 mod executor;
+mod hosts;
 mod inter;
 mod memory;
 mod movement;
 mod reductions;
+mod scene;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -13,7 +16,7 @@ use std::ops::Range;
 use self::executor::{Expected, Outcome, execute};
 use self::memory::mix;
 use super::schedule::Place;
-use super::{Collective, Extent, Reduction};
+use super::{Collective, Extent, Layout, Reduction};
 
 /// The shape for collectives that reduce nothing.
 const BYTES: Reduction = Reduction { count: 0, element: 1, commutative: false };
@@ -67,7 +70,7 @@ fn run_with(
     let parts = (0..size).map(|rank| {
         let place = Place { rank: rank as u32, size: size as u32, crowded };
         let collective = describe(rank);
-        (collective.check(place).unwrap(), collective.schedule(place))
+        (collective.check(place).unwrap(), collective.schedule(place, &Layout::default()).unwrap())
     });
     execute(parts, shape)
 }

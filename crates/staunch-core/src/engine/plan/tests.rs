@@ -1,0 +1,106 @@
+//! The engine's part in blanks, seen by the one rank that is left.
+
+use super::*;
+use crate::engine::{Config, RequestId};
+use crate::memory::{Sink, Source};
+use crate::rail::{Declined, Event, Full, Header, Limits, ReadId, RemoteKey, Urgency};
+use crate::{Outcome, Peer, Tuning, Value};
+
+/// Takes every frame, and brings none.
+struct Void;
+
+// SAFETY: it touches no memory.
+unsafe impl Rail for Void {
+    fn limits(&self, _: Peer) -> Limits {
+        Limits { max_payload: Limits::MIN_PAYLOAD, eager: Limits::MIN_PAYLOAD, lossless: true }
+    }
+    fn send(&mut self, _: Peer, _: Header, _: Source<'_>, _: Urgency) -> Result<(), Full> {
+        Ok(())
+    }
+    fn poll(&mut self) -> Option<Event<'_>> {
+        None
+    }
+    fn drain(&mut self, _: Peer) -> Option<Event<'_>> {
+        None
+    }
+    fn close(&mut self, _: Peer) {}
+    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
+        None
+    }
+    fn release(&mut self, _: Peer, _: RemoteKey) {}
+    fn withdraw(&mut self, _: Peer, _: RemoteKey) {}
+    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
+        Err(Declined)
+    }
+    fn cancel_read(&mut self, _: Peer, _: ReadId) {}
+}
+
+/// Rank 1 of three.
+fn engine() -> Engine<Void> {
+    let (hosts, deadline, partition) = Default::default();
+    let (crowded, spread_deaths, tuning) = (false, false, Tuning::for_job(3));
+    Engine::new(
+        Config { me: 1, size: 3, crowded, spread_deaths, hosts, deadline, partition, tuning },
+        Void,
+    )
+}
+
+fn blank_the_others(engine: &mut Engine<Void>) {
+    let world = engine.comm_mut(CommId::WORLD);
+    world.blanks = RankSet::from_iter([0, 2]);
+    world.plans.clear();
+}
+
+fn outcome(engine: &mut Engine<Void>, request: RequestId) -> Outcome {
+    engine.catch_up();
+    engine.take(request).expect("it waits for no one")
+}
+
+fn run(engine: &mut Engine<Void>, comm: CommId, collective: &Collective) -> Outcome {
+    let request = engine.start_collective(comm, collective, Source::EMPTY, Sink::EMPTY, None);
+    outcome(engine, request.unwrap())
+}
+
+fn made(engine: &mut Engine<Void>, request: RequestId) -> CommId {
+    match outcome(engine, request) {
+        Outcome { value: Value::Communicator(comm), fault: None } => comm,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_blank_root_fails_only_its_own_collective() {
+    let mut engine = engine();
+    blank_the_others(&mut engine);
+    for _ in 0..2 {
+        let broadcast = run(&mut engine, CommId::WORLD, &Collective::Broadcast { root: 2, len: 0 });
+        assert_eq!(broadcast, Fault::ProcFailed(2).into());
+        assert_eq!(run(&mut engine, CommId::WORLD, &Collective::Barrier), Outcome::DONE);
+    }
+}
+
+#[test]
+fn a_plan_that_was_out_on_loan_does_not_outlast_its_blanks() {
+    let mut engine = engine();
+    let stale = engine.plan(CommId::WORLD, &Collective::Barrier).unwrap();
+    blank_the_others(&mut engine);
+    engine.keep_plan(CommId::WORLD, stale);
+    assert_eq!(run(&mut engine, CommId::WORLD, &Collective::Barrier), Outcome::DONE);
+}
+
+#[test]
+fn a_duplicate_keeps_the_blanks_and_a_split_drops_them() {
+    let mut engine = engine();
+    [2, 0].into_iter().for_each(|peer| engine.peer_failed(peer));
+    blank_the_others(&mut engine);
+
+    let request = engine.start_duplicate(CommId::WORLD);
+    let duplicate = made(&mut engine, request);
+    assert_eq!((engine.rank(duplicate), engine.group(duplicate).size()), (1, 3));
+    assert_eq!(engine.comm(duplicate).unacknowledged_sender(), None);
+    assert_eq!(run(&mut engine, duplicate, &Collective::Barrier), Outcome::DONE);
+
+    let request = engine.start_split(duplicate, Some(0), 0);
+    let part = made(&mut engine, request);
+    assert!(engine.group(part).peers().eq([1]));
+}
