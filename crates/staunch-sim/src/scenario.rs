@@ -1,7 +1,7 @@
 //! What a seed stands for. Each run draws its own odds, so that some lean hard on one kind of fault.
 
 use staunch_core::rail::Limits;
-use staunch_core::{Config, Peer, Tuning};
+use staunch_core::{Config, Hosts, Peer, Tuning};
 
 use crate::agenda::Time;
 use crate::dice::Dice;
@@ -11,6 +11,7 @@ use crate::reaper::Moment;
 pub struct Scenario {
     pub size: u32,
     pub crowded: bool,
+    pub hosts: Hosts,
     pub spread_deaths: bool,
     pub tuning: Tuning,
     pub network: NetworkPlan,
@@ -92,12 +93,14 @@ impl Scenario {
             paces: (0..size).map(|_| if dice.chance(slow_chance) { 5000 } else { 100 }).collect(),
             keeper_period: dice.pick(&[10_000, 100_000]),
             stall: dice.pick(&[2000, 50_000, 5_000_000]),
+            hosts: draw_hosts(dice, size),
         }
     }
 
     pub fn config(&self, me: Peer) -> Config {
         let Self { size, crowded, spread_deaths, tuning, .. } = *self;
-        let (hosts, deadline, partition) = Default::default();
+        let hosts = self.hosts.clone();
+        let (deadline, partition) = Default::default();
         Config { me, size, crowded, spread_deaths, hosts, deadline, partition, tuning }
     }
 
@@ -105,6 +108,17 @@ impl Scenario {
     pub fn is_calm(&self) -> bool {
         self.deaths.most == 0 && self.program.quitters.is_empty() && !self.program.disrupts
     }
+}
+
+/// One host or several, with ranks in blocks, in turn or at random.
+fn draw_hosts(dice: &Dice, size: u32) -> Hosts {
+    let (count, placement) = (dice.pick(&[1, 1, 2, 3, 5]), dice.below(3));
+    let host = |rank: u32| match placement {
+        0 => rank * count / size,
+        1 => rank % count,
+        _ => dice.within(0..=count - 1),
+    };
+    Hosts::from_labels((0..size).map(host).collect())
 }
 
 impl NetworkPlan {
