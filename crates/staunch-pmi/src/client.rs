@@ -2,17 +2,23 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::io::{ioctl_fionbio, read, retry_on_intr};
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, ioctl_fionbio, read, retry_on_intr};
 use rustix::net::{SendFlags, send};
 
-use crate::wire::{DEAD_RANK, LineBuffer, Message};
+use crate::wire::{DEAD_RANK, LineBuffer, Message, STORE_PREFIX};
 use crate::{Error, OnDeath, environment};
 
 /// Slurm takes each request in one read of this many bytes, whatever value length it advertises.
 const MAX_REQUEST: usize = 1024;
+
+/// A wait counts its time in this many slices, so that a suspension costs it one at most.
+const SLICES: u32 = 16;
+
+/// Ends each piece of a long value but the last.
+const MORE: char = '+';
 
 /// A rank's connection to its launcher.
 ///
@@ -26,12 +32,14 @@ pub struct Client {
     store: String,
     max_key_len: usize,
     max_value_len: usize,
+    timeout: Mutex<Option<Duration>>,
     /// Held from a request to its reply. `None` once the two have fallen out of step.
     replies: Mutex<Option<LineBuffer>>,
 }
 
 impl Client {
     /// Joins the job that `PMI_FD`, `PMI_RANK` and `PMI_SIZE` describe, or gives `None` if `PMI_FD` is not set.
+    /// It fails instead if there are signs that a launcher without PMI-1 has started several tasks.
     ///
     /// The client owns the descriptor from then on, and it is closed on `exec`. A second call is an error.
     pub fn from_env() -> Result<Option<Self>, Error> {
@@ -48,6 +56,7 @@ impl Client {
             store: String::new(),
             max_key_len: 0,
             max_value_len: 0,
+            timeout: Mutex::new(None),
             replies: Mutex::new(Some(LineBuffer::default())),
         };
         client.request("init", " pmi_version=1 pmi_subversion=1", "response_to_init")?;
@@ -79,10 +88,16 @@ impl Client {
         self.max_value_len
     }
 
-    /// Bounds the wait for each later reply, which at first is unbounded.
+    /// Whether the launcher is `staunch run`, which sees every death itself.
+    pub fn is_staunch_run(&self) -> bool {
+        self.store.starts_with(STORE_PREFIX)
+    }
+
+    /// Bounds the wait for each later reply, which at first is unbounded. Time for which this
+    /// process is suspended does not count.
     /// After [`Error::TimedOut`] only [`abort`](Self::abort) and [`report_death`](Self::report_death) work.
-    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<(), Error> {
-        Ok(set_socket_timeout(&self.socket, Timeout::Recv, timeout)?)
+    pub fn set_timeout(&self, timeout: Option<Duration>) {
+        *self.timeout.lock().unwrap_or_else(PoisonError::into_inner) = timeout;
     }
 
     /// Publishes a value, which every rank can read after the next barrier. A key may be put once in a job.
@@ -104,6 +119,30 @@ impl Client {
             Err(Error::Refused { .. }) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// As [`put`](Self::put), for a value of any length that has no `+`, in as few pieces as it takes.
+    pub fn put_long(&self, key: &str, value: &str) -> Result<(), Error> {
+        check_word("value", value, usize::MAX, "\\+")?;
+        let (mut rest, mut index) = (value, 0);
+        while rest.len() > self.max_value_len.max(2) {
+            let piece;
+            (piece, rest) = rest.split_at(self.max_value_len.max(2) - 1);
+            self.put(&piece_key(key, index), &format!("{piece}{MORE}"))?;
+            index += 1;
+        }
+        self.put(&piece_key(key, index), rest)
+    }
+
+    /// Reads what [`put_long`](Self::put_long) published.
+    pub fn get_long(&self, key: &str) -> Result<Option<String>, Error> {
+        let (mut value, mut index) = (String::new(), 0);
+        while let Some(piece) = self.get(&piece_key(key, index))? {
+            let Some(piece) = piece.strip_suffix(MORE) else { return Ok(Some(value + &piece)) };
+            value += piece;
+            index += 1;
+        }
+        Ok(None)
     }
 
     /// Which of the launcher's programs this process runs, or `None` if the launcher does not know.
@@ -187,12 +226,33 @@ impl Client {
             if let Some(line) = replies.next_line()? {
                 return Ok(line);
             }
+            self.await_bytes()?;
             match retry_on_intr(|| read(&self.socket, &mut bytes))? {
                 0 => return Err(Error::Closed),
                 count => replies.extend(&bytes[..count]),
             }
         }
     }
+
+    fn await_bytes(&self) -> Result<(), Error> {
+        let timeout = *self.timeout.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(mut left) = timeout else { return Ok(()) };
+        let slice = (left / SLICES).max(Duration::from_millis(1));
+        while !left.is_zero() {
+            let (wait, began) = (slice.min(left), Instant::now());
+            let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
+            match poll(&mut socket, Timespec::try_from(wait).ok().as_ref()) {
+                Ok(0) | Err(Errno::INTR) => left -= began.elapsed().min(wait),
+                Ok(_) => return Ok(()),
+                Err(other) => return Err(other.into()),
+            }
+        }
+        Err(Error::TimedOut)
+    }
+}
+
+fn piece_key(key: &str, index: usize) -> String {
+    if index == 0 { key.into() } else { format!("{key}_{index}") }
 }
 
 /// The socket, to poll for the launcher's hang-up. Reading from it would steal a reply.

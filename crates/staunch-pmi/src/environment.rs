@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{SocketType, sockopt::socket_type};
 
-use crate::Error;
+use crate::{Error, foreign};
 
 /// What a launcher hands to a rank.
 pub(crate) struct Inheritance {
@@ -17,7 +17,7 @@ pub(crate) struct Inheritance {
 }
 
 pub(crate) fn inherit() -> Result<Option<Inheritance>, Error> {
-    let Some(fd) = number::<u32>("PMI_FD")? else { return Ok(None) };
+    let Some(fd) = number::<u32>("PMI_FD")? else { return foreign::check().map(|()| None) };
     let required =
         |name| number::<u32>(name)?.ok_or_else(|| bad(name, "is not set, though PMI_FD is"));
     let (rank, size) = (required("PMI_RANK")?, required("PMI_SIZE")?);

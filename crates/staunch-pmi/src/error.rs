@@ -14,6 +14,19 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// A launcher that does not serve PMI-1 started this process, perhaps as one task of several.
+    #[error(
+        "this process was started by {launcher} ({sign} is set) without PMI-1, so it cannot find \
+         the other ranks: {advice}. For a job of one rank, use `staunch run -n 1`"
+    )]
+    Foreign {
+        /// Its name.
+        launcher: &'static str,
+        /// The variable that gave it away.
+        sign: &'static str,
+        /// What to do instead.
+        advice: &'static str,
+    },
     /// A key or value that PMI cannot carry. Nothing was sent.
     #[error("PMI cannot carry {0}")]
     Unsendable(String),
@@ -44,7 +57,6 @@ impl From<rustix::io::Errno> for Error {
         use rustix::io::Errno;
         match errno {
             Errno::PIPE | Errno::CONNRESET => Self::Closed,
-            Errno::AGAIN => Self::TimedOut,
             other => Self::Io(other.into()),
         }
     }

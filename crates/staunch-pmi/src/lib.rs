@@ -25,6 +25,7 @@
 mod client;
 mod environment;
 mod error;
+mod foreign;
 mod server;
 mod wire;
 

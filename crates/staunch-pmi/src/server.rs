@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::wire::{DEAD_RANK, Message};
+use crate::wire::{DEAD_RANK, Message, STORE_PREFIX};
 use crate::{Error, OnDeath};
 
 // As advertised, so counting a C string's terminator.
@@ -61,7 +61,7 @@ impl Server {
         let peers: Vec<_> = app_numbers.into_iter().map(peer).collect();
         let mapping = ("PMI_process_mapping".into(), format!("(vector,(0,1,{}))", peers.len()));
         Self {
-            name: format!("staunch-{job_id}"),
+            name: format!("{STORE_PREFIX}{job_id}"),
             peers,
             store: HashMap::from([mapping]),
             in_barrier: 0,

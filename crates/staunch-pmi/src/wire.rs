@@ -11,6 +11,9 @@ const MAX_LINE: usize = 2048;
 /// The key that turns an abort into the report of another rank's death.
 pub(crate) const DEAD_RANK: &str = "staunch_dead_rank";
 
+/// How the name of a store of ours begins.
+pub(crate) const STORE_PREFIX: &str = "staunch-";
+
 /// Gathers bytes into lines, in bounded memory.
 #[derive(Debug, Default)]
 pub struct LineBuffer {

@@ -91,7 +91,7 @@ fn abort_gets_through_while_another_thread_waits() {
 #[test]
 fn after_a_timeout_only_abort_works() {
     let (client, actions) = served(2);
-    client.set_timeout(Some(Duration::from_millis(1))).unwrap();
+    client.set_timeout(Some(Duration::from_millis(1)));
     assert!(matches!(client.barrier(), Err(Error::TimedOut)));
     assert!(matches!(client.get("key"), Err(Error::Protocol(_))));
     client.abort(1).unwrap();
@@ -139,4 +139,17 @@ fn bad_replies_are_errors() {
         let (client, _launcher) = scripted(reply);
         assert!(matches!(client.get("key"), Err(Error::Protocol(_))), "{reply:?}");
     }
+}
+
+#[test]
+fn long_values_go_in_pieces() {
+    let (client, _actions) = served(1);
+    let limit = client.max_value_len();
+    for len in [1, limit - 1, limit, limit + 1, 2 * limit - 1, 2 * limit, 10 * limit] {
+        let value: String = ('a'..='z').cycle().take(len).collect();
+        client.put_long(&format!("k{len}"), &value).unwrap();
+        assert_eq!(client.get_long(&format!("k{len}")).unwrap(), Some(value));
+    }
+    assert_eq!(client.get_long("absent").unwrap(), None);
+    assert!(matches!(client.put_long("k", "a+"), Err(Error::Unsendable(_))));
 }

@@ -29,9 +29,7 @@ fn join(variables: &str) -> String {
         "cmd=response_to_init\ncmd=maxes keylen_max=64 vallen_max=64\ncmd=my_kvsname kvsname=k\n";
     launcher.write_all(replies.as_bytes()).unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    for name in ["PMI_FD", "PMI_RANK", "PMI_SIZE"] {
-        command.env_remove(name);
-    }
+    command.env_clear();
     command.envs(variables.split(' ').filter_map(|variable| variable.split_once('=')));
     command.env(AS_RANK, "1").arg("--nocapture").stdin(Stdio::from(OwnedFd::from(ours)));
     String::from_utf8(command.output().unwrap().stderr).unwrap()
@@ -44,6 +42,17 @@ fn the_environment_is_checked() {
     }
     for (variables, expected) in [
         ("", "no launcher"),
+        ("SLURM_JOB_ID=1 SLURM_NTASKS=8 SLURM_PROCID=0", "no launcher"),
+        ("SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0", "no launcher"),
+        ("OMPI_COMM_WORLD_SIZE=1 SLURM_STEP_NUM_TASKS=2", "no launcher"),
+        ("SLURM_STEP_NUM_TASKS=2 PMIX_RANK=0", "this process was started by srun"),
+        ("OMPI_COMM_WORLD_SIZE=2 SLURM_STEP_NUM_TASKS=1", "this process was started by Open MPI"),
+        ("JSM_NAMESPACE_SIZE=2 OMPI_COMM_WORLD_SIZE=2", "this process was started by jsrun"),
+        ("PMI_PORT=localhost:1", "this process was started by Hydra"),
+        ("FLUX_JOB_SIZE=2", "this process was started by Flux"),
+        ("PALS_RANKID=0", "this process was started by PALS"),
+        ("PMIX_RANK=0", "this process was started by a PMIx launcher"),
+        ("PMI_FD=0 PMI_RANK=1 PMI_SIZE=2 SLURM_STEP_NUM_TASKS=2", "rank 1 of 2"),
         ("PMI_FD=0 PMI_RANK=1 PMI_SIZE=2", "rank 1 of 2, then PMI_FD has been used already"),
         ("PMI_FD=0 PMI_SIZE=2", "PMI_RANK is not set"),
         ("PMI_FD=0 PMI_RANK=0", "PMI_SIZE is not set"),

@@ -3,6 +3,8 @@
 //! The Rust API and the C library both stand on this crate. Programs use one of those; this
 //! interface may change in any release.
 
+pub mod settings;
+
 mod departures;
 mod edges;
 mod gathering;

@@ -148,6 +148,11 @@ impl Host {
         self.locals.len() as u32
     }
 
+    /// Their ranks, in order.
+    pub fn local_ranks(&self) -> impl Iterator<Item = Peer> {
+        self.locals.iter().map(|&(peer, _)| peer)
+    }
+
     /// How many of them have a lower rank than this one.
     pub fn local_index(&self) -> u32 {
         self.locals.partition_point(|&(peer, _)| peer < self.me) as u32

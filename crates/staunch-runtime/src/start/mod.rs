@@ -1,0 +1,125 @@
+//! Start-up: from the launcher's descriptor to a running engine.
+
+mod error;
+mod placement;
+mod runs;
+mod terms;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Tuning};
+use staunch_pmi::{Client, OnDeath};
+use staunch_rails::{Directory, Host, Rails, RailsConfig};
+
+pub use self::error::StartError;
+use self::terms::Terms;
+use crate::lock::Lock;
+use crate::turn::State;
+use crate::{Engine, Level, Runtime, keeper, settings, unwind};
+
+/// The stem of the key under which a rank publishes its rail's address.
+const RAIL_ADDRESS: &str = "staunch.address";
+
+/// What the program chooses at start-up.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// What a death does. The same on every rank.
+    pub level: Level,
+    /// The program promises that no two of its threads call at once.
+    pub serial: bool,
+}
+
+impl Runtime {
+    /// Joins the job that the launcher describes, or with no launcher makes a job of one rank.
+    pub fn start(options: Options) -> Result<&'static Self, StartError> {
+        static STARTED: AtomicBool = AtomicBool::new(false);
+        if STARTED.swap(true, Ordering::Relaxed) {
+            return Err(StartError::Repeated);
+        }
+        let mut terms = Terms::propose(options.level)?;
+        let launcher = Client::from_env()?.map(Arc::new);
+        let (me, size) = launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size()));
+        if size > MAX_JOB_SIZE {
+            return Err(StartError::TooLarge(size));
+        }
+        if let Some(launcher) = &launcher {
+            // Other launchers may leave a barrier waiting for a dead rank.
+            launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
+            terms.settle(launcher)?;
+        }
+
+        let joining = Host::join(terms.board(), me, size)?;
+        launcher.iter().try_for_each(|launcher| launcher.barrier())?;
+        let host = Arc::new(joining.finish()?);
+        let rails = Rails::open(RailsConfig {
+            me,
+            size,
+            job: terms.job,
+            secret: terms.secret.clone(),
+            rails: settings::RAILS.given(),
+            devices: settings::DEVICE.given(),
+            interfaces: settings::INTERFACE.given(),
+            host: host.clone(),
+            directory: directory(launcher.clone(), RAIL_ADDRESS),
+        })?;
+        let mut hosts = Hosts::ONE;
+        if let Some(launcher) = &launcher {
+            publish(launcher, RAIL_ADDRESS, rails.network_address())?;
+            hosts = complete(launcher, &host, options.level)?;
+        }
+
+        let config = Config {
+            me,
+            size,
+            crowded: hosts.is_one() && host.crowded(),
+            spread_deaths: !hosts.is_one(),
+            hosts,
+            deadline: terms.deadline,
+            partition: terms.partition,
+            tuning: Tuning::for_job(size),
+        };
+        let state = Lock::new(State::new(Engine::new(config, rails)));
+        let (pid, keeper) = (std::process::id(), Mutex::new(None));
+        let runtime: &Self =
+            Box::leak(Box::new(Self { state, host, launcher, options, me, size, pid, keeper }));
+        let keep = || unwind::or_abort(|| keeper::run(runtime));
+        let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
+            .map_err(|cause| StartError::System("start the keeper thread", cause))?;
+        *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
+        Ok(runtime)
+    }
+}
+
+/// The last barriers, after which addresses can be read and a death does what `level` says.
+fn complete(launcher: &Client, host: &Host, level: Level) -> Result<Hosts, StartError> {
+    let is_one_host = host.local_count() == launcher.size();
+    if !is_one_host {
+        placement::publish(launcher, host)?;
+    }
+    if launcher.rank() == 0 {
+        launcher.announce(if level == Level::Fatal {
+            OnDeath::EndJob
+        } else {
+            OnDeath::Continue
+        })?;
+    }
+    launcher.barrier()?;
+    if is_one_host { Ok(Hosts::ONE) } else { placement::read(launcher) }
+}
+
+fn address_key(stem: &str, peer: Peer) -> String {
+    format!("{stem}.{peer}")
+}
+
+fn publish(launcher: &Client, stem: &str, address: Option<Vec<u8>>) -> Result<(), StartError> {
+    let Some(address) = address else { return Ok(()) };
+    Ok(launcher.put_long(&address_key(stem, launcher.rank()), &hex::encode(address))?)
+}
+
+/// Addresses are read on first use, so that start-up never reads all pairs.
+fn directory(launcher: Option<Arc<Client>>, stem: &'static str) -> Directory {
+    Box::new(move |peer| {
+        hex::decode(launcher.as_ref()?.get_long(&address_key(stem, peer)).ok()??).ok()
+    })
+}
