@@ -23,8 +23,9 @@ mod vigil;
 mod wire;
 
 pub use engine::{
-    Census, Combine, CommId, Config, Counters, Description, Engine, MessageId, Operation, Outlook,
-    RequestId, SendMode, Series, UserReduction, Witnesses,
+    Census, Combine, CommId, Config, Counters, Description, Engine, ErrorRange, MessageId,
+    MessageMode, Notice, Operation, Outlook, Piggyback, Policy, RequestId, SendMode, Series,
+    Uniform, UserReduction, Witnesses,
 };
 pub use group::{Group, Membership};
 pub use hosts::Hosts;

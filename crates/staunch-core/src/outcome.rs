@@ -13,13 +13,17 @@ pub enum Fault {
     ProcFailedPending(Peer),
     /// The communicator was revoked.
     Revoked,
+    /// A death or a recover has ended the communicator's epoch.
+    Reset,
+    /// A bounded resource is full. The operation had no effect, and can be tried again.
+    Exhausted,
     /// The process has entered finalize or freed the communicator, and will never do its part.
     Left(Peer),
-    /// The message was longer than the buffer, which holds its front.
+    /// The message was longer than the buffer, which holds its front unless it is fail-atomic.
     Truncated,
     /// This process gave up a collective.
     Abandoned(Peer),
-    /// This process found that the members disagree on a collective's lengths.
+    /// This process found that the members disagree on a collective's lengths, or on a policy.
     Mismatched(Peer),
     /// The job ended first.
     Finalized,

@@ -96,6 +96,10 @@ impl From<Fault> for Error {
                 "has died, and a receive from any source may have been for it",
             ),
             Fault::Revoked => Self::new(MPIX_ERR_REVOKED, "the communicator was revoked"),
+            Fault::Reset => Self::new(MPIX_ERR_RESET, "the communicator was reset"),
+            Fault::Exhausted => {
+                Self::new(MPIX_ERR_EXHAUSTED, "too many requests, or too little memory")
+            }
             Fault::Left(peer) => about(
                 MPI_ERR_OTHER,
                 peer,

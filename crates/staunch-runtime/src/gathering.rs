@@ -44,6 +44,8 @@ fn encode(report: &Report, me: Peer) -> Vec<u64> {
         Err(Fault::Abandoned(peer)) => (4, peer),
         Err(Fault::Mismatched(peer)) => (5, peer),
         Err(Fault::Truncated) => (5, me),
+        Err(Fault::Exhausted) => (4, me),
+        Err(Fault::Reset) => (6, me),
     };
     vec![kind, peer.into()]
 }
@@ -59,6 +61,7 @@ fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
             2 => Fault::Left(peer as Peer),
             3 => Fault::Revoked,
             4 => Fault::Abandoned(peer as Peer),
+            6 => Fault::Reset,
             _ => Fault::Mismatched(peer as Peer),
         }),
         _ => Err(Fault::Mismatched(from)),
@@ -75,7 +78,7 @@ impl Turn {
     /// members call, and calls that may overlap have different tags.
     pub fn create_from_group(&mut self, comm: CommId, group: &Group, tag: Tag) -> Outcome {
         let report = self.gather(comm, group, tag);
-        self.conclude(report.map(|(context, _)| (context, group.clone().into())))
+        self.conclude(comm, report.map(|(context, _)| (context, group.clone().into())))
     }
 
     /// Makes an intercommunicator of `comm` and another that has none of its members. Only the
@@ -88,20 +91,23 @@ impl Turn {
             report = bridge.and_then(|bridge| self.cross(bridge, &local, report));
         }
         let report = self.broadcast(comm, leader, &report);
-        self.conclude(report.and_then(|(context, remote)| {
-            let remote: Group = remote.into_iter().collect();
-            let both = Membership::of_two(&local, &remote).filter(|_| remote.size() > 0);
-            Ok((context, both.ok_or(Fault::Mismatched(leader))?))
-        }))
+        self.conclude(
+            comm,
+            report.and_then(|(context, remote)| {
+                let remote: Group = remote.into_iter().collect();
+                let both = Membership::of_two(&local, &remote).filter(|_| remote.size() > 0);
+                Ok((context, both.ok_or(Fault::Mismatched(leader))?))
+            }),
+        )
     }
 
-    fn conclude(&mut self, made: Result<(u64, Membership), Fault>) -> Outcome {
+    fn conclude(&mut self, parent: CommId, made: Result<(u64, Membership), Fault>) -> Outcome {
         let fault = made.as_ref().err().copied();
         if let Some(peer) = fault.and_then(Fault::victim) {
             // The news may be second-hand, and the program will look for it among the failed.
             self.peer_failed(peer);
         }
-        Outcome { fault, ..self.end_creation(made.ok()) }
+        Outcome { fault, ..self.end_creation(parent, made.ok()) }
     }
 
     fn gather(&mut self, comm: CommId, group: &Group, tag: Tag) -> Report {
@@ -148,7 +154,7 @@ impl Turn {
     ) -> Result<(), Fault> {
         // SAFETY: the request ends before `words` is used again.
         let output = unsafe { Sink::from(words.as_mut_bytes()).detach() };
-        let request = self.start_collective(comm, collective, Source::EMPTY, output, operation);
+        let request = self.start_creation_step(comm, collective, output, operation);
         self.complete(request.expect("the runtime's own collectives are valid"))
             .fault
             .map_or(Ok(()), Err)
@@ -197,7 +203,7 @@ mod tests {
     #[test]
     fn a_report_keeps_its_meaning() {
         let named = [Fault::ProcFailed, Fault::Left, Fault::Abandoned, Fault::Mismatched];
-        let faults = named.into_iter().map(|fault| fault(2)).chain([Fault::Revoked]);
+        let faults = named.into_iter().map(|fault| fault(2)).chain([Fault::Revoked, Fault::Reset]);
         for report in faults.map(Err).chain([Ok((9, vec![])), Ok((u64::MAX, vec![3, 0]))]) {
             assert_eq!(decode(&encode(&report, 1), 1, 4), report);
         }

@@ -86,6 +86,7 @@ impl Scenario {
                 credit_bytes: dice.pick(&[256, 1024, 4096, 64 << 10]),
                 replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
                 slice_bytes: dice.pick(&[20, 512, 64 << 10]),
+                ..Tuning::for_job(size)
             },
             network: NetworkPlan::draw(dice),
             deaths: DeathPlan::draw(dice, size),
@@ -101,7 +102,18 @@ impl Scenario {
         let Self { size, crowded, spread_deaths, tuning, .. } = *self;
         let hosts = self.hosts.clone();
         let (deadline, partition) = Default::default();
-        Config { me, size, crowded, spread_deaths, hosts, deadline, partition, tuning }
+        Config {
+            me,
+            size,
+            crowded,
+            spread_deaths,
+            hosts,
+            deadline,
+            partition,
+            fail_atomic: false,
+            notices: false,
+            tuning,
+        }
     }
 
     /// Whether nothing is planned that could make a call fail.

@@ -45,6 +45,13 @@ pub enum Error {
     /// A member has revoked the communicator. Only agree and shrink still work on it.
     #[error("the communicator was revoked")]
     Revoked,
+    /// A death has emptied a communicator whose message mode is reset, or a recover has ended the
+    /// epoch that the call was in. Only the repair calls work until it is recovered.
+    #[error("the communicator was reset")]
+    Reset,
+    /// A bounded resource is full. The call had no effect, and can be tried again.
+    #[error("too many requests, or too little memory")]
+    Exhausted,
     /// A process has entered finalize or dropped the communicator, and will never do its part.
     #[error("{} has finalized or freed the communicator without doing its part", name(*rank, *job_rank))]
     #[non_exhaustive]
@@ -123,6 +130,7 @@ impl Error {
                 | Self::ProcAborted { .. }
                 | Self::ProcFailedPending { .. }
                 | Self::Revoked
+                | Self::Reset
                 | Self::Left { .. }
                 | Self::Abandoned { .. }
         )
@@ -171,6 +179,8 @@ impl Error {
             }
             Fault::Truncated => Self::Truncated { status: Status::of(value) },
             Fault::Revoked => Self::Revoked,
+            Fault::Reset => Self::Reset,
+            Fault::Exhausted => Self::Exhausted,
             Fault::Finalized => Self::Finalized,
             Fault::Excluded => Self::Excluded,
         }

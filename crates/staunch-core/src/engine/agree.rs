@@ -1,15 +1,17 @@
-//! Agree and shrink: what goes into an agreement, and what its decision means.
+//! The program's agreements: what goes into an agreement, and what its decision means.
 
 use zerocopy::IntoBytes;
 
 use super::communicator::Comm;
+use super::creation::Heritage;
 use super::dispatch::Frame;
+use super::policy::marks;
 use super::request::{Owner, State};
-use super::{CommId, Engine, RequestId};
+use super::{CommId, Engine, Policy, RequestId};
 use crate::membership::{Agreements, Ballot, Effect, FAREWELL, Message, View};
 use crate::rail::{Rail, Urgency};
-use crate::wire::{Kind, Label, Malformed, Reader};
-use crate::{Fault, Outcome, Rank, Value};
+use crate::wire::{Context, Kind, Label, Malformed, Reader};
+use crate::{Fault, Outcome, Peer, Rank, Tag, Value};
 
 /// A request that waits for a decision.
 pub(super) struct Agreeing {
@@ -22,6 +24,8 @@ pub(super) struct Agreeing {
 pub(super) enum Purpose {
     Flag,
     Shrink,
+    Recover,
+    Policy(Policy),
     Finalize,
 }
 
@@ -50,18 +54,48 @@ impl<R: Rail> Engine<R> {
     fn ballot(&self, comm: CommId) -> Ballot {
         let comm = self.comm(comm);
         let acknowledged = comm.failed[..comm.acknowledged].iter();
-        let acknowledged =
-            acknowledged.filter_map(|&peer| comm.members.all.rank_of(peer)).collect();
+        let acknowledged = acknowledged.filter_map(|&peer| comm.members.all.rank_of(peer));
+        let acknowledged = acknowledged.chain(comm.blanks.iter()).collect();
         Ballot { acknowledged, ..Ballot::of(comm.view.me) }
     }
 
-    fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
-        let request = self.await_decision(comm, self.comm(comm).agreements.next_number(), purpose);
-        self.run_agreements(comm, |agreements, view, effects| {
-            agreements.join(view, ballot, effects)
-        });
+    pub(super) fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
+        let state = self.comm_mut(comm);
+        let number = state.agreements.next_number() + state.deferred.len() as u64;
+        state.deferred.push_back((ballot, purpose));
+        let request = self.await_decision(comm, number, purpose);
+        self.cast_ballots(comm);
         self.settle_deaths();
         request
+    }
+
+    /// Casts ballots in the order of their calls. Changes of the communicator go one at a time,
+    /// because decisions need not come in order.
+    pub(super) fn cast_ballots(&mut self, comm: CommId) {
+        while let Some(&(_, purpose)) = self.comm(comm).deferred.front() {
+            let is_change = matches!(purpose, Purpose::Recover | Purpose::Policy(_));
+            if self.leaving
+                || is_change && self.comm(comm).is_changing
+                || matches!(purpose, Purpose::Recover) && !self.leave_collectives(comm)
+            {
+                return;
+            }
+            let state = self.comm_mut(comm);
+            let Some((mut ballot, _)) = state.deferred.pop_front() else { return };
+            state.is_changing |= is_change;
+            match purpose {
+                Purpose::Recover => {
+                    (ballot.marks, ballot.flag) = (state.marks(), !state.series_made)
+                }
+                Purpose::Policy(new) => {
+                    ballot.marks = state.marks() | self.propose_policy(comm, new)
+                }
+                _ => {}
+            }
+            self.run_agreements(comm, |agreements, view, effects| {
+                agreements.join(view, ballot, effects)
+            });
+        }
     }
 
     pub(super) fn await_decision(
@@ -79,7 +113,10 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn bid_farewell(&mut self, comm: CommId) {
-        self.run_agreements(comm, Agreements::bid_farewell);
+        let marks = self.comm(comm).marks();
+        self.run_agreements(comm, |agreements, view, effects| {
+            agreements.bid_farewell(view, marks, effects)
+        });
     }
 
     /// Lets `event` happen to the communicator's agreements, and does what they ask.
@@ -97,7 +134,9 @@ impl<R: Rail> Engine<R> {
         // Sends go first, because a decision may be the end of the communicator.
         for effect in &effects {
             if let Effect::Send { to, number, message, urgency } = effect {
-                self.send_agreement_frame(comm, *to, *number, message, *urgency);
+                let state = self.comm(comm);
+                let (peer, address) = (state.members.all.peer(*to), (state.context, 0));
+                self.send_agreement_frame(peer, address, *number, message, *urgency);
             }
         }
         for effect in effects {
@@ -107,10 +146,10 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    fn send_agreement_frame(
+    pub(super) fn send_agreement_frame(
         &mut self,
-        comm: CommId,
-        to: Rank,
+        peer: Peer,
+        (context, tag): (Context, Tag),
         number: u64,
         message: &Message,
         urgency: Urgency,
@@ -127,13 +166,7 @@ impl<R: Rail> Engine<R> {
         if let Some(ballot) = ballot {
             ballot.write(&mut body);
         }
-        let comm = self.comm(comm);
-        self.send_control(
-            comm.members.all.peer(to),
-            Label::new(kind, comm.context.0),
-            &body,
-            urgency,
-        );
+        self.send_control(peer, Label { kind, tag, subject: context.0 }, &body, urgency);
         self.frame_buffer = body;
     }
 
@@ -142,11 +175,25 @@ impl<R: Rail> Engine<R> {
         comm: CommId,
         frame: Frame<'_>,
     ) -> Result<(), Malformed> {
+        if let Some((from, number, message)) = self.read_agreement_frame(comm, frame)? {
+            self.run_agreements(comm, |agreements, view, effects| {
+                agreements.on_message(view, from, number, message, effects);
+            });
+        }
+        Ok(())
+    }
+
+    /// Gives the sender, the agreement's number and the message, unless it is to be ignored.
+    pub(super) fn read_agreement_frame(
+        &mut self,
+        comm: CommId,
+        frame: Frame<'_>,
+    ) -> Result<Option<(Rank, u64, Message)>, Malformed> {
         let members = self.comm(comm).members.all.clone();
         let from = members.rank_of(frame.peer).ok_or(Malformed)?;
         if self.job.dead.contains(frame.peer) {
             // It was parked, and its sender has died since.
-            return Ok(());
+            return Ok(None);
         }
         let mut reader = Reader(frame.payload);
         let number = reader.read()?;
@@ -159,16 +206,17 @@ impl<R: Rail> Engine<R> {
         if let Message::Ballot(ballot) | Message::Decision(ballot) = &message {
             ballot.dead.iter().try_for_each(|rank| self.hear_of_death(members.peer(rank)))?;
         }
-        self.run_agreements(comm, |agreements, view, effects| {
-            agreements.on_message(view, from, number, message, effects);
-        });
-        Ok(())
+        Ok(Some((from, number, message)))
     }
 
     fn on_decided(&mut self, comm: CommId, number: u64, decision: &Ballot) {
         let state = &mut self.comms[comm.index()];
         let Some(index) = state.agreeing.iter().position(|it| it.number == number) else {
             if number == FAREWELL {
+                // The farewell may have overtaken the notice.
+                if decision.marks & marks::DESCENDANTS_REVOKED != 0 {
+                    self.revoke_with_descendants(comm);
+                }
                 self.forget_comm(comm);
             }
             return;
@@ -195,9 +243,16 @@ impl<R: Rail> Engine<R> {
             Purpose::Shrink => {
                 let living = decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
                 let survivors = state.members.select(&living.collect::<Vec<_>>());
-                self.end_creation(Some((decision.proposal, survivors)))
+                let heritage = Heritage { policy: state.policy, ..Heritage::default() };
+                self.end_creation_with(Some((decision.proposal, survivors)), heritage)
             }
+            Purpose::Recover => self.open_epoch(comm, decision),
+            Purpose::Policy(policy) => self.decide_policy(comm, policy, decision),
         };
         self.finish(request, outcome);
+        if matches!(purpose, Purpose::Recover | Purpose::Policy(_)) {
+            self.comm_mut(comm).is_changing = false;
+            self.cast_ballots(comm);
+        }
     }
 }

@@ -18,35 +18,54 @@ impl<R: Rail> Engine<R> {
     pub(super) fn on_eager(&mut self, frame: Frame<'_>) {
         let envelope = frame.envelope();
         match self.take_posted(envelope) {
-            Some((id, into)) => {
-                into.fill_from(frame.payload);
-                let outcome = self.outcome_of(id, envelope, frame.payload.len(), into);
-                self.finish(id, outcome);
-                self.consumed(frame.peer, frame.payload.len());
-            }
+            Some((id, into)) => self.land(id, envelope, frame.payload, into),
             None => self.on_unexpected(frame, Arrival::Eager(Stored::new(frame.payload))),
         }
     }
 
-    pub(super) fn on_offer(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
-        let mut reader = Reader(frame.payload);
-        let OfferBody { send, len } = reader.read()?;
-        let access = match frame.label.kind {
-            Kind::OfferExposed => Access::Read(reader.read()?),
-            Kind::OfferInline if reader.0.len() as u64 != len => return Err(Malformed),
-            Kind::OfferInline => Access::Inline(Stored::new(reader.0)),
-            _ => Access::Pull,
-        };
-        let arrival = Arrival::Offer { send, len: len as usize, access };
-        match self.take_posted(frame.envelope()) {
-            Some((id, into)) => self.deliver(id, frame.envelope(), arrival, into),
-            None => self.on_unexpected(frame, arrival),
+    /// Ends a receive whose message is whole in a frame.
+    #[inline(always)]
+    pub(super) fn land(
+        &mut self,
+        id: RequestId,
+        envelope: Pattern,
+        data: Source<'_>,
+        into: Sink<'_>,
+    ) {
+        if data.len() <= into.len() || !self.is_fail_atomic(self.comm_of(id)) {
+            into.fill_from(data);
         }
+        let outcome = self.outcome_of(id, envelope, data.len(), into);
+        self.finish(id, outcome);
+        self.consumed(envelope.address().0, data.len());
+    }
+
+    pub(super) fn on_offer(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
+        self.arrive(frame, Arrival::offered(frame.label.kind, frame.payload)?);
         Ok(())
     }
 
+    pub(super) fn arrive(&mut self, frame: Frame<'_>, arrival: Arrival) {
+        if let Some(arrival) = self.match_posted(frame.envelope(), arrival) {
+            self.on_unexpected(frame, arrival);
+        }
+    }
+
+    /// Gives the message back if no receive takes it.
+    pub(super) fn match_posted(&mut self, envelope: Pattern, arrival: Arrival) -> Option<Arrival> {
+        while let Some((id, into)) = self.take_posted(envelope) {
+            if let Err(fault) = self.reserve_scratch(self.stage_len_for(id, &arrival, into)) {
+                self.finish(id, fault.into());
+                continue;
+            }
+            self.deliver(id, envelope, arrival, into);
+            return None;
+        }
+        Some(arrival)
+    }
+
     #[inline(always)]
-    fn take_posted(&mut self, envelope: Pattern) -> Option<(RequestId, Sink<'static>)> {
+    pub(super) fn take_posted(&mut self, envelope: Pattern) -> Option<(RequestId, Sink<'static>)> {
         let id = self.posted.take(envelope)?;
         match self.request(id).state {
             State::Posted { into, .. } => Some((id, into)),
@@ -64,7 +83,7 @@ impl<R: Rail> Engine<R> {
             return;
         };
         let comm = self.comm(comm);
-        if comm.revoked || (context.is_collective() && comm.has_aborted_tag(frame.label.tag)) {
+        if comm.is_void(envelope) {
             // The sender hears of the cause, which says more than a refusal would.
             self.return_credit(envelope, &arrival);
         } else if self.leaving || comm.uses == 0 || comm.is_stranger(frame.peer) {
@@ -84,7 +103,15 @@ impl<R: Rail> Engine<R> {
         into: Sink<'static>,
     ) {
         let (peer, _) = envelope.address();
+        let arrival = match arrival {
+            Arrival::Piggybacked(wrapped) => {
+                self.extra_mut(id).piggyback = wrapped.0;
+                wrapped.1
+            }
+            bare => bare,
+        };
         let outcome = self.outcome_of(id, envelope, arrival.len(), into);
+        let into = if self.may_stage(id) { self.stage(id, &arrival, into) } else { into };
         let into = into.part(0, arrival.len());
         self.return_credit(envelope, &arrival);
         match arrival {
@@ -106,6 +133,7 @@ impl<R: Rail> Engine<R> {
                 self.request_mut(id).state = State::Reading { peer, send, into, outcome };
             }
             Arrival::Offer { send, .. } => self.pull(id, peer, send, into, outcome),
+            Arrival::Piggybacked(_) => unreachable!("a message has one piggyback"),
         }
     }
 
@@ -151,6 +179,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn on_read(&mut self, id: RequestId, whole: bool) {
         match self.state_of(id) {
             Some(State::Reading { peer, send, outcome, .. }) if whole => {
+                self.commit(id);
                 self.confirm(id, peer, send, outcome);
             }
             Some(State::Reading { peer, send, into, outcome }) => {
@@ -173,6 +202,7 @@ impl<R: Rail> Engine<R> {
         rest.fill_from(chunk);
         let rest = rest.part(chunk.len(), usize::MAX);
         if rest.is_empty() {
+            self.commit(id);
             self.finish(id, outcome);
         } else {
             self.request_mut(id).state = State::Pulling { peer, rest, outcome };

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use super::communicator::{SERIES, collective_tag};
 use super::creation::Creation;
-use super::plan::{Description, Plan};
+use super::plan::{Description, Plan, Planned};
 use super::request::{Owner, State};
 use super::send::Outbound;
-use super::stored::Scratch;
-use super::{CommId, Engine, RequestId, SendMode};
+use super::staging::Use;
+use super::stored::{SCRATCH_ALIGN, Scratch};
+use super::uniform::Vote;
+use super::{CommId, Engine, RequestId, SendMode, Uniform};
 use crate::collective::Invalid;
 use crate::collective::schedule::{Buffer, Span, Step};
 use crate::matching::Pattern;
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 use crate::reduce::Kernel;
-use crate::tuning::KEPT_SCRATCH_BYTES;
 use crate::{Fault, Outcome, Tag};
 
 /// A program's own reduction. Dropping one must not run the program's code.
@@ -66,13 +67,23 @@ pub(super) struct Job {
     pub creation: Option<Creation>,
 }
 
+impl Job {
+    /// Scratch, and behind it the stage.
+    fn memory_len(&self, staged: usize) -> usize {
+        let scratch = self.plan.schedule.scratch_len;
+        scratch.div_ceil(SCRATCH_ALIGN).saturating_mul(SCRATCH_ALIGN).saturating_add(staged)
+    }
+}
+
 pub(super) struct Run {
     request: RequestId,
     pub comm: CommId,
     /// A series has no place in the order, so it counts as the last, and any abort ends it.
     pub number: u64,
-    tag: Tag,
-    job: Job,
+    pub tag: Tag,
+    pub job: Job,
+    /// The caller's Output, where the job's is a stage.
+    target: Option<Sink<'static>>,
     scratch: Sink<'static>,
     scratch_memory: Scratch,
     next_step: usize,
@@ -81,7 +92,8 @@ pub(super) struct Run {
     /// Sends and receives under way.
     outstanding: u32,
     pause: Pause,
-    fault: Option<Fault>,
+    pub vote: Vote,
+    pub fault: Option<Fault>,
 }
 
 enum Pause {
@@ -91,6 +103,10 @@ enum Pause {
 }
 
 impl Run {
+    pub fn may_vote(&self) -> bool {
+        self.vote == Vote::Ready && self.fault.is_none()
+    }
+
     fn source(&self, span: Span) -> Source<'static> {
         match span.buffer {
             Buffer::Input => self.job.input.part(span.offset, span.len),
@@ -128,7 +144,7 @@ impl<R: Rail> Engine<R> {
     ) -> Result<RequestId, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.start_run(comm, Job { plan, input, output, operation, creation: None }))
+        Ok(self.start_job(comm, None, Job { plan, input, output, operation, creation: None }))
     }
 
     /// Makes the communicator's next series.
@@ -149,7 +165,7 @@ impl<R: Rail> Engine<R> {
     ) -> Result<RequestId, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.launch(comm, u64::MAX, tag, Job { plan, input, output, operation, creation: None }))
+        Ok(self.start_job(comm, Some(tag), Job { plan, input, output, operation, creation: None }))
     }
 
     /// A step of the program's own reduction that is ready to run.
@@ -180,43 +196,80 @@ impl<R: Rail> Engine<R> {
         self.ready_runs.push_back(reduction.run);
     }
 
-    pub(super) fn start_run(&mut self, comm: CommId, job: Job) -> RequestId {
-        let state = self.comm_mut(comm);
-        let number = state.collectives_started;
-        state.collectives_started += 1;
-        self.launch(comm, number, collective_tag(number), job)
+    /// Starts a collective of the program's, unless a resource is exhausted.
+    fn start_job(&mut self, comm: CommId, series: Option<Tag>, job: Job) -> RequestId {
+        let Planned { schedule, lengths, .. } = &*job.plan;
+        let is_staged =
+            self.is_fail_atomic(comm) && Use::Written.spans(&schedule.steps).next().is_some();
+        let staged = if is_staged { lengths.output } else { 0 };
+        match self.room_for(1).and_then(|()| self.reserve_scratch(job.memory_len(staged))) {
+            Ok(()) => self.launch(comm, series, job, staged),
+            Err(fault) => {
+                self.keep_plan(comm, job.plan);
+                self.stillborn(comm, fault)
+            }
+        }
     }
 
-    fn launch(&mut self, comm: CommId, number: u64, tag: Tag, job: Job) -> RequestId {
+    /// Starts a run that stages the first `staged` bytes of its Output.
+    pub(super) fn launch(
+        &mut self,
+        comm: CommId,
+        series: Option<Tag>,
+        mut job: Job,
+        staged: usize,
+    ) -> RequestId {
         let index = self.runs.vacant_key();
         let request = self.add_request(comm, Owner::Caller, State::Collective { run: index });
         let mut scratch_memory = std::mem::take(&mut self.spare_scratch);
         // SAFETY: the run keeps the memory until none of its steps is under way.
-        let scratch = unsafe { scratch_memory.lend(job.plan.schedule.scratch_len) };
-        let state = self.comm(comm);
-        let aborted = state.abort.filter(|&(first, _)| first <= number).map(|(_, fault)| fault);
-        let fault = if state.revoked { Some(Fault::Revoked) } else { aborted };
+        let scratch = unsafe { scratch_memory.lend(job.memory_len(staged)) };
+        let mut target = None;
+        if staged > 0 {
+            let stage = scratch.part(scratch.len() - staged, staged);
+            Use::Read.copy(&job.plan.schedule.steps, job.output, stage, &mut self.span_buffer);
+            target = Some(std::mem::replace(&mut job.output, stage));
+        }
+        let state = self.comm_mut(comm);
+        let number = if series.is_some() { u64::MAX } else { state.collectives_started };
+        state.collectives_started += u64::from(series.is_none());
+        let is_uniform = match state.policy.uniform {
+            Uniform::Local => false,
+            Uniform::Coll => true,
+            Uniform::Create => job.creation.is_some(),
+        };
+        let fault = state.fault_at(number);
         self.runs.insert(Run {
             request,
             comm,
             number,
-            tag,
+            tag: series.unwrap_or(collective_tag(number)),
             job,
+            target,
             scratch,
             scratch_memory,
             next_step: 0,
             sliced: 0,
             outstanding: 0,
             pause: Pause::None,
+            vote: Vote::Needless,
             fault,
         });
+        if is_uniform {
+            self.enrol(index);
+        }
         self.advance(index);
         request
     }
 
     pub(super) fn fail_run(&mut self, index: usize, fault: Fault) {
-        self.runs[index].fault.get_or_insert(fault);
-        self.ready_runs.push_back(index);
+        let run = &mut self.runs[index];
+        // Others may succeed on the strength of its vote.
+        let is_bound = matches!(run.vote, Vote::Cast | Vote::Carried(_));
+        if !is_bound || matches!(fault, Fault::Finalized | Fault::Excluded) {
+            run.fault.get_or_insert(fault);
+            self.ready_runs.push_back(index);
+        }
     }
 
     #[inline]
@@ -255,10 +308,7 @@ impl<R: Rail> Engine<R> {
             let step = run.job.plan.schedule.steps.get(run.next_step).copied();
             let is_taken = match step {
                 None | Some(Step::Wait) if run.outstanding > 0 => return,
-                None => {
-                    let fault = run.job.plan.fault;
-                    return self.end_run(index, fault);
-                }
+                None => return self.conclude(index),
                 Some(Step::Wait) => true,
                 Some(Step::Send { to, bytes }) => {
                     self.start_send_step(index, to, bytes);
@@ -284,11 +334,11 @@ impl<R: Rail> Engine<R> {
     fn start_send_step(&mut self, index: usize, to: u32, bytes: Span) {
         let run = &self.runs[index];
         let (comm, tag, data) = (run.comm, run.tag, run.source(bytes));
-        let (peer, context) =
-            (self.comm(comm).members.all.peer(to), self.comm(comm).context.collective());
+        let (peer, context) = (self.comm(comm).members.all.peer(to), self.comm(comm).collectives);
         if !self.try_eager(peer, context, tag, data) {
             self.runs[index].outstanding += 1;
-            let message = Outbound { peer, tag, context, data, mode: SendMode::Standard };
+            let message =
+                Outbound { peer, tag, context, data, mode: SendMode::Standard, laden: false };
             self.submit(comm, Owner::Run(index as u32), message);
         }
     }
@@ -297,8 +347,7 @@ impl<R: Rail> Engine<R> {
         let run = &mut self.runs[index];
         run.outstanding += 1;
         let (comm, tag, into) = (run.comm, run.tag, run.sink(into));
-        let (peer, context) =
-            (self.comm(comm).members.all.peer(from), self.comm(comm).context.collective());
+        let (peer, context) = (self.comm(comm).members.all.peer(from), self.comm(comm).collectives);
         let pattern = Pattern::new(context.0, Some(peer), Some(tag));
         if self.has_left(comm, peer) && self.unexpected.find(pattern).is_none() {
             return self.on_step_done(index, Some(Fault::Left(peer)));
@@ -346,21 +395,39 @@ impl<R: Rail> Engine<R> {
             self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {
-            self.end_run(index, Some(fault));
+            self.end_run(index, Some(self.comm(comm).in_its_mode(fault)));
+        }
+    }
+
+    /// A run has taken all its steps.
+    fn conclude(&mut self, index: usize) {
+        let run = &self.runs[index];
+        match run.vote {
+            Vote::Needless => self.end_run(index, run.job.plan.fault),
+            Vote::Working => self.offer_vote(index),
+            Vote::Ready | Vote::Cast => {}
+            Vote::Carried(fault) => self.end_run(index, fault),
         }
     }
 
     fn end_run(&mut self, index: usize, fault: Option<Fault>) {
-        let Run { request, comm, job, scratch_memory, .. } = self.runs.remove(index);
-        let kept = self.spare_scratch.capacity() + 1..=KEPT_SCRATCH_BYTES;
-        if kept.contains(&scratch_memory.capacity()) {
-            self.spare_scratch = scratch_memory;
+        let Run { request, comm, tag, job, target, scratch_memory, vote, .. } =
+            self.runs.remove(index);
+        if let (Some(target), None) = (target, fault) {
+            Use::Written.copy(&job.plan.schedule.steps, job.output, target, &mut self.span_buffer);
         }
+        self.keep_scratch(scratch_memory);
         self.keep_plan(comm, job.plan);
+        if vote != Vote::Needless {
+            self.strike_off(comm, tag, index);
+        }
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             let made = fault.is_none().then(|| self.created(comm, &creation));
-            self.end_creation_with(made.flatten(), creation.blanks)
+            self.end_creation_with(made.flatten(), creation.heritage)
         });
         self.finish(request, fault.map_or(success, Outcome::from));
+        if !self.comm(comm).deferred.is_empty() {
+            self.cast_ballots(comm);
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! What the engine knows of each communicator, and its end.
 
-use super::Engine;
-use super::agree::Agreeing;
+use std::collections::{BTreeMap, VecDeque};
+
+use super::agree::{Agreeing, Purpose};
 use super::plan::Plan;
+use super::policy::marks;
+use super::uniform::Poll;
+use super::{Engine, MessageMode, Piggyback, Policy};
 use crate::collective::Layout;
 use crate::matching::Pattern;
-use crate::membership::{Agreements, Flood, RankSet, View};
+use crate::membership::{Agreements, Ballot, Flood, RankSet, View};
 use crate::rail::Rail;
 use crate::wire::Context;
 use crate::{Fault, Group, MAX_TAG, Membership, Peer, Rank, Tag};
@@ -26,11 +30,42 @@ impl CommId {
     }
 }
 
+/// All that the fast path must know of a communicator's state, in one byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gate {
+    Open,
+    /// Sends carry a piggyback.
+    Laden,
+    /// It is revoked or reset.
+    Shut,
+}
+
 pub(super) struct Comm {
+    /// Its name, which notices and agreements use in every epoch.
     pub context: Context,
+    /// The contexts of this epoch.
+    pub messages: Context,
+    pub collectives: Context,
+    /// That of the messages before, whose senders may still be waiting for the end of the recover.
+    pub former_messages: Context,
+    pub epoch: u64,
     /// Those whom sends and receives name.
     pub peers: Group,
+    pub gate: Gate,
     pub revoked: bool,
+    pub descendants_revoked: bool,
+    /// The death that revoked it.
+    pub revoked_for: Option<Peer>,
+    pub is_reset: bool,
+    /// A change to CONT is under way, and its result says whether deaths reset.
+    pub is_reset_held: bool,
+    pub policy: Policy,
+    pub piggyback: Piggyback,
+    /// Deaths in the job from before its error range became global.
+    pub earlier_deaths: RankSet,
+    /// The nearest ancestor that has not been forgotten, and the number that have this one as theirs.
+    pub parent: Option<CommId>,
+    pub children: u32,
     /// The program's handle, requests and claimed messages. With none left it stays only to serve
     /// the other members, until they have all bid it farewell.
     pub uses: u32,
@@ -63,6 +98,11 @@ pub(super) struct Comm {
     pub notice_flood: Flood,
     pub agreements: Agreements,
     pub agreeing: Vec<Agreeing>,
+    /// Agreements that have started, and whose ballots must wait.
+    pub deferred: VecDeque<(Ballot, Purpose)>,
+    /// A recover or a change of policy has been joined, and is not decided.
+    pub is_changing: bool,
+    pub polls: BTreeMap<Tag, Poll>,
 }
 
 /// Marks the tags of series. The bits below it hold a number.
@@ -79,7 +119,66 @@ pub(super) fn is_at_or_after(tag: Tag, first: u64) -> bool {
 }
 
 impl Comm {
-    pub fn has_aborted_tag(&self, tag: Tag) -> bool {
+    pub fn update_gate(&mut self) {
+        self.gate = if self.halt().is_some() {
+            Gate::Shut
+        } else if self.policy.piggyback && !self.piggyback.as_bytes().is_empty() {
+            Gate::Laden
+        } else {
+            Gate::Open
+        };
+    }
+
+    /// Why only repair calls work.
+    pub fn halt(&self) -> Option<Fault> {
+        self.revoked.then_some(Fault::Revoked).or(self.is_reset.then_some(Fault::Reset))
+    }
+
+    /// Why collective `number` cannot succeed.
+    #[inline]
+    pub fn fault_at(&self, number: u64) -> Option<Fault> {
+        let aborted = self.abort.filter(|&(first, _)| first <= number).map(|(_, fault)| fault);
+        if self.gate == Gate::Shut { self.halt() } else { aborted }
+    }
+
+    /// In RESET a death is reported as the reset that it brings, whichever is learnt of first.
+    pub fn in_its_mode(&self, fault: Fault) -> Fault {
+        match (fault, self.policy.mode) {
+            (Fault::ProcFailed(_), MessageMode::Reset) => Fault::Reset,
+            _ => fault,
+        }
+    }
+
+    /// What is revoked, for a ballot or a notice.
+    pub fn marks(&self) -> u32 {
+        let mark = |is_so, mark| if is_so { mark } else { 0 };
+        mark(self.revoked, marks::REVOKED)
+            | mark(self.descendants_revoked, marks::DESCENDANTS_REVOKED)
+    }
+
+    pub fn is_blank(&self, peer: Peer) -> bool {
+        self.members.all.rank_of(peer).is_some_and(|rank| self.blanks.contains(rank))
+    }
+
+    /// Every context under which it is known, some of them more than once.
+    pub fn names(&self) -> [Context; 4] {
+        [self.context, self.messages, self.former_messages, self.collectives.base()]
+    }
+
+    /// Whether no receive may match this message, for a reason that its sender learns otherwise.
+    pub fn is_void(&self, envelope: Pattern) -> bool {
+        let (context, (peer, tag)) = (Context(envelope.context()), envelope.address());
+        // A rank whose result of a recover died with it may have used the same new context.
+        self.gate == Gate::Shut
+            || if context.is_collective() {
+                context != self.collectives || self.has_aborted_tag(tag) || self.is_blank(peer)
+            } else {
+                context.base() != self.messages
+                    || context == self.messages && self.reported.contains(peer)
+            }
+    }
+
+    fn has_aborted_tag(&self, tag: Tag) -> bool {
         self.abort.is_some_and(|(first, _)| is_at_or_after(tag, first))
     }
 
@@ -95,12 +194,13 @@ impl Comm {
 
     /// A dead peer that a wildcard might have been for.
     pub fn unacknowledged_sender(&self) -> Option<Peer> {
-        self.failed[self.acknowledged..].iter().copied().find(|&peer| self.peers.contains(peer))
+        let mut unacknowledged = self.failed[self.acknowledged..].iter().copied();
+        unacknowledged.find(|&peer| self.peers.contains(peer) && !self.is_blank(peer))
     }
 
     /// Patterns that between them accept all its messages.
     pub fn all_messages(&self) -> [Pattern; 3] {
-        let lanes = [self.context, self.context.collective(), self.context.aside()];
+        let lanes = [self.messages, self.collectives, self.messages.aside()];
         lanes.map(|context| Pattern::new(context.0, None, None))
     }
 
@@ -164,9 +264,23 @@ impl<R: Rail> Engine<R> {
         let (local, peers) = members.sides(view.me);
         let id = CommId(self.comms.insert(Comm {
             context,
+            messages: context,
+            collectives: context.collective(),
+            former_messages: context,
+            epoch: 0,
             peers,
             local,
+            gate: Gate::Open,
             revoked: false,
+            descendants_revoked: false,
+            revoked_for: None,
+            is_reset: false,
+            is_reset_held: false,
+            policy: Policy::default(),
+            piggyback: Piggyback::default(),
+            earlier_deaths: RankSet::default(),
+            parent: None,
+            children: 0,
             uses: 1,
             members,
             view,
@@ -184,6 +298,9 @@ impl<R: Rail> Engine<R> {
             notice_flood: Flood::default(),
             agreements: Agreements::default(),
             agreeing: Vec::new(),
+            deferred: VecDeque::new(),
+            is_changing: false,
+            polls: BTreeMap::new(),
         }) as u32);
         self.contexts.insert(context, id);
         Some(id)
@@ -203,6 +320,8 @@ impl<R: Rail> Engine<R> {
         self.comm_mut(comm).plans = Vec::new();
         self.comm_mut(comm).layout = None;
         self.refuse_unexpected(comm);
+        self.drop_notices(comm);
+        self.review_polls(comm);
         self.bid_farewell(comm);
     }
 
@@ -216,8 +335,10 @@ impl<R: Rail> Engine<R> {
 
     /// Every living member has freed it.
     pub(super) fn forget_comm(&mut self, comm: CommId) {
-        let context = self.comms.remove(comm.0 as usize).context;
-        self.contexts.remove(&context);
+        self.leave_family(comm);
+        for name in self.comms.remove(comm.0 as usize).names() {
+            self.contexts.remove(&name);
+        }
     }
 
     /// A member has forgotten the communicator or failed to create it, so go round it.
@@ -234,6 +355,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn on_view_changed(&mut self, comm: CommId) {
         self.spread_notice(comm);
+        self.repair_polls(comm);
         self.run_agreements(comm, |agreements, view, effects| {
             agreements.on_view_changed(view, effects);
         });

@@ -6,8 +6,8 @@ use super::collective::{Job, Operation};
 use super::request::Owner;
 use super::send::Outbound;
 use super::stored::Scratch;
-use super::{CommId, Engine, RequestId, SendMode};
-use crate::collective::{Collective, Reduction};
+use super::{CommId, Engine, Policy, RequestId, SendMode};
+use crate::collective::{Collective, Invalid, Reduction};
 use crate::matching::Pattern;
 use crate::membership::RankSet;
 use crate::memory::{Sink, Source};
@@ -19,11 +19,24 @@ use crate::{Membership, Outcome, Peer, Rank, Tag, Value};
 /// What a collective is for, when the engine runs it for itself.
 pub(super) struct Creation {
     split: Option<Choice>,
-    /// Those of the new communicator.
-    pub blanks: RankSet,
+    pub heritage: Heritage,
     /// The collective's operand and result, which `_memory` keeps alive.
     pub exchanged: Sink<'static>,
     _memory: Scratch,
+}
+
+/// What a new communicator has from the old one, as that was when the creation started.
+#[derive(Default)]
+pub(super) struct Heritage {
+    pub parent: Option<CommId>,
+    pub policy: Policy,
+    pub blanks: RankSet,
+}
+
+impl Heritage {
+    fn child_of(parent: CommId) -> Self {
+        Self { parent: Some(parent), ..Self::default() }
+    }
 }
 
 /// One member's part in a split.
@@ -47,15 +60,19 @@ impl Creation {
         // SAFETY: the sink and the memory stay together, in a run that outlives its steps.
         let exchanged = unsafe { memory.lend(own.len() * count as usize) };
         exchanged.part(own.len() * index as usize, own.len()).fill_from(own.into());
-        Self { split, blanks: RankSet::default(), exchanged, _memory: memory }
+        Self { split, heritage: Heritage::default(), exchanged, _memory: memory }
     }
 }
 
 impl<R: Rail> Engine<R> {
-    /// Starts the collective that gives a new communicator of the same members and blanks.
+    /// Starts the collective that gives a new communicator of the same members, blanks and policy.
     pub fn start_duplicate(&mut self, comm: CommId) -> RequestId {
+        if let Err(fault) = self.room_for(1) {
+            return self.stillborn(comm, fault);
+        }
         let mut creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
-        creation.blanks = self.comm(comm).blanks.clone();
+        creation.heritage.blanks = self.comm(comm).blanks.clone();
+        creation.heritage.policy = self.policy(comm);
         let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
         let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
         self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
@@ -75,6 +92,9 @@ impl<R: Rail> Engine<R> {
     }
 
     fn split(&mut self, comm: CommId, colour: u64, key: i64) -> RequestId {
+        if let Err(fault) = self.room_for(1) {
+            return self.stillborn(comm, fault);
+        }
         let choice = Choice { proposal: self.begin_creation(), colour, key };
         let view = &self.comm(comm).view;
         let creation = Creation::new(Some(choice), choice.as_bytes(), view.me, view.size);
@@ -93,11 +113,12 @@ impl<R: Rail> Engine<R> {
         comm: CommId,
         collective: &Collective,
         operation: Option<Operation>,
-        creation: Creation,
+        mut creation: Creation,
     ) -> RequestId {
+        creation.heritage.parent = Some(comm);
         let plan = self.plan(comm, collective).expect("the engine's own collectives are valid");
         let (input, output) = (Source::EMPTY, creation.exchanged);
-        self.start_run(comm, Job { plan, input, output, operation, creation: Some(creation) })
+        self.launch(comm, None, Job { plan, input, output, operation, creation: Some(creation) }, 0)
     }
 
     /// Gives this process's proposal for a new communicator's name, of which the highest among its
@@ -108,29 +129,31 @@ impl<R: Rail> Engine<R> {
         Context::proposed(self.next_serial - 1, self.config.me).0
     }
 
-    /// Makes the communicator, if there is one. All its members must have begun.
-    pub fn end_creation(&mut self, made: Option<(u64, Membership)>) -> Outcome {
-        self.end_creation_with(made, RankSet::default())
+    /// Makes the communicator, if there is one, as a descendant of `parent`. All its members must
+    /// have begun.
+    pub fn end_creation(&mut self, parent: CommId, made: Option<(u64, Membership)>) -> Outcome {
+        self.end_creation_with(made, Heritage::child_of(parent))
     }
 
     pub(super) fn end_creation_with(
         &mut self,
         made: Option<(u64, Membership)>,
-        blanks: RankSet,
+        Heritage { parent, policy, blanks }: Heritage,
     ) -> Outcome {
         let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
-        if let Some(comm) = comm.filter(|_| !blanks.is_empty()) {
-            // Blanks start acknowledged, so that they disturb neither wildcards nor agreements.
-            let state = self.comm_mut(comm);
-            let all = &state.members.all;
-            let is_blank = |peer| all.rank_of(peer).is_some_and(|rank| blanks.contains(rank));
-            state.failed.sort_by_key(|&peer| !is_blank(peer));
-            state.acknowledged = state.failed.partition_point(|&peer| is_blank(peer));
-            state.blanks = blanks;
+        if let Some(comm) = comm {
+            self.comm_mut(comm).blanks = blanks;
+            parent.into_iter().for_each(|parent| self.join_family(comm, parent));
+            self.adopt_policy(comm, policy);
         }
+        self.close_creation();
+        comm.map_or(Value::Nothing, Value::Communicator).into()
+    }
+
+    /// The name that was agreed on is known by now, or never will be.
+    pub(super) fn close_creation(&mut self) {
         self.creations -= 1;
         self.unpark();
-        comm.map_or(Value::Nothing, Value::Communicator).into()
     }
 
     /// Starts a send to any member, apart from the program's messages and the collectives.
@@ -141,9 +164,9 @@ impl<R: Rail> Engine<R> {
         tag: Tag,
         data: Source<'static>,
     ) -> RequestId {
-        let context = self.comm(comm).context.aside();
-        let message = Outbound { peer, tag, context, data, mode: SendMode::Standard };
-        self.unless_revoked(comm, |engine| engine.submit(comm, Owner::Caller, message))
+        let context = self.comm(comm).messages.aside();
+        let message = Outbound { peer, tag, context, data, mode: SendMode::Standard, laden: false };
+        self.unless_halted(comm, |engine| engine.submit(comm, Owner::Caller, message))
     }
 
     /// Starts the receive for [`Self::start_aside_send`].
@@ -154,8 +177,22 @@ impl<R: Rail> Engine<R> {
         tag: Tag,
         into: Sink<'static>,
     ) -> RequestId {
-        let pattern = Pattern::new(self.comm(comm).context.aside().0, Some(peer), Some(tag));
-        self.unless_revoked(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
+        let pattern = Pattern::new(self.comm(comm).messages.aside().0, Some(peer), Some(tag));
+        self.unless_halted(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
+    }
+
+    /// Starts a collective in place, as a step of a creation. It is never refused.
+    pub fn start_creation_step(
+        &mut self,
+        comm: CommId,
+        collective: &Collective,
+        output: Sink<'static>,
+        operation: Option<Operation>,
+    ) -> Result<RequestId, Invalid> {
+        let plan = self.plan(comm, collective)?;
+        plan.lengths.fit(0, output.len())?;
+        let job = Job { plan, input: Source::EMPTY, output, operation, creation: None };
+        Ok(self.launch(comm, None, job, 0))
     }
 
     /// Reads the result of a creation's collective.

@@ -69,7 +69,7 @@ impl<R: Rail> Engine<R> {
         let state = self.comm_mut(comm);
         if !state.reported.contains(peer) {
             state.reported.insert(peer);
-            let from_victim = Pattern::new(state.context.0, Some(peer), None);
+            let from_victim = Pattern::new(state.messages.0, Some(peer), None);
             self.drop_unexpected(from_victim, |_| true);
         }
     }
@@ -119,7 +119,10 @@ impl<R: Rail> Engine<R> {
         self.is_excluded = true;
         self.reported_deaths.clear();
         self.setbacks += 1;
-        self.comms.iter_mut().for_each(|(_, comm)| comm.revoked = true);
+        for (_, comm) in &mut self.comms {
+            comm.revoked = true;
+            comm.update_gate();
+        }
         self.end_everything(Fault::Excluded);
     }
 
@@ -130,6 +133,7 @@ impl<R: Rail> Engine<R> {
         self.job.mark_dead(peer);
         self.setbacks += 1;
         self.links[peer as usize] = None;
+        self.apply_policies(peer);
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);
 

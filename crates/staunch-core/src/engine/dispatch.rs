@@ -161,12 +161,18 @@ impl<R: Rail> Engine<R> {
         match label.kind {
             Kind::Eager => self.on_eager(frame),
             Kind::Offer | Kind::OfferExposed | Kind::OfferInline => self.on_offer(frame)?,
+            Kind::Piggybacked => self.on_piggybacked(frame)?,
             Kind::Retract => self.on_retract(frame)?,
             Kind::Pull => self.on_pull(peer, request, Reader(payload).read()?),
             Kind::Chunk => self.on_chunk(peer, request, payload)?,
             Kind::Taken => self.on_answer(peer, request, Outcome::DONE),
             Kind::Retracted => self.on_answer(peer, request, Value::Cancelled.into()),
             Kind::Refused => self.on_refused(peer, request),
+            Kind::Ballot | Kind::Decision | Kind::Query | Kind::Decline
+                if Context(label.subject).is_collective() =>
+            {
+                self.on_poll_frame(frame)?;
+            }
             Kind::Notice
             | Kind::Ballot
             | Kind::Decision
@@ -174,7 +180,7 @@ impl<R: Rail> Engine<R> {
             | Kind::Decline
             | Kind::Watch => match self.contexts.get(&Context(label.subject)).copied() {
                 Some(comm) if label.kind == Kind::Watch || self.comm(comm).is_stranger(peer) => {}
-                Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, payload)?,
+                Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, frame)?,
                 Some(comm) => self.on_agreement_frame(comm, frame)?,
                 None if self.park(frame) => {}
                 None => self.signal(peer, Kind::Absent, label.subject),

@@ -33,6 +33,7 @@ impl<R: Rail> Engine<R> {
         }
         for comm in self.find_comms(|_| true) {
             self.refuse_unexpected(comm);
+            self.review_polls(comm);
             self.run_agreements(comm, |agreements, _, effects| agreements.close(effects));
         }
         for peer in self.linked.clone() {
@@ -122,6 +123,7 @@ impl<R: Rail> Engine<R> {
                 (Owner::Run(_), State::Posted { source: Some(peer), .. }) => {
                     self.watch(request.comm, peer)
                 }
+                (_, State::Collective { run }) => self.ask_after_voters(run),
                 (_, State::Agreeing { number }) => {
                     self.run_agreements(request.comm, |agreements, view, effects| {
                         agreements.query(view, number, Urgency::Normal, effects);

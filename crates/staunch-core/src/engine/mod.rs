@@ -10,16 +10,23 @@ mod dispatch;
 mod finalize;
 mod link;
 mod liveness;
+mod notice;
+mod piggyback;
 mod plan;
+mod policy;
 mod receive;
+mod recover;
 mod request;
 mod revoke;
 mod send;
 mod sentence;
+mod staging;
 mod stored;
 mod toll;
+mod uniform;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -29,7 +36,10 @@ pub use collective::{Combine, Operation, Series, UserReduction};
 pub use communicator::CommId;
 pub use finalize::Outlook;
 pub use liveness::Witnesses;
+pub use notice::Notice;
+pub use piggyback::Piggyback;
 pub use plan::Description;
+pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
 pub use receive::MessageId;
 pub use request::RequestId;
 pub use send::SendMode;
@@ -45,7 +55,7 @@ use communicator::Comm;
 use dispatch::Parked;
 use link::Link;
 use liveness::Liveness;
-use request::Request;
+use request::{Extra, Request};
 use sentence::Sentences;
 use stored::{Arrival, Scratch};
 use toll::Tolls;
@@ -67,6 +77,10 @@ pub struct Config {
     pub deadline: Option<Duration>,
     /// Who goes on after a split. The same on every rank.
     pub partition: Partition,
+    /// A call that fails leaves its buffers as they were, unless its communicator opts out.
+    pub fail_atomic: bool,
+    /// Keep notices, which the owner then takes after every turn.
+    pub notices: bool,
     /// Bounds and batch sizes.
     pub tuning: Tuning,
 }
@@ -125,6 +139,7 @@ pub struct Engine<R> {
     frame_buffer: Vec<u8>,
 
     requests: Slab<Request>,
+    extras: FxHashMap<RequestId, Extra>,
     requests_made: u32,
     setbacks: u64,
     announced: VecDeque<RequestId>,
@@ -138,11 +153,14 @@ pub struct Engine<R> {
     /// Creations under way. Only while there are any can an unknown context be a future one.
     creations: usize,
     parked: Vec<Parked>,
+    notices: VecDeque<Notice>,
 
     runs: Slab<Run>,
     ready_runs: VecDeque<usize>,
     user_reductions: VecDeque<usize>,
     spare_scratch: Scratch,
+    /// Where staged spans are sorted, so that they cost no allocation.
+    span_buffer: Vec<Range<usize>>,
 
     /// The whole job, by peer.
     job: View,
@@ -171,6 +189,7 @@ impl<R: Rail> Engine<R> {
             busy: Vec::new(),
             frame_buffer: Vec::new(),
             requests: Slab::new(),
+            extras: FxHashMap::default(),
             requests_made: 0,
             setbacks: 0,
             announced: VecDeque::new(),
@@ -182,10 +201,12 @@ impl<R: Rail> Engine<R> {
             next_serial: Context::FIRST_FREE_SERIAL,
             creations: 0,
             parked: Vec::new(),
+            notices: VecDeque::new(),
             runs: Slab::new(),
             ready_runs: VecDeque::new(),
             user_reductions: VecDeque::new(),
             spare_scratch: Scratch::default(),
+            span_buffer: Vec::new(),
             job: View::new(me, size),
             reported_deaths: Vec::new(),
             tolls: Tolls::default(),

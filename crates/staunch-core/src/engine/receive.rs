@@ -1,5 +1,6 @@
 //! Receives and probes, as the program starts them.
 
+use super::communicator::Gate;
 use super::dispatch::Frame;
 use super::request::{Owner, State};
 use super::stored::Arrival;
@@ -12,7 +13,7 @@ use crate::{Fault, Peer, Rank, Status, Tag};
 
 /// A message that a probe has taken out of matching, for [`Engine::start_claimed`].
 #[derive(Debug, PartialEq, Eq)]
-pub struct MessageId(usize);
+pub struct MessageId(pub(super) usize);
 
 pub(super) struct Claimed {
     pub comm: CommId,
@@ -34,7 +35,7 @@ impl<R: Rail> Engine<R> {
         mut keep_polling: impl FnMut() -> bool,
     ) -> Option<Status> {
         let pattern = self.pattern(comm, from, tag);
-        if self.comm(comm).revoked
+        if self.comm(comm).gate == Gate::Shut
             || self.has_chores()
             || !self.posted.is_empty()
             || self.unexpected.find(pattern).is_some()
@@ -82,8 +83,11 @@ impl<R: Rail> Engine<R> {
         tag: Option<Tag>,
         into: Sink<'static>,
     ) -> RequestId {
+        if let Err(fault) = self.room_for(1) {
+            return self.stillborn(comm, fault);
+        }
         let pattern = self.pattern(comm, from, tag);
-        self.unless_revoked(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
+        self.unless_halted(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
     }
 
     /// Why a wildcard receive that has not matched should not be waited for: a member has died,
@@ -135,14 +139,31 @@ impl<R: Rail> Engine<R> {
         }))
     }
 
-    /// Starts to receive a claimed message.
+    /// Whether [`Self::start_claimed`] can follow at once, with a buffer of `capacity` bytes. If
+    /// not, the message stays claimed.
+    pub fn reserve_claimed(&mut self, message: &MessageId, capacity: usize) -> Result<(), Fault> {
+        let Claimed { comm, arrival, .. } = &self.claimed[message.0];
+        let len = self.stage_len(*comm, arrival, capacity);
+        self.room_for(1).and(self.reserve_scratch(len))
+    }
+
+    /// Starts to receive a claimed message. It is not refused for the bound on requests, and if
+    /// its staging cannot be had, the message goes back into matching.
     pub fn start_claimed(&mut self, message: MessageId, into: Sink<'static>) -> RequestId {
         let Claimed { comm, envelope, arrival } = self.claimed.remove(message.0);
         let id = self.add_request(comm, Owner::Caller, State::Starting);
         self.release_comm(comm);
-        if self.comm(comm).revoked {
+        let state = self.comm(comm);
+        let is_stale = envelope.context() != state.messages.0;
+        if let Some(fault) = state.halt().or(is_stale.then_some(Fault::Reset)) {
             self.return_credit(envelope, &arrival);
-            self.finish(id, Fault::Revoked.into());
+            self.finish(id, fault.into());
+        } else if let Err(fault) = self.reserve_scratch(self.stage_len(comm, &arrival, into.len()))
+        {
+            self.finish(id, fault.into());
+            if let Some(arrival) = self.match_posted(envelope, arrival) {
+                self.unexpected.push(envelope, arrival);
+            }
         } else {
             self.deliver(id, envelope, arrival, into);
         }
@@ -160,6 +181,11 @@ impl<R: Rail> Engine<R> {
         let id = self.add_request(comm, owner, State::Starting);
         let source = pattern.source();
         if let Some(position) = self.unexpected.find(pattern) {
+            let staged = self.stage_len_for(id, self.unexpected.get(position).1, into);
+            if let Err(fault) = self.reserve_scratch(staged) {
+                self.finish(id, fault.into());
+                return id;
+            }
             let (envelope, arrival) = self.unexpected.remove(position);
             self.deliver(id, envelope, arrival, into);
         } else if let Some(peer) = source.filter(|&peer| self.job.dead.contains(peer)) {
@@ -172,9 +198,9 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline]
-    fn pattern(&self, comm: CommId, from: Option<Rank>, tag: Option<Tag>) -> Pattern {
+    pub(super) fn pattern(&self, comm: CommId, from: Option<Rank>, tag: Option<Tag>) -> Pattern {
         let comm = self.comm(comm);
-        Pattern::new(comm.context.0, from.map(|rank| comm.peers.peer(rank)), tag)
+        Pattern::new(comm.messages.0, from.map(|rank| comm.peers.peer(rank)), tag)
     }
 
     #[inline]
@@ -189,13 +215,14 @@ impl<R: Rail> Engine<R> {
         from: Option<Rank>,
         tag: Option<Tag>,
     ) -> Result<Option<(Position, Status)>, Fault> {
-        let pattern = self.pattern(comm, from, tag);
-        if self.unexpected.find(pattern).is_none() {
+        if self.unexpected.find(self.pattern(comm, from, tag)).is_none() {
             self.catch_up();
         }
-        if self.comm(comm).revoked {
-            return Err(self.explain(Fault::Revoked));
+        if let Some(fault) = self.comm(comm).halt() {
+            return Err(self.explain(fault));
         }
+        // A recover may have ended meanwhile.
+        let pattern = self.pattern(comm, from, tag);
         if let Some(position) = self.unexpected.find(pattern) {
             let (envelope, arrival) = self.unexpected.get(position);
             let (peer, tag) = envelope.address();

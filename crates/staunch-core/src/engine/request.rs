@@ -1,7 +1,9 @@
 //! The life of a request: made, ended in one way or another, and taken.
 
+use super::communicator::Gate;
 use super::send::Outbound;
-use super::{CommId, Engine};
+use super::staging::Stage;
+use super::{CommId, Engine, Piggyback};
 use crate::matching::Position;
 use crate::memory::{Sink, Source};
 use crate::rail::{Rail, ReadId, RemoteKey};
@@ -28,7 +30,15 @@ pub(super) struct Request {
     id: RequestId,
     pub comm: CommId,
     pub owner: Owner,
+    pub has_extra: bool,
     pub state: State,
+}
+
+/// What few requests need, in a table of its own.
+#[derive(Default)]
+pub(super) struct Extra {
+    pub piggyback: Piggyback,
+    pub stage: Option<Stage>,
 }
 
 /// Who is told when a request ends.
@@ -120,7 +130,10 @@ impl<R: Rail> Engine<R> {
     #[inline]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.peek(id)?;
-        let comm = self.requests.remove(id.slot()).comm;
+        let Request { comm, has_extra, .. } = self.requests.remove(id.slot());
+        if has_extra {
+            self.drop_extra(id);
+        }
         if let Some(peer) = outcome.fault.and_then(Fault::victim) {
             self.report_death(comm, peer);
         }
@@ -203,20 +216,57 @@ impl<R: Rail> Engine<R> {
         self.requests_made = self.requests_made.wrapping_add(1);
         let slot = self.requests.vacant_entry();
         let id = RequestId::new(slot.key(), self.requests_made);
-        slot.insert(Request { id, comm, owner, state });
+        slot.insert(Request { id, comm, owner, has_extra: false, state });
         id
     }
 
-    /// Starts a send or a receive, or on a revoked communicator makes a request that has failed.
+    /// Whether `count` more requests may start, for a call that needs all of them or none.
+    #[inline]
+    pub fn room_for(&self, count: usize) -> Result<(), Fault> {
+        let fits = self.requests.len() + count <= self.config.tuning.most_requests;
+        if fits { Ok(()) } else { Err(Fault::Exhausted) }
+    }
+
+    /// For a request that has just been made: takes it if its start was refused, which had no effect.
+    #[inline]
+    pub fn started(&mut self, id: RequestId) -> Result<RequestId, Fault> {
+        if let State::Done(Outcome { fault: Some(Fault::Exhausted), .. }) = self.request(id).state {
+            std::hint::cold_path();
+            self.take(id);
+            return Err(Fault::Exhausted);
+        }
+        Ok(id)
+    }
+
+    /// Makes a request that has failed.
+    #[cold]
+    pub(super) fn stillborn(&mut self, comm: CommId, fault: Fault) -> RequestId {
+        self.setbacks += 1;
+        self.add_request(comm, Owner::Caller, State::Done(fault.into()))
+    }
+
+    pub(super) fn extra_mut(&mut self, id: RequestId) -> &mut Extra {
+        self.request_mut(id).has_extra = true;
+        self.extras.entry(id).or_default()
+    }
+
+    #[cold]
+    fn drop_extra(&mut self, id: RequestId) {
+        self.extras.remove(&id);
+    }
+
+    /// Starts a send or a receive, unless the communicator is revoked or reset.
     #[inline(always)]
-    pub(super) fn unless_revoked(
+    pub(super) fn unless_halted(
         &mut self,
         comm: CommId,
         start: impl FnOnce(&mut Self) -> RequestId,
     ) -> RequestId {
-        if self.comm(comm).revoked {
-            self.setbacks += 1;
-            return self.add_request(comm, Owner::Caller, State::Done(Fault::Revoked.into()));
+        let state = self.comm(comm);
+        if state.gate == Gate::Shut
+            && let Some(fault) = state.halt()
+        {
+            return self.stillborn(comm, fault);
         }
         start(self)
     }

@@ -3,9 +3,10 @@
 use zerocopy::IntoBytes;
 
 use super::communicator::is_at_or_after;
-use super::{CommId, Engine};
+use super::dispatch::Frame;
+use super::policy::marks;
+use super::{CommId, Engine, Notice};
 use crate::matching::Pattern;
-use crate::memory::Source;
 use crate::rail::{Rail, Urgency};
 use crate::wire::{Kind, Label, Malformed, NoticeBody, Reader};
 use crate::{Fault, Peer};
@@ -17,12 +18,54 @@ impl<R: Rail> Engine<R> {
         if std::mem::replace(&mut state.revoked, true) {
             return;
         }
+        state.update_gate();
         state.notice_flood.renew();
+        let victim = state.revoked_for;
+        self.record_notice(Notice::Revoked { comm, victim });
         self.spread_notice(comm);
         self.fail_runs(comm, 0, Fault::Revoked);
-        self.interrupt_all(Fault::Revoked, |request| request.comm == comm);
-        for pattern in self.comm(comm).all_messages() {
-            self.drop_unexpected(pattern, |_| true);
+        self.empty(comm, Fault::Revoked);
+        self.review_polls(comm);
+    }
+
+    /// Revokes the communicator, and on every member all that were made from it, or from those,
+    /// freed or not. A shrink starts a new family, since it is the way out of a revoke.
+    pub fn revoke_with_descendants(&mut self, comm: CommId) {
+        let mut family = vec![comm];
+        while let Some(comm) = family.pop() {
+            let state = self.comm_mut(comm);
+            if std::mem::replace(&mut state.descendants_revoked, true) {
+                continue;
+            }
+            state.notice_flood.renew();
+            self.revoke(comm);
+            self.spread_notice(comm);
+            family.extend(self.children(comm));
+        }
+    }
+
+    pub(super) fn join_family(&mut self, comm: CommId, parent: CommId) {
+        self.comm_mut(comm).parent = Some(parent);
+        self.comm_mut(parent).children += 1;
+        if self.comm(parent).descendants_revoked {
+            self.revoke_with_descendants(comm);
+        }
+    }
+
+    /// Leaves the children of a communicator that is being forgotten to its parent.
+    pub(super) fn leave_family(&mut self, comm: CommId) {
+        let (parent, children) = (self.comm(comm).parent, self.children(comm));
+        if let Some(parent) = parent {
+            self.comm_mut(parent).children += children.len() as u32;
+            self.comm_mut(parent).children -= 1;
+        }
+        children.into_iter().for_each(|child| self.comm_mut(child).parent = parent);
+    }
+
+    fn children(&self, comm: CommId) -> Vec<CommId> {
+        match self.comm(comm).children {
+            0 => Vec::new(),
+            _ => self.find_comms(|it| it.parent == Some(comm)),
         }
     }
 
@@ -39,28 +82,40 @@ impl<R: Rail> Engine<R> {
         }
         state.abort = Some((first, fault));
         state.notice_flood.renew();
-        let all = Pattern::new(state.context.collective().0, None, None);
+        let all = Pattern::new(state.collectives.0, None, None);
         self.spread_notice(comm);
         self.fail_runs(comm, first, fault);
         self.drop_unexpected(all, |envelope| is_at_or_after(envelope.address().1, first));
+        self.review_polls(comm);
     }
 
-    fn fail_runs(&mut self, comm: CommId, first: u64, fault: Fault) {
+    pub(super) fn fail_runs(&mut self, comm: CommId, first: u64, fault: Fault) {
         let runs = self.runs.iter().filter(|(_, run)| run.comm == comm && run.number >= first);
         for index in runs.map(|(index, _)| index).collect::<Vec<_>>() {
             self.fail_run(index, fault);
         }
     }
 
-    pub(super) fn on_notice(&mut self, comm: CommId, body: Source<'_>) -> Result<(), Malformed> {
-        let notice: NoticeBody = Reader(body).read()?;
+    pub(super) fn on_notice(&mut self, comm: CommId, frame: Frame<'_>) -> Result<(), Malformed> {
+        let notice: NoticeBody = Reader(frame.payload).read()?;
         if let Some((first, fault)) = notice.abort()? {
             if let Fault::ProcFailed(peer) = fault {
                 self.hear_of_death(peer)?;
             }
-            self.abort_collectives(comm, first, fault);
+            let state = self.comm(comm);
+            if notice.epoch > state.epoch {
+                self.park(frame);
+            } else if notice.epoch == state.epoch && !state.is_blank(frame.peer) {
+                self.abort_collectives(comm, first, fault);
+            }
         }
-        if notice.revoked() {
+        if let Some(victim) = notice.revoked_for() {
+            self.hear_of_death(victim)?;
+            self.comm_mut(comm).revoked_for.get_or_insert(victim);
+        }
+        if notice.marks & marks::DESCENDANTS_REVOKED != 0 {
+            self.revoke_with_descendants(comm);
+        } else if notice.marks & marks::REVOKED != 0 {
             self.revoke(comm);
         }
         Ok(())
@@ -79,7 +134,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn send_notice(&mut self, comm: CommId, peer: Peer) {
         let comm = self.comm(comm);
         let label = Label::new(Kind::Notice, comm.context.0);
-        let body = NoticeBody::new(comm.revoked, comm.abort);
+        let body = NoticeBody::new(comm.marks(), comm.revoked_for, comm.epoch, comm.abort);
         self.send_control(peer, label, body.as_bytes(), Urgency::Urgent);
     }
 }

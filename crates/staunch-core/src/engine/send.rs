@@ -10,12 +10,13 @@
 
 use zerocopy::IntoBytes;
 
+use super::communicator::Gate;
 use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Urgency};
-use crate::wire::{Context, Kind, Label, OfferBody, PullBody};
+use crate::wire::{Context, Kind, Label, OfferBody, PiggybackBody, PullBody};
 use crate::{Fault, Outcome, Peer, Rank, Tag, Value};
 
 /// When a send may end.
@@ -34,6 +35,8 @@ pub(super) struct Outbound {
     pub context: Context,
     pub data: Source<'static>,
     pub mode: SendMode,
+    /// Its request has a piggyback.
+    pub laden: bool,
 }
 
 impl Outbound {
@@ -51,7 +54,7 @@ impl<R: Rail> Engine<R> {
     #[inline(always)]
     pub fn try_send(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
         let comm = self.comm(comm);
-        !comm.revoked && self.try_eager(comm.peers.peer(to), comm.context, tag, data)
+        comm.gate == Gate::Open && self.try_eager(comm.peers.peer(to), comm.messages, tag, data)
     }
 
     /// Starts a send. Any fault is in its outcome.
@@ -63,10 +66,13 @@ impl<R: Rail> Engine<R> {
         data: Source<'static>,
         mode: SendMode,
     ) -> RequestId {
+        if let Err(fault) = self.room_for(1) {
+            return self.stillborn(comm, fault);
+        }
         let state = self.comm(comm);
-        let message =
-            Outbound { peer: state.peers.peer(to), context: state.context, tag, data, mode };
-        self.unless_revoked(comm, |engine| engine.submit(comm, Owner::Caller, message))
+        let (peer, laden) = (state.peers.peer(to), state.gate == Gate::Laden);
+        let message = Outbound { peer, context: state.messages, tag, data, mode, laden };
+        self.unless_halted(comm, |engine| engine.submit(comm, Owner::Caller, message))
     }
 
     #[inline(always)]
@@ -90,6 +96,9 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn submit(&mut self, comm: CommId, owner: Owner, message: Outbound) -> RequestId {
         let id = self.add_request(comm, owner, State::Queued { message, key: None });
+        if message.laden {
+            self.extra_mut(id).piggyback = self.comm(comm).piggyback;
+        }
         match self.link(message.peer).map(|link| link.backlog.is_empty()) {
             None => self.finish(id, Fault::ProcFailed(message.peer).into()),
             Some(true) if self.send_envelope(id, message, None).is_ok() => {}
@@ -109,7 +118,8 @@ impl<R: Rail> Engine<R> {
         let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
         let is_short = data.len() <= channel.limits.eager;
         let with_data = channel.may_send_eagerly(data.len());
-        if with_data && message.mode == SendMode::Standard {
+        let is_standard = message.mode == SendMode::Standard;
+        if with_data && is_standard && !message.laden {
             channel.send(&mut self.rail, message.label(Kind::Eager), data, Urgency::Normal)?;
             channel.credit.spend(data.len());
             self.finish(id, Outcome::DONE);
@@ -118,24 +128,36 @@ impl<R: Rail> Engine<R> {
 
         let body = &mut self.frame_buffer;
         body.clear();
-        body.extend(message.offer(id).as_bytes());
-        let inline = with_data && body.len() + data.len() <= channel.limits.max_payload;
+        if message.laden {
+            body.resize(size_of::<PiggybackBody>(), 0);
+        }
+        let max_payload = channel.limits.max_payload;
+        let is_eager = with_data && is_standard && body.len() + data.len() <= max_payload;
+        if !is_eager {
+            body.extend(message.offer(id).as_bytes());
+        }
+        let inline = with_data && body.len() + data.len() <= max_payload;
         if !is_short && key.is_none() {
             key = self.rail.expose(peer, data);
         }
         let kind = if inline {
             data.append_to(body);
-            Kind::OfferInline
+            if is_eager { Kind::Eager } else { Kind::OfferInline }
         } else if let Some(key) = &key {
             body.extend(key.as_bytes());
             Kind::OfferExposed
         } else {
             Kind::Offer
         };
+        let kind = if message.laden { self.extras[&id].piggyback.wrap(kind, body) } else { kind };
         let sent =
             channel.send(&mut self.rail, message.label(kind), body[..].into(), Urgency::Normal);
         if sent.is_ok() && inline {
             channel.credit.spend(data.len());
+        }
+        if sent.is_ok() && is_eager {
+            self.finish(id, Outcome::DONE);
+            return Ok(());
         }
         self.counters.sends_without_credit += u64::from(sent.is_ok() && is_short && !with_data);
         self.request_mut(id).state = match sent {

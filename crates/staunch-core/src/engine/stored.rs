@@ -2,8 +2,10 @@
 
 use std::mem::MaybeUninit;
 
+use super::Piggyback;
 use crate::memory::{Sink, Source};
 use crate::rail::RemoteKey;
+use crate::wire::{Kind, Malformed, OfferBody, Reader};
 
 const SHORT: usize = 46;
 
@@ -35,6 +37,7 @@ impl Stored {
 pub(super) enum Arrival {
     Eager(Stored),
     Offer { send: u64, len: usize, access: Access },
+    Piggybacked(Box<(Piggyback, Arrival)>),
 }
 
 /// How to get an offered message's data.
@@ -45,26 +48,60 @@ pub(super) enum Access {
 }
 
 impl Arrival {
+    /// Reads the payload of an offer of any kind.
+    pub fn offered(kind: Kind, payload: Source<'_>) -> Result<Self, Malformed> {
+        let mut reader = Reader(payload);
+        let OfferBody { send, len } = reader.read()?;
+        let access = match kind {
+            Kind::Offer => Access::Pull,
+            Kind::OfferExposed => Access::Read(reader.read()?),
+            Kind::OfferInline if reader.0.len() as u64 == len => {
+                Access::Inline(Stored::new(reader.0))
+            }
+            _ => return Err(Malformed),
+        };
+        Ok(Self::Offer { send, len: len as usize, access })
+    }
+
+    /// The message without its piggyback.
+    pub fn bare(&self) -> &Self {
+        match self {
+            Self::Piggybacked(wrapped) => &wrapped.1,
+            _ => self,
+        }
+    }
+
+    pub fn piggyback(&self) -> Piggyback {
+        match self {
+            Self::Piggybacked(wrapped) => wrapped.0,
+            _ => Piggyback::default(),
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Eager(payload) => payload.as_source().len(),
             Self::Offer { len, .. } => *len,
+            Self::Piggybacked(wrapped) => wrapped.1.len(),
         }
     }
 
     /// The sender's name for the transfer, if it waits for an answer.
     pub fn offer(&self) -> Option<u64> {
-        match self {
-            Self::Eager(_) => None,
+        match self.bare() {
             Self::Offer { send, .. } => Some(*send),
+            _ => None,
         }
     }
 
     /// Whether its sender spent credit on it.
     pub fn holds_payload(&self) -> bool {
-        matches!(self, Self::Eager(_) | Self::Offer { access: Access::Inline(_), .. })
+        matches!(self.bare(), Self::Eager(_) | Self::Offer { access: Access::Inline(_), .. })
     }
 }
+
+/// Scratch memory starts at a multiple of this.
+pub(super) const SCRATCH_ALIGN: usize = align_of::<CacheLine>();
 
 #[repr(align(64))]
 struct CacheLine(#[expect(dead_code, reason = "reached through sinks")] MaybeUninit<[u8; 64]>);
@@ -76,6 +113,15 @@ pub(super) struct Scratch(Vec<CacheLine>);
 impl Scratch {
     pub fn capacity(&self) -> usize {
         self.0.capacity() * size_of::<CacheLine>()
+    }
+
+    /// Says whether it can now lend `len` bytes without allocating.
+    #[inline]
+    pub fn try_reserve(&mut self, len: usize) -> bool {
+        len <= self.capacity() || {
+            self.0 = Vec::new();
+            self.0.try_reserve_exact(len.div_ceil(size_of::<CacheLine>())).is_ok()
+        }
     }
 
     /// `len` bytes that hold anything, to be written before they are read.

@@ -31,6 +31,12 @@ impl Pattern {
         Self { context, address: u64::from(source) | u64::from(tag) << 32 }
     }
 
+    /// The context.
+    #[inline]
+    pub fn context(self) -> u64 {
+        self.context
+    }
+
     /// The sender, unless it is a wildcard.
     #[inline]
     pub fn source(self) -> Option<Peer> {

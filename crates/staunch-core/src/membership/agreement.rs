@@ -78,9 +78,9 @@ impl Agreements {
         }
     }
 
-    pub fn bid_farewell(&mut self, view: &View, effects: &mut Vec<Effect>) {
+    pub fn bid_farewell(&mut self, view: &View, marks: u32, effects: &mut Vec<Effect>) {
         self.close(effects);
-        self.contribute(view, FAREWELL, Ballot::of(view.me), effects);
+        self.contribute(view, FAREWELL, Ballot { marks, ..Ballot::of(view.me) }, effects);
         // A child whose creation of the communicator failed says so only when it is asked.
         self.query(view, FAREWELL, Urgency::Normal, effects);
     }

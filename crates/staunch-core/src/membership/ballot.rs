@@ -15,6 +15,8 @@ pub struct Ballot {
     pub proposal: u64,
     /// Every contributor knows the result of each agreement below this number.
     pub settled_below: u64,
+    /// ORed.
+    pub marks: u32,
     pub contributors: RankSet,
     /// Deaths that any contributor knew of.
     pub dead: RankSet,
@@ -28,6 +30,7 @@ impl Ballot {
             flag: u64::MAX,
             proposal: 0,
             settled_below: 0,
+            marks: 0,
             contributors: RankSet::from_iter([member]),
             dead: RankSet::default(),
             acknowledged: RankSet::default(),
@@ -38,6 +41,7 @@ impl Ballot {
         self.flag &= other.flag;
         self.proposal = self.proposal.max(other.proposal);
         self.settled_below = self.settled_below.min(other.settled_below);
+        self.marks |= other.marks;
         self.contributors.add_all(&other.contributors);
         self.dead.add_all(&other.dead);
         self.acknowledged =
@@ -46,6 +50,7 @@ impl Ballot {
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend([self.flag, self.proposal, self.settled_below].as_bytes());
+        bytes.extend(self.marks.as_bytes());
         for set in [&self.contributors, &self.dead, &self.acknowledged] {
             set.write(bytes);
         }
@@ -56,6 +61,7 @@ impl Ballot {
             flag: reader.read()?,
             proposal: reader.read()?,
             settled_below: reader.read()?,
+            marks: reader.read()?,
             contributors: RankSet::read(reader, size)?,
             dead: RankSet::read(reader, size)?,
             acknowledged: RankSet::read(reader, size)?,

@@ -4,7 +4,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Malformed;
 use crate::memory::Source;
-use crate::{Fault, Peer};
+use crate::{Fault, Peer, Piggyback};
 
 /// Takes values from the front of a payload.
 pub struct Reader<'a>(pub Source<'a>);
@@ -36,28 +36,51 @@ pub struct PullBody {
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
+pub struct PiggybackBody {
+    /// The kind that the frame would have without it.
+    pub kind: u8,
+    pub len: u8,
+    pub bytes: [u8; Piggyback::CAPACITY],
+}
+
+const NO_ONE: Peer = Peer::MAX;
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct NoticeBody {
+    /// That of the abort. A revoke belongs to none.
+    pub epoch: u64,
     first_aborted: u64,
     culprit: Peer,
     /// 0 where no collective is aborted.
-    cause: u16,
-    revoked: u16,
+    cause: u32,
+    /// What is revoked, as a ballot marks it.
+    pub marks: u32,
+    revoked_for: Peer,
 }
 
 impl NoticeBody {
-    pub fn new(revoked: bool, abort: Option<(u64, Fault)>) -> Self {
+    pub fn new(
+        marks: u32,
+        revoked_for: Option<Peer>,
+        epoch: u64,
+        abort: Option<(u64, Fault)>,
+    ) -> Self {
         let (first_aborted, cause, culprit) = match abort {
             Some((first, Fault::ProcFailed(peer))) => (first, 1, peer),
             Some((first, Fault::Left(peer))) => (first, 2, peer),
             Some((first, Fault::Abandoned(peer))) => (first, 3, peer),
             Some((first, Fault::Mismatched(peer))) => (first, 4, peer),
+            Some((first, Fault::Reset)) => (first, 5, 0),
             _ => (0, 0, 0),
         };
-        Self { first_aborted, culprit, cause, revoked: revoked.into() }
+        let revoked_for = revoked_for.unwrap_or(NO_ONE);
+        Self { epoch, first_aborted, culprit, cause, marks, revoked_for }
     }
 
-    pub fn revoked(self) -> bool {
-        self.revoked != 0
+    /// The death that caused the revoke, if one did.
+    pub fn revoked_for(self) -> Option<Peer> {
+        Some(self.revoked_for).filter(|&peer| peer != NO_ONE)
     }
 
     /// The first aborted collective, and why.
@@ -68,6 +91,7 @@ impl NoticeBody {
             2 => Fault::Left,
             3 => Fault::Abandoned,
             4 => Fault::Mismatched,
+            5 => |_| Fault::Reset,
             _ => return Err(Malformed),
         };
         Ok(Some((self.first_aborted, fault(self.culprit))))

@@ -13,7 +13,7 @@
 mod body;
 mod context;
 
-pub use body::{NoticeBody, OfferBody, PullBody, Reader};
+pub use body::{NoticeBody, OfferBody, PiggybackBody, PullBody, Reader};
 pub use context::Context;
 
 use std::fmt;
@@ -38,11 +38,14 @@ pub enum Kind {
     OfferExposed,
     /// As `Offer`, followed by the data: a short synchronous send.
     OfferInline,
+    /// Subject: a context. A [`PiggybackBody`], then the payload of one of the kinds above.
+    Piggybacked,
     /// Subject: a context. The [`OfferBody`] of an offer to take back if it is still unmatched.
     Retract,
     /// Subject: a context. A [`NoticeBody`]: the communicator's revoke and collective abort.
     Notice,
-    /// Subject: a context. An agreement's number, then a subtree's ballot.
+    /// Subject: a context. An agreement's number, then a subtree's ballot. This kind and the next
+    /// three also serve uniform outcomes, with the collectives' context and a poll as the tag.
     Ballot,
     /// Subject: a context. An agreement's number, then its final ballot.
     Decision,

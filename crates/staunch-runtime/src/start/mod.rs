@@ -77,6 +77,8 @@ impl Runtime {
             hosts,
             deadline: terms.deadline,
             partition: terms.partition,
+            fail_atomic: false,
+            notices: false,
             tuning: Tuning::for_job(size),
         };
         let state = Lock::new(State::new(Engine::new(config, rails)));

@@ -112,7 +112,7 @@ impl<'a> Member<'a> {
             Fault::Left(peer) => self.is_excused(peer),
             Fault::Abandoned(peer) => self.record().abandoned.contains_key(&peer),
             Fault::Truncated | Fault::Mismatched(_) | Fault::Finalized => false,
-            Fault::ProcAborted(_) | Fault::Excluded => false,
+            Fault::ProcAborted(_) | Fault::Excluded | Fault::Reset | Fault::Exhausted => false,
         };
         assert!(is_true, "{self}: nothing has happened to cause {fault:?}");
     }

@@ -40,7 +40,18 @@ fn engine() -> Engine<Void> {
     let (hosts, deadline, partition) = Default::default();
     let (crowded, spread_deaths, tuning) = (false, false, Tuning::for_job(3));
     Engine::new(
-        Config { me: 1, size: 3, crowded, spread_deaths, hosts, deadline, partition, tuning },
+        Config {
+            me: 1,
+            size: 3,
+            crowded,
+            spread_deaths,
+            hosts,
+            deadline,
+            partition,
+            fail_atomic: false,
+            notices: false,
+            tuning,
+        },
         Void,
     )
 }

@@ -1,0 +1,56 @@
+//! What has happened to communicators, for the runtime's events.
+
+use super::{CommId, Engine};
+use crate::Peer;
+use crate::rail::Rail;
+
+/// Something that has just taken effect in this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// A communicator was revoked.
+    Revoked {
+        /// Which.
+        comm: CommId,
+        /// The death that did it, by the communicator's error range.
+        victim: Option<Peer>,
+    },
+    /// A death emptied a RESET communicator.
+    Reset {
+        /// Which.
+        comm: CommId,
+        /// The first death of the epoch that was learnt here.
+        victim: Peer,
+    },
+}
+
+impl Notice {
+    fn comm(self) -> Option<CommId> {
+        match self {
+            Self::Revoked { comm, .. } | Self::Reset { comm, .. } => Some(comm),
+        }
+    }
+}
+
+impl<R: Rail> Engine<R> {
+    /// Whether [`Self::next_notice`] has one.
+    #[inline]
+    pub fn has_notice(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
+    /// The oldest notice, where [`Config::notices`](super::Config::notices) is on. It never names
+    /// a communicator that the program has finished with.
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    pub(super) fn record_notice(&mut self, notice: Notice) {
+        if self.config.notices && notice.comm().is_none_or(|comm| self.comm(comm).uses > 0) {
+            self.notices.push_back(notice);
+        }
+    }
+
+    pub(super) fn drop_notices(&mut self, comm: CommId) {
+        self.notices.retain(|notice| notice.comm() != Some(comm));
+    }
+}
