@@ -1,6 +1,8 @@
 //! The `staunch` command, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx`.
 
 mod compile;
+mod death;
+mod guard;
 mod job;
 mod mpiexec;
 mod os;
@@ -18,6 +20,8 @@ use clap::Parser;
 enum Command {
     /// Run a job on this machine
     Run(run::Arguments),
+    /// Run one rank under another launcher, as the witness of its death
+    Guard(guard::Arguments),
     /// Compile and link an MPI program in C, as mpicc does
     #[command(disable_help_flag = true)]
     Cc {
@@ -35,6 +39,7 @@ fn main() -> ExitCode {
         Some("mpicxx") => compile::CXX.main(arguments.collect()),
         _ => match Command::parse() {
             Command::Run(arguments) => arguments.into_job().run(),
+            Command::Guard(arguments) => arguments.run(),
             Command::Cc { arguments } => compile::C.main(arguments),
         },
     }

@@ -2,6 +2,7 @@
 //!
 //! The protocol is lines of `key=value` words on the socket named by `PMI_FD`, as Flux RFC 13 lays down.
 //! A rank holds a [`Client`]; a launcher feeds the lines that it reads to a [`Server`].
+//! A rank's wrapper can speak for it as a [`Deputy`].
 //!
 //! Two additions tell a launcher about faults. Both are plain PMI-1 to a launcher that does not know them:
 //!
@@ -23,6 +24,7 @@
 //! ```
 
 mod client;
+mod deputy;
 mod environment;
 mod error;
 mod foreign;
@@ -30,6 +32,7 @@ mod server;
 mod wire;
 
 pub use client::Client;
+pub use deputy::Deputy;
 pub use error::Error;
 pub use server::{Action, Server};
 pub use wire::LineBuffer;

@@ -11,7 +11,9 @@ mod stall;
 mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
-pub use host::{Departure, Host, HostError, Joining, Ticket, spawn_quietly};
+pub use host::{
+    Cause, Departure, Host, HostError, Joining, Subject, Testimony, Ticket, spawn_quietly,
+};
 pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};

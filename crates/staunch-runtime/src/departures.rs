@@ -57,6 +57,9 @@ impl Turn {
             }
             if how == Departure::Died {
                 if runtime.level() == Level::Fatal {
+                    if runtime.launcher.as_ref().is_some_and(|it| !it.is_staunch_run()) {
+                        self.state.witnesses.explain_fatal_death(peer);
+                    }
                     runtime.end_job(1, |launcher| launcher.report_death(peer));
                 }
                 self.state.departures.last_death = Some(Instant::now());

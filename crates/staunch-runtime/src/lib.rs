@@ -112,6 +112,7 @@ impl Runtime {
             tracing::warn!(%cause, "the launcher did not hear that this rank finalized");
         }
         self.host.leave();
+        self.state.lock().witnesses.record_left();
         Ok(())
     }
 

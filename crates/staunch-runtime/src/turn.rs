@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use rustc_hash::FxHashMap;
 use staunch_core::RequestId;
+use staunch_witness::Witnesses;
 
 use crate::departures::Departures;
 use crate::lock::Guard;
@@ -31,6 +32,7 @@ pub(crate) enum Phase {
 
 pub(crate) struct State {
     pub engine: Engine,
+    pub witnesses: Witnesses,
     pub phase: Phase,
     pub departures: Departures,
     /// A caller has taken a turn since the keeper's last.
@@ -45,9 +47,10 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(engine: Engine, witnesses: Witnesses) -> Self {
         Self {
             engine,
+            witnesses,
             phase: Phase::Running,
             departures: Departures::default(),
             was_called: false,

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CpuSet;
+use staunch_witness::{Bequest, JobWitness};
 
 use super::connection::Connection;
 use super::output::Pipes;
@@ -18,8 +19,11 @@ use crate::os::process::ChildSetup;
 /// and clear of the 3, 4 and 9 that scripts like to use.
 const LOWEST_PMI_FD: RawFd = 7;
 
-/// The PMI socket, two pipes and a pidfd.
-const DESCRIPTORS_PER_RANK: u64 = 4;
+/// The same for the link to a witness, which no script needs to name.
+pub const LOWEST_WITNESS_FD: RawFd = 20;
+
+/// Two sockets, two pipes and two pidfds.
+const DESCRIPTORS_PER_RANK: u64 = 6;
 const SPARE_DESCRIPTORS: u64 = 32;
 
 /// A job that has been checked against this machine, and can start.
@@ -29,6 +33,7 @@ pub struct Launcher<'a> {
     original_limit: Rlimit,
     /// Holds the number of `PMI_FD`, so that it replaces nothing that a rank needs.
     pmi_slot: OwnedFd,
+    witness_slot: OwnedFd,
 }
 
 impl<'a> Launcher<'a> {
@@ -47,14 +52,21 @@ impl<'a> Launcher<'a> {
             return Err(Error::Directory(missing.clone()));
         }
         let pmi_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_FD)?;
-        Ok(Self { job, cpus: job.binding.plan(ranks)?, original_limit, pmi_slot })
+        let witness_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_WITNESS_FD)?;
+        Ok(Self { job, cpus: job.binding.plan(ranks)?, original_limit, pmi_slot, witness_slot })
     }
 
     /// Starts every rank, giving `stdin` to rank 0. It stops at the first that cannot start.
-    pub fn start(&self, stdin: Stdio, pipes: &mut Pipes) -> Result<Vec<Rank>, Error> {
+    pub fn start(
+        &self,
+        stdin: Stdio,
+        pipes: &mut Pipes,
+        witness: &mut JobWitness,
+    ) -> Result<Vec<Rank>, Error> {
         let mut stdin = Some(stdin);
         let start = |(rank, (_, program))| {
-            self.start_rank(rank, program, stdin.take().unwrap_or_else(Stdio::null), pipes.add()?)
+            let stdin = stdin.take().unwrap_or_else(Stdio::null);
+            self.start_rank(rank, program, stdin, pipes.add()?, witness.add()?)
         };
         self.job.ranks().enumerate().map(start).collect()
     }
@@ -65,9 +77,10 @@ impl<'a> Launcher<'a> {
         program: &Program,
         stdin: Stdio,
         [stdout, stderr]: [PipeWriter; 2],
+        bequest: Bequest,
     ) -> Result<Rank, Error> {
         let (connection, socket) = Connection::pair()?;
-        let pmi_fd = self.pmi_slot.as_raw_fd();
+        let (pmi_fd, witness_fd) = (self.pmi_slot.as_raw_fd(), self.witness_slot.as_raw_fd());
         let mut command = Command::new(&program.path);
         command
             .args(&program.arguments)
@@ -75,6 +88,7 @@ impl<'a> Launcher<'a> {
             .env("PMI_FD", pmi_fd.to_string())
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", self.job.size().to_string())
+            .envs([bequest.variable(witness_fd)])
             .stdin(stdin)
             .stdout(stdout)
             .stderr(stderr)
@@ -83,8 +97,8 @@ impl<'a> Launcher<'a> {
             command.current_dir(directory);
         }
         let cpus = self.cpus.get(rank).copied();
-        ChildSetup { passed: (socket, pmi_fd), descriptor_limit: self.original_limit, cpus }
-            .apply_to(&mut command);
+        let passed = vec![(socket, pmi_fd), (bequest.socket, witness_fd)];
+        ChildSetup { passed, descriptor_limit: self.original_limit, cpus }.apply_to(&mut command);
         let child = command.spawn().map_err(|source| match source.kind() {
             // The fork failed, which says nothing about the program.
             io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory => Error::System(source),
@@ -117,7 +131,8 @@ mod tests {
         };
         let job = job(vec![program(0, 1, "ocean"), program(1, 2, "air")]);
         assert_eq!(job.ranks().map(|(index, _)| index).collect::<Vec<_>>(), [0, 1, 1]);
-        for rank in Launcher::new(&job).unwrap().start(Stdio::null(), &mut Pipes::new()).unwrap() {
+        let (launcher, mut witness) = (Launcher::new(&job).unwrap(), JobWitness::new().unwrap());
+        for rank in launcher.start(Stdio::null(), &mut Pipes::new(), &mut witness).unwrap() {
             waitpid(rank.child, WaitOptions::empty()).unwrap();
         }
         let read = |index: usize, rank| {

@@ -7,6 +7,7 @@ use std::mem;
 use rustix::process::Pid;
 use staunch_pmi::OnDeath;
 
+use crate::death::{Death, status_of_abort};
 use crate::os::process::Exit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,18 +20,12 @@ enum Fate {
     Dismissed,
 }
 
-struct Death {
-    rank: u32,
-    pid: Pid,
-    exit: Exit,
-    is_told: bool,
-}
-
 #[derive(Default)]
 pub struct Ledger {
     fates: Vec<Fate>,
-    /// In the order in which they were seen. They count as deaths only if the job speaks PMI.
-    deaths: Vec<Death>,
+    /// In the order in which they were seen, each with whether it has been told. They count as deaths
+    /// only if the job speaks PMI.
+    deaths: Vec<(Death, bool)>,
     /// Claims of a death that are yet to be weighed, as (reporter, victim).
     reports: Vec<(u32, u32)>,
     speaks_pmi: bool,
@@ -71,9 +66,8 @@ impl Ledger {
 
     pub fn aborted(&mut self, rank: u32, pid: Pid, code: i32) {
         self.fates[rank as usize] = Fate::Dismissed;
-        let status = (code as u8).max(u8::from(code != 0));
         self.end_job(
-            status,
+            status_of_abort(code),
             format_args!("rank {rank} (pid {pid}) aborted the job with code {code}"),
         );
     }
@@ -103,10 +97,10 @@ impl Ledger {
     }
 
     /// One of the rank's processes has ended, and the rank has not finalized.
-    pub fn died(&mut self, rank: u32, pid: Pid, exit: Exit) {
-        if let fate @ (Fate::Open | Fate::Dying) = &mut self.fates[rank as usize] {
+    pub fn died(&mut self, death: Death) {
+        if let fate @ (Fate::Open | Fate::Dying) = &mut self.fates[death.rank as usize] {
             *fate = Fate::Dead;
-            self.deaths.push(Death { rank, pid, exit, is_told: false });
+            self.deaths.push((death, false));
         }
     }
 
@@ -128,23 +122,16 @@ impl Ledger {
         self.judge_reports(has_finalized);
         let is_fatal = self.speaks_pmi && policy != Some(OnDeath::Continue);
         self.is_ending |= is_fatal && self.fates.contains(&Fate::Dying);
-        for death in &mut self.deaths {
-            let Death { rank, pid, exit, .. } = *death;
+        for (death, is_told) in &mut self.deaths {
             // The others have had the same signal, and may be saving their state.
-            if self.interruption.is_some_and(|signal| exit == Exit::Signal(signal)) {
+            if self.interruption.is_some_and(|signal| death.exit == Exit::Signal(signal)) {
                 continue;
             }
             self.is_ending |= is_fatal;
-            let message = match exit {
-                _ if death.is_told => continue,
-                Exit::Signal(_) => format!("rank {rank} (pid {pid}) {exit}"),
-                _ if self.speaks_pmi => {
-                    format!("rank {rank} (pid {pid}) {exit} without finalizing")
-                }
-                _ => continue,
-            };
-            death.is_told = true;
-            self.messages.push(message);
+            let counts = self.speaks_pmi || matches!(death.exit, Exit::Signal(_));
+            if counts && !mem::replace(is_told, true) {
+                self.messages.push(death.to_string());
+            }
         }
     }
 
@@ -182,12 +169,12 @@ impl Ledger {
 
     /// The launcher's exit status.
     pub fn status(&self, policy: Option<OnDeath>) -> u8 {
-        let mut deaths = self.deaths.iter().map(|death| death.exit.status());
+        let mut deaths = self.deaths.iter().map(|(death, _)| death);
         match (self.imposed_status, self.finalized_status) {
             (Some(status), _) | (None, Some(status @ 1..)) => status,
             (None, Some(0)) if policy == Some(OnDeath::Continue) && !self.is_ending => 0,
-            _ if self.speaks_pmi => deaths.next().map_or(0, |status| status.max(1)),
-            _ => deaths.find(|&status| status != 0).unwrap_or(0),
+            _ if self.speaks_pmi => deaths.next().map_or(0, Death::status),
+            _ => deaths.map(|death| death.exit.status()).find(|&status| status != 0).unwrap_or(0),
         }
     }
 }
@@ -198,6 +185,10 @@ mod tests {
     use super::*;
 
     const PID: Pid = Pid::INIT;
+
+    fn death(rank: u32, exit: Exit) -> Death {
+        Death { rank, pid: PID, exit, cause: None }
+    }
 
     fn ledger() -> Ledger {
         let mut ledger = Ledger::new(3);
@@ -216,7 +207,7 @@ mod tests {
         let mut ledger = ledger();
         ledger.reported(0, 1);
         ledger.aborted(1, PID, 7);
-        ledger.died(1, PID, Exit::Code(7));
+        ledger.died(death(1, Exit::Code(7)));
         assert_eq!(
             verdict(&mut ledger),
             (vec!["rank 1 (pid 1) aborted the job with code 7".into()], 7)
@@ -228,10 +219,10 @@ mod tests {
         let mut ledger = ledger();
         ledger.reported(0, 1);
         ledger.reported(1, 2);
-        ledger.died(1, PID, Exit::Code(1));
+        ledger.died(death(1, Exit::Code(1)));
         assert!(verdict(&mut ledger).0.is_empty());
         assert_eq!([0, 1, 2].map(|rank| ledger.dismiss(rank)), [true, true, false]);
-        ledger.died(2, PID, Exit::Signal(libc::SIGSEGV));
+        ledger.died(death(2, Exit::Signal(libc::SIGSEGV)));
         assert_eq!(
             verdict(&mut ledger),
             (vec!["rank 2 (pid 1) was killed by SIGSEGV".into()], 139)
@@ -254,7 +245,7 @@ mod tests {
         let mut ledger = ledger();
         ledger.dying(1);
         assert!(verdict(&mut ledger).0.is_empty());
-        ledger.died(1, PID, Exit::Unknown);
+        ledger.died(death(1, Exit::Unknown));
         let line = "rank 1 (pid 1) ended with an unknown status without finalizing";
         assert_eq!(verdict(&mut ledger), (vec![line.into()], 1));
     }

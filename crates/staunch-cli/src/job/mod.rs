@@ -26,6 +26,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub use binding::Binding;
+pub use launch::LOWEST_WITNESS_FD;
+pub use signals::intercept;
 
 /// Programs that run together as one world. Ranks are numbered through them in order.
 pub struct Job {
@@ -69,7 +71,7 @@ impl Job {
 
 /// A failure of the launcher itself.
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum Error {
     #[error("cannot run {}: {source}", path.display())]
     Program { path: OsString, source: io::Error },
     #[error("cannot work in {}: it is not a directory", .0.display())]
@@ -89,7 +91,7 @@ enum Error {
 }
 
 impl Error {
-    fn status(&self) -> u8 {
+    pub fn status(&self) -> u8 {
         match self {
             Self::Program { source, .. } if source.kind() == io::ErrorKind::NotFound => 127,
             Self::Program { .. } => 126,

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, epoll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal};
 use staunch_pmi::{Action, Server};
+use staunch_witness::JobWitness;
 
 use super::Error;
 use super::connection::Arrival;
@@ -18,6 +19,7 @@ use super::ledger::Ledger;
 use super::output::{Output, Pipes};
 use super::rank::Rank;
 use super::signals::{Inbox, Request};
+use crate::death::Death;
 use crate::os::process::{Exit, Watched, reap};
 use crate::os::{poll, signal, timespec, tree};
 
@@ -30,18 +32,21 @@ const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
 /// A rank that keeps to the protocol needs two; one that does not must not starve the loop.
 const READS_PER_TURN: usize = 8;
 
-/// The key of the inbox's events. The key of any other event is its rank.
+/// The keys of the inbox's events and the witness's. The key of any other event is its rank.
 const INBOX: u64 = u64::MAX;
+const WITNESS: u64 = u64::MAX - 1;
 
 /// Runs the job, and gives its exit status.
 pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> {
     let mut pipes = Pipes::new();
-    let ranks = launcher.start(stdin, &mut pipes)?;
+    let mut witness = JobWitness::new()?;
+    let ranks = launcher.start(stdin, &mut pipes, &mut witness)?;
     let mut supervisor = Supervisor {
         events: epoll::create(epoll::CreateFlags::CLOEXEC)?,
         server: Server::new(std::process::id(), launcher.job.ranks().map(|(index, _)| index)),
         ledger: Ledger::new(ranks.len()),
         ranks,
+        witness,
         inbox,
         output: pipes.forward()?,
         status_deadline: None,
@@ -58,6 +63,7 @@ struct Supervisor {
     server: Server,
     ledger: Ledger,
     ranks: Vec<Rank>,
+    witness: JobWitness,
     inbox: Inbox,
     output: Output,
     status_deadline: Option<Instant>,
@@ -71,6 +77,7 @@ impl Supervisor {
         for fd in self.inbox.descriptors() {
             self.watch(fd, INBOX)?;
         }
+        self.watch(&self.witness, WITNESS)?;
         for (key, connection) in (0..).zip(self.ranks.iter().flat_map(|rank| &rank.connection)) {
             self.watch(connection, key)?;
         }
@@ -83,6 +90,7 @@ impl Supervisor {
             for event in events.drain(..) {
                 match event.data.u64() {
                     INBOX => self.read_inbox(),
+                    WITNESS => self.witness.attend(),
                     rank => self.attend(rank as u32),
                 }
             }
@@ -233,12 +241,16 @@ impl Supervisor {
         if exit == Exit::Unknown && state.child.is_some() {
             self.ledger.dying(rank);
         } else {
-            self.ledger.died(rank, pid, exit);
+            self.died(rank, pid, exit);
         }
         // The wrapper was passed by while the rank lived, and must not go on to its next step.
         if let Some(signal) = self.ledger.interruption().and_then(Signal::from_named_raw) {
-            state.signal(signal);
+            self.ranks[rank as usize].signal(signal);
         }
+    }
+
+    fn died(&mut self, rank: u32, pid: Pid, exit: Exit) {
+        self.ledger.died(Death { rank, pid, exit, cause: self.witness.cause(rank) });
     }
 
     fn reaped(&mut self, pid: Pid, exit: Exit) {
@@ -263,7 +275,8 @@ impl Supervisor {
         } else {
             // A wrapper's failure is the best word on a rank whose own status was lost. Its success says nothing.
             let is_hidden = state.pid != pid && exit == Exit::Code(0);
-            self.ledger.died(rank, state.pid, if is_hidden { Exit::Unknown } else { exit });
+            let (pid, exit) = (state.pid, if is_hidden { Exit::Unknown } else { exit });
+            self.died(rank, pid, exit);
         }
     }
 
@@ -274,7 +287,7 @@ impl Supervisor {
         }
         if self.status_deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             for rank in self.ledger.dying_ranks().collect::<Vec<_>>() {
-                self.ledger.died(rank, self.ranks[rank as usize].pid, Exit::Unknown);
+                self.died(rank, self.ranks[rank as usize].pid, Exit::Unknown);
             }
         }
         self.ledger.judge(self.server.policy(), |rank| self.server.has_finalized(rank));

@@ -70,8 +70,8 @@ pub fn fork() -> io::Result<Option<Pid>> {
 
 /// What a child sets up for itself before it runs its program.
 pub struct ChildSetup {
-    /// A descriptor to pass on, and the number that it takes.
-    pub passed: (OwnedFd, RawFd),
+    /// Descriptors to pass on, and the numbers that they take, which the parent has reserved.
+    pub passed: Vec<(OwnedFd, RawFd)>,
     pub descriptor_limit: Rlimit,
     pub cpus: Option<CpuSet>,
 }
@@ -85,9 +85,11 @@ impl ChildSetup {
             if process::getppid() != Some(parent) {
                 return Err(rustix::io::Errno::SRCH.into());
             }
-            // SAFETY: only the child's table changes, and the child uses no descriptor of that number again.
-            if unsafe { libc::dup2(self.passed.0.as_raw_fd(), self.passed.1) } == -1 {
-                return Err(io::Error::last_os_error());
+            for (fd, number) in &self.passed {
+                // SAFETY: only the child's table changes, and the child uses no descriptor of that number again.
+                if unsafe { libc::dup2(fd.as_raw_fd(), *number) } == -1 {
+                    return Err(io::Error::last_os_error());
+                }
             }
             process::setrlimit(Resource::Nofile, self.descriptor_limit)?;
             if let Some(cpus) = &self.cpus {

@@ -35,16 +35,16 @@ fn many_ranks_start_under_a_low_soft_limit_and_keep_it() {
 #[test]
 fn a_low_hard_limit_is_explained() {
     run_shell(r#"ulimit -n 64; exec "$STAUNCH" run -n 100 true"#)
-        .expect(1, &["100 ranks need 432 open files, but the hard limit is 64 (see ulimit -Hn)"]);
+        .expect(1, &["100 ranks need 632 open files, but the hard limit is 64 (see ulimit -Hn)"]);
 }
 
 #[test]
-fn ranks_inherit_our_descriptors_and_only_one_of_the_launchers() {
+fn ranks_inherit_our_descriptors_and_only_two_of_the_launchers() {
     let count = |launcher| {
         let outcome = run_shell(&format!("exec 7<rank.sh; exec {launcher} ls -l /proc/self/fd"));
         outcome.out.matches("->").count()
     };
-    assert_eq!(count(r#""$STAUNCH" run -n 3"#), 3 * (count("") + 1));
+    assert_eq!(count(r#""$STAUNCH" run -n 3"#), 3 * (count("") + 2));
 }
 
 #[test]

@@ -21,6 +21,7 @@ use super::error::{HostError, failed_to};
 use super::life::Life;
 use super::memfd::Memfd;
 use super::process::Identity;
+use super::record::Record;
 use super::sleep::SleepWord;
 
 /// The most ranks that one host can hold: a bit for each in [`Knocks`].
@@ -30,12 +31,14 @@ pub(super) const MAX_SLOTS: usize = 64 * 64;
 pub(crate) const RINGS_OFFSET: u64 = size_of::<Layout>().next_multiple_of(1 << 20) as u64;
 
 /// Changes with the layout of the board or of a ring.
-const VERSION: u64 = u64::from_le_bytes(*b"staunch1");
+const VERSION: u64 = u64::from_le_bytes(*b"staunch2");
 
 #[repr(C)]
 struct Layout {
     version: AtomicU64,
     claimed: AtomicU32,
+    /// A rank has undertaken to say why the job ends.
+    last_word: AtomicU32,
     departures: CachePadded<AtomicU32>,
     slots: [Slot; MAX_SLOTS],
 }
@@ -53,6 +56,7 @@ pub(crate) struct Slot {
     /// The descriptor and inode of the file behind its allocations.
     pub heap: [AtomicU64; 2],
     pub(super) cores: Cores,
+    pub(super) record: CachePadded<Record>,
 }
 
 /// The set of slots that have sent to a rank which may not be watching their rings.
@@ -117,6 +121,26 @@ impl<T> Deref for Shared<T> {
     }
 }
 
+impl Layout {
+    fn claimed_slots(&self) -> &[Slot] {
+        &self.slots[..MAX_SLOTS.min(self.claimed.load(Acquire) as usize)]
+    }
+}
+
+/// The slots alone, which takes no descriptor.
+pub(super) struct Roster(Shared<Layout>);
+
+impl Roster {
+    /// The slots that have been claimed.
+    pub fn slots(&self) -> &[Slot] {
+        self.0.claimed_slots()
+    }
+
+    pub fn slot(&self, index: usize) -> &Slot {
+        &self.0.slots[index]
+    }
+}
+
 /// One process's view of the board.
 pub(crate) struct Board {
     layout: Shared<Layout>,
@@ -150,7 +174,15 @@ impl Board {
 
     /// The slots that have been claimed.
     pub fn slots(&self) -> &[Slot] {
-        &self.layout.slots[..MAX_SLOTS.min(self.layout.claimed.load(Acquire) as usize)]
+        self.layout.claimed_slots()
+    }
+
+    pub(super) fn roster(&self) -> Roster {
+        Roster(self.layout.project(|layout| layout))
+    }
+
+    pub(super) fn claim_last_word(&self) -> bool {
+        self.layout.last_word.swap(1, SeqCst) == 0
     }
 
     pub fn slot(&self, index: usize) -> &Slot {

@@ -9,9 +9,11 @@ mod life;
 mod meeting;
 mod memfd;
 mod process;
+mod record;
 mod seat;
 mod sentinel;
 mod sleep;
+mod subject;
 mod sync;
 mod thread;
 
@@ -31,8 +33,10 @@ use self::error::failed_to;
 use self::life::State;
 pub(crate) use self::memfd::Memfd;
 use self::process::Process;
+pub use self::record::{Cause, Testimony};
 use self::seat::Seat;
 use self::sentinel::Sentinel;
+pub use self::subject::Subject;
 pub use self::thread::spawn as spawn_quietly;
 
 /// Far longer than a store can stay hidden in its core's buffer.
@@ -170,7 +174,7 @@ impl Host {
         self.departures.load(Acquire)
     }
 
-    /// The other local ranks that have departed, in rank order.
+    /// The other local ranks that have departed, in rank order. [`Self::testimony`] says more.
     pub fn departed(&self) -> impl Iterator<Item = (Peer, Departure)> {
         self.locals.iter().filter(|&&(peer, _)| peer != self.me).filter_map(|&(peer, slot)| {
             match self.board().slot(slot).life.state() {

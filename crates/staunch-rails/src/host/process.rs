@@ -1,7 +1,8 @@
 //! Names another process without ever mistaking a later holder of its pid for it.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::{fs, io};
@@ -76,5 +77,38 @@ impl Process {
     pub fn has_exited(&self) -> bool {
         let mut pidfd = [PollFd::new(&self.0, PollFlags::IN)];
         poll(&mut pidfd, Some(&Timespec::default())) == Ok(1)
+    }
+
+    /// Its id as `/proc` numbers it, until it is reaped.
+    pub fn pid(&self) -> Option<Pid> {
+        pid_field(format!("/proc/self/fdinfo/{}", self.0.as_raw_fd()), "Pid:")
+    }
+
+    /// Whether a debugger is attached to any of its threads.
+    pub fn is_traced(&self) -> bool {
+        let threads = self.pid().and_then(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok());
+        let mut threads = threads.into_iter().flatten().flatten();
+        threads.any(|thread| pid_field(thread.path().join("status"), "TracerPid:").is_some())
+    }
+}
+
+/// The process that a line of a file in `/proc` names, if it names one.
+fn pid_field(file: impl AsRef<Path>, label: &str) -> Option<Pid> {
+    let bytes = fs::read(file).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let number: i32 =
+        text.lines().find_map(|line| line.strip_prefix(label))?.trim().parse().ok()?;
+    Pid::from_raw(number.max(0))
+}
+
+impl From<OwnedFd> for Process {
+    fn from(pidfd: OwnedFd) -> Self {
+        Self(pidfd)
+    }
+}
+
+impl AsFd for Process {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Tuning};
 use staunch_pmi::{Client, OnDeath};
 use staunch_rails::{Directory, Host, Rails, RailsConfig};
+use staunch_witness::{Link, Witnesses, WitnessesConfig};
 
 pub use self::error::StartError;
 use self::terms::Terms;
@@ -18,8 +19,9 @@ use crate::lock::Lock;
 use crate::turn::State;
 use crate::{Engine, Level, Runtime, keeper, settings, unwind};
 
-/// The stem of the key under which a rank publishes its rail's address.
+/// The stems of the keys under which a rank publishes the addresses of its rails and of its guard.
 const RAIL_ADDRESS: &str = "staunch.address";
+const GUARD_ADDRESS: &str = "staunch.guard";
 
 /// What the program chooses at start-up.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +41,7 @@ impl Runtime {
         }
         let mut terms = Terms::propose(options.level)?;
         let launcher = Client::from_env()?.map(Arc::new);
+        let link = launcher.as_ref().and_then(|_| Link::inherit());
         let (me, size) = launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size()));
         if size > MAX_JOB_SIZE {
             return Err(StartError::TooLarge(size));
@@ -63,10 +66,25 @@ impl Runtime {
             host: host.clone(),
             directory: directory(launcher.clone(), RAIL_ADDRESS),
         })?;
+        let witnesses = Witnesses::open(WitnessesConfig {
+            me,
+            size,
+            host: host.clone(),
+            link,
+            secret: terms.secret,
+            deadline: terms.deadline,
+            interfaces: settings::INTERFACE.given(),
+            directory: directory(launcher.clone(), GUARD_ADDRESS),
+        })
+        .map_err(|cause| StartError::System("register with this rank's witness", cause))?;
         let mut hosts = Hosts::ONE;
         if let Some(launcher) = &launcher {
             publish(launcher, RAIL_ADDRESS, rails.network_address())?;
-            hosts = complete(launcher, &host, options.level)?;
+            publish(launcher, GUARD_ADDRESS, witnesses.guard_address())?;
+            let is_fatal = options.level == Level::Fatal;
+            let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
+            hosts = complete(launcher, &host, policy)?;
+            witnesses.record_started(policy);
         }
 
         let config = Config {
@@ -81,7 +99,7 @@ impl Runtime {
             notices: false,
             tuning: Tuning::for_job(size),
         };
-        let state = Lock::new(State::new(Engine::new(config, rails)));
+        let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
         let runtime: &Self =
             Box::leak(Box::new(Self { state, host, launcher, options, me, size, pid, keeper }));
@@ -93,18 +111,14 @@ impl Runtime {
     }
 }
 
-/// The last barriers, after which addresses can be read and a death does what `level` says.
-fn complete(launcher: &Client, host: &Host, level: Level) -> Result<Hosts, StartError> {
+/// The last barriers, after which addresses can be read and a death does what `policy` says.
+fn complete(launcher: &Client, host: &Host, policy: OnDeath) -> Result<Hosts, StartError> {
     let is_one_host = host.local_count() == launcher.size();
     if !is_one_host {
         placement::publish(launcher, host)?;
     }
     if launcher.rank() == 0 {
-        launcher.announce(if level == Level::Fatal {
-            OnDeath::EndJob
-        } else {
-            OnDeath::Continue
-        })?;
+        launcher.announce(policy)?;
     }
     launcher.barrier()?;
     if is_one_host { Ok(Hosts::ONE) } else { placement::read(launcher) }

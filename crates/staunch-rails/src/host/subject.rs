@@ -1,0 +1,183 @@
+//! The one judgement of a rank, whether by a peer on its host, by the launcher or by its guard.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::process::{Pid, Signal, getpid, kill_process};
+use staunch_core::Peer;
+
+use super::board::{Board, Roster, Slot};
+use super::life::State;
+use super::memfd::Memfd;
+use super::process::Process;
+use super::record::{Cause, Testimony};
+use super::{Host, HostError};
+
+/// A pulse that is older than the deadline divided by this has missed a beat.
+const MISSED_BEAT: u64 = 8;
+/// And one that is older than the deadline divided by this has stopped.
+const NO_PULSE: u64 = 2;
+
+/// A rank, as a process on its host sees it. Its descriptor turns readable when it has wholly gone.
+pub struct Subject {
+    roster: Roster,
+    index: usize,
+    process: Process,
+}
+
+impl Subject {
+    /// Becomes the witness of the rank that gave [`Host::place`] and a pidfd of itself.
+    pub fn adopt(board: OwnedFd, index: u32, pidfd: OwnedFd) -> Result<Self, HostError> {
+        let (roster, index) = (Board::open(Memfd(board.into()))?.roster(), index as usize);
+        roster.slots().get(index).ok_or(HostError::Incomplete)?.record.set_witnessed();
+        Ok(Self { roster, index, process: pidfd.into() })
+    }
+
+    fn slot(&self) -> &Slot {
+        self.roster.slot(self.index)
+    }
+
+    /// What can be said of it. If it is `overdue` and has no pulse it is killed, and proof follows.
+    /// One that runs is never killed, since it may only be cut off, and must live to be excluded.
+    pub fn examine(&self, overdue: bool) -> Option<Testimony> {
+        // First, because a rank can finalize until it has gone.
+        let has_exited = self.process.has_exited();
+        let Slot { life, record, peer, .. } = self.slot();
+        let is_held = life.is_held();
+        if life.state() == State::Finalized {
+            return Some(Testimony::Finalized);
+        }
+        if has_exited {
+            return Some(record.death());
+        }
+        if !is_held {
+            // An `exec` would leave the process running. One that failed to start must say why.
+            if life.state() != State::Abandoned {
+                self.process.kill();
+            }
+        } else if record.is_stale(MISSED_BEAT) != Some(false) && self.process.is_traced() {
+            return Some(Testimony::Held);
+        } else if overdue && record.is_stale(NO_PULSE) == Some(true) {
+            if record.set_cause(Cause::Silent) && !record.is_witnessed() {
+                let line = format!("staunch: rank {} {}\n", peer.load(Relaxed), Cause::Silent);
+                _ = io::stderr().write_all(line.as_bytes());
+            }
+            self.process.kill();
+        }
+        None
+    }
+
+    /// Kills it at the request of `by`, unless it has left the job.
+    pub fn kill(&self, code: i32, by: Peer) {
+        if sentence(self.slot(), Cause::Aborted { code, by }) {
+            self.process.kill();
+        }
+    }
+
+    /// What lay behind its death, if Staunch had a hand in it.
+    pub fn cause(&self) -> Option<Cause> {
+        self.slot().record.cause()
+    }
+
+    /// Its process id here, until it is reaped.
+    pub fn pid(&self) -> Option<Pid> {
+        self.process.pid()
+    }
+
+    /// Whether another rank on its board lives, or has finalized.
+    pub fn has_survivor(&self) -> bool {
+        let survives = |slot: &Slot| slot.life.is_held() || slot.life.state() == State::Finalized;
+        self.roster.slots().iter().enumerate().any(|(at, slot)| at != self.index && survives(slot))
+    }
+}
+
+impl AsFd for Subject {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.process.as_fd()
+    }
+}
+
+/// Records why a rank is about to be killed, and says whether it is still there to be.
+fn sentence(slot: &Slot, cause: Cause) -> bool {
+    let is_present = slot.life.is_held() && !slot.life.has_departed();
+    if is_present {
+        slot.record.set_cause(cause);
+    }
+    is_present
+}
+
+fn die() -> ! {
+    _ = kill_process(getpid(), Signal::KILL);
+    // The first process of a PID namespace cannot signal itself.
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(128 + libc::SIGKILL) }
+}
+
+/// What a rank says of itself, and asks about the others.
+impl Host {
+    /// The board's file and this rank's slot in it, for [`Subject::adopt`].
+    pub fn place(&self) -> (BorrowedFd<'_>, u32) {
+        (self.board().file.0.as_fd(), self.own_slot() as u32)
+    }
+
+    /// Sets the time against which this rank's pulse is measured.
+    pub fn set_deadline(&self, deadline: Option<std::time::Duration>) {
+        self.own.record.set_deadline(deadline);
+    }
+
+    /// Shows that this rank runs.
+    pub fn pulse(&self) {
+        self.own.record.pulse();
+    }
+
+    /// Leaves `size` for whoever proves this rank's death.
+    pub fn record_vote(&self, size: u32) {
+        self.own.record.set_vote(size);
+        // A thread can outlive its rank's death by a moment, and the record may have been read.
+        match (self.own.life.is_held(), self.own.life.state()) {
+            (true, State::Present) | (_, State::Finalized) => {}
+            _ => die(),
+        }
+    }
+
+    /// Notes that the job has given this rank up.
+    pub fn record_excluded(&self) {
+        self.own.record.set_cause(Cause::Excluded);
+    }
+
+    /// Kills this process, at its own request if there is a code.
+    pub fn kill_self(&self, code: Option<i32>) -> ! {
+        if let Some(code) = code {
+            sentence(&self.own, Cause::Aborted { code, by: self.me });
+        }
+        die()
+    }
+
+    /// How a local rank has departed, if it has. Its process may not have wholly gone.
+    pub fn testimony(&self, peer: Peer) -> Option<Testimony> {
+        let slot = self.board().slot(self.slot_of(peer)?);
+        match slot.life.state() {
+            State::Vacant | State::Present => None,
+            State::Finalized => Some(Testimony::Finalized),
+            State::Abandoned | State::Died => Some(slot.record.death()),
+        }
+    }
+
+    /// A local rank, unless it has been reaped or is in another PID namespace.
+    pub fn subject(&self, peer: Peer) -> Option<Subject> {
+        let index = self.slot_of(peer)?;
+        let process = self.seat.process(self.board().slot(index))?;
+        Some(Subject { roster: self.board().roster(), index, process })
+    }
+
+    /// Whether `peer` is local, and has a witness that will report its death.
+    pub fn is_witnessed(&self, peer: Peer) -> bool {
+        self.slot_of(peer).is_some_and(|slot| self.board().slot(slot).record.is_witnessed())
+    }
+
+    /// True for the first local rank to ask, which then says why the job ends.
+    pub fn claim_last_word(&self) -> bool {
+        self.board().claim_last_word()
+    }
+}

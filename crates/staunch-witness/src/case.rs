@@ -1,0 +1,77 @@
+//! What a witness keeps for one rank, and how it answers questions about it.
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+
+use rustc_hash::FxHashMap;
+use staunch_core::Peer;
+use staunch_rails::{Subject, Testimony};
+
+use crate::message::{Answer, Question};
+
+/// `Route` is the way back to an asker.
+pub(crate) struct Case<Route> {
+    pub subject: Option<Subject>,
+    /// How it ended, once it has.
+    pub verdict: Option<Testimony>,
+    pub subscribers: FxHashMap<Peer, Route>,
+}
+
+impl<Route> Default for Case<Route> {
+    fn default() -> Self {
+        Self { subject: None, verdict: None, subscribers: FxHashMap::default() }
+    }
+}
+
+impl<Route> Case<Route> {
+    /// Takes the board and the pidfd from the front of `files`. A wrapper may run several programs
+    /// in turn, and each starts the case anew.
+    pub fn open(&mut self, rank: Peer, slot: u32, files: &mut impl Iterator<Item = OwnedFd>) {
+        if self.verdict.take().is_some() {
+            self.subscribers.clear();
+        }
+        let subject = match (files.next(), files.next()) {
+            (Some(board), Some(pidfd)) => {
+                Subject::adopt(board, slot, pidfd).map_err(io::Error::other)
+            }
+            _ => Err(io::Error::other("its descriptors did not arrive")),
+        };
+        let complain = |cause: &io::Error| {
+            let line = format!("staunch: cannot be the witness of rank {rank}: {cause}\n");
+            _ = io::stderr().write_all(line.as_bytes());
+        };
+        self.subject = subject.inspect_err(complain).ok();
+    }
+
+    /// Looks at the subject, and gives the verdict if it is new.
+    pub fn review(&mut self) -> Option<Testimony> {
+        if self.verdict.is_some() {
+            return None;
+        }
+        self.verdict = self.subject.as_ref()?.examine(false).filter(|it| *it != Testimony::Held);
+        self.verdict
+    }
+
+    pub fn hear(&mut self, asker: Peer, route: Route, question: Question) -> Option<Answer> {
+        if question == Question::Acknowledge {
+            self.subscribers.remove(&asker);
+            return None;
+        }
+        if let Question::Subscribe | Question::Kill { .. } = question {
+            self.subscribers.insert(asker, route);
+        }
+        if let Some(verdict) = self.verdict {
+            return Some(Answer::Testimony(verdict));
+        }
+        match question {
+            Question::Inquire { overdue } => {
+                self.subject.as_ref()?.examine(overdue).map(Answer::Testimony)
+            }
+            Question::Kill { code } => {
+                self.subject.as_ref()?.kill(code, asker);
+                None
+            }
+            _ => Some(Answer::Subscribed),
+        }
+    }
+}
