@@ -47,8 +47,8 @@ impl Network {
         match kind {
             Kind::Shm => Ok(None),
             Kind::Verbs => {
-                let devices = config.devices.clone();
-                Verbs::open(VerbsConfig { me, size, job, local_index, devices, directory })
+                let (secret, devices) = (config.secret.clone(), config.devices.clone());
+                Verbs::open(VerbsConfig { me, size, job, secret, local_index, devices, directory })
                     .map(|verbs| Some(Self::Verbs(verbs.into())))
                     .map_err(|cause| RailsError::absent(kind, cause))
             }

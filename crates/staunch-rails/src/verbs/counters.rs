@@ -35,6 +35,6 @@ counters! {
     breaks,
     /// Receives that a broken connection had begun to fill, and the provider never completed.
     receive_buffers_recovered,
-    /// Dial packets that were malformed, or meant for another job or process.
+    /// Datagrams that were malformed, lacked the job's proof, or were meant for another process.
     stray_packets,
 }

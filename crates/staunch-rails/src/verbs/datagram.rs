@@ -8,17 +8,23 @@ use zerocopy::IntoBytes;
 use super::VerbsError;
 use super::adapter::{AddressHandle, CompletionQueue, Device, Pool, QueuePair};
 use super::address::LocalPort;
-use super::handshake::Packet;
+use super::counters::Counters;
+use super::seal::Sealed;
 use super::tuning::DATAGRAMS;
 
 /// The adapter leaves room for a global route header in front of every datagram.
 const ROUTE_HEADER_BYTES: usize = 40;
-const BUFFER_BYTES: usize = (ROUTE_HEADER_BYTES + size_of::<Packet>()).next_multiple_of(64);
+const BUFFER_BYTES: usize = (ROUTE_HEADER_BYTES + size_of::<Sealed>()).next_multiple_of(64);
+/// No datagram is longer than the largest MTU.
+const OVERFLOW_BYTES: usize = 4096;
 
 /// The id of a request is its buffer's index. The first [`DATAGRAMS`] buffers are for receives.
 pub struct Datagrams {
     pair: QueuePair,
     pool: Pool,
+    /// Every receive ends in this one buffer, which is never read. A stranger's datagram that did
+    /// not fit would stop the queue pair.
+    overflow: Pool,
     /// Where each send buffer is bound, while it is in use.
     sending: Vec<Option<Arc<AddressHandle>>>,
     /// Requests that have yet to complete.
@@ -36,6 +42,7 @@ impl Datagrams {
         let mut datagrams = Self {
             pair: QueuePair::datagram(completions, DATAGRAMS)?,
             pool: Pool::new(device, 2 * DATAGRAMS, BUFFER_BYTES)?,
+            overflow: Pool::new(device, 1, OVERFLOW_BYTES)?,
             sending: vec![None; DATAGRAMS as usize],
             posted: 0,
             stopped: true,
@@ -75,7 +82,7 @@ impl Datagrams {
     }
 
     /// Sends `packet`, or drops it as the network might.
-    pub fn send(&mut self, to: &Arc<AddressHandle>, packet: &Packet) {
+    pub fn send(&mut self, to: &Arc<AddressHandle>, packet: &Sealed) {
         let free = self.sending.iter().position(Option::is_none);
         let Some(slot) = free.filter(|_| !self.stopped) else { return };
         let buffer = DATAGRAMS + slot as u32;
@@ -88,7 +95,7 @@ impl Datagrams {
             wr: to.target(),
             ..Default::default()
         };
-        let entry = self.pool.entry(buffer, size_of::<Packet>());
+        let entry = self.pool.entry(buffer, size_of::<Sealed>());
         // SAFETY: `sending` reserves the buffer and keeps the address handle until the completion.
         match unsafe { self.pair.post(request, &mut [entry]) } {
             Ok(()) => {
@@ -100,7 +107,7 @@ impl Datagrams {
     }
 
     /// Takes one of this queue pair's completions, and returns the packet that it brought.
-    pub fn complete(&mut self, completion: &ibv_wc) -> Option<Packet> {
+    pub fn complete(&mut self, completion: &ibv_wc, counters: &mut Counters) -> Option<Sealed> {
         self.posted = self.posted.saturating_sub(1);
         let buffer = completion.wr_id as u32;
         let succeeded = completion.status == IBV_WC_SUCCESS;
@@ -111,9 +118,10 @@ impl Datagrams {
             self.sending[slot as usize] = None;
             return None;
         }
-        let arrived = self.pool.bytes(buffer).as_source().part(0, completion.byte_len as usize);
-        let packet = arrived.part(ROUTE_HEADER_BYTES, usize::MAX).split_value();
-        let packet = packet.filter(|_| succeeded).map(|(packet, _)| packet);
+        let fits = completion.byte_len as usize == ROUTE_HEADER_BYTES + size_of::<Sealed>();
+        counters.stray_packets += u64::from(succeeded && !fits);
+        let arrived = self.pool.bytes(buffer).as_source().part(ROUTE_HEADER_BYTES, usize::MAX);
+        let packet = arrived.split_value().filter(|_| succeeded && fits).map(|(packet, _)| packet);
         if !self.stopped && self.post_receive(buffer).is_err() {
             self.stop();
         }
@@ -121,7 +129,7 @@ impl Datagrams {
     }
 
     fn post_receive(&mut self, buffer: u32) -> Result<(), VerbsError> {
-        self.pair.post_receive(buffer.into(), &self.pool, buffer)?;
+        self.pair.post_receive(buffer.into(), [(&self.pool, buffer), (&self.overflow, 0)])?;
         self.posted += 1;
         Ok(())
     }

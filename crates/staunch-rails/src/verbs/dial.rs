@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustix::rand::{GetRandomFlags, getrandom};
 use staunch_core::Peer;
 use zerocopy::IntoBytes;
 
@@ -11,8 +10,10 @@ use super::adapter::{AddressHandle, QueuePair, QueuePairEnd};
 use super::handshake::{NONE, Offer, Packet, Verdict};
 use super::link::Connection;
 use super::outbox::SendQueue;
+use super::seal::Sealed;
 use super::tuning::{FIRST_REDIAL, LAST_REDIAL};
 use super::{Verbs, VerbsError};
+use crate::random_bytes;
 use crate::stall::explain_stall;
 
 /// What the resolver has done for a peer.
@@ -201,11 +202,14 @@ impl Verbs {
         }
     }
 
-    pub(super) fn take_packet(&mut self, packet: &Packet) {
-        if !packet.is_for(self.job, self.me, self.links.size()) {
-            self.counters.stray_packets += 1;
-            return;
+    pub(super) fn take_datagram(&mut self, datagram: &Sealed) {
+        match datagram.open(&self.secret, self.job, self.me, self.links.size()) {
+            Some(packet) => self.take_packet(packet),
+            None => self.counters.stray_packets += 1,
         }
+    }
+
+    fn take_packet(&mut self, packet: &Packet) {
         let peer = packet.from.get();
         let link = self.links.get(peer);
         if link.closed {
@@ -227,6 +231,11 @@ impl Verbs {
             Verdict::Refuse => {
                 self.seek_handle(peer);
                 self.send_reset(peer, NONE, packet.attempt.get());
+            }
+            Verdict::Accept { confirmed: true }
+                if link.connection.as_ref().is_none_or(|it| it.ours != packet.echo) =>
+            {
+                self.counters.stray_packets += 1;
             }
             Verdict::Accept { confirmed } => self.accept(peer, packet, confirmed),
         }
@@ -266,9 +275,11 @@ impl Verbs {
         let mut hello = Packet::between(self.job, self.me, peer, self.port.address);
         hello.kind = if connection.is_up() { Packet::LAST_HELLO } else { Packet::HELLO };
         hello.attempt = link.attempts.ours.into();
-        hello.paired_with = if connection.paired { link.attempts.theirs } else { NONE }.into();
+        if connection.paired {
+            (hello.paired_with, hello.echo) = (link.attempts.theirs.into(), connection.theirs);
+        }
         hello.offer = connection.ours;
-        self.datagrams.send(handle, &hello);
+        self.datagrams.send(handle, &Sealed::new(hello, &self.secret));
     }
 
     pub(super) fn send_reset(&mut self, peer: Peer, ours: u64, theirs: u64) {
@@ -276,13 +287,10 @@ impl Verbs {
         let mut reset = Packet::between(self.job, self.me, peer, self.port.address);
         (reset.kind, reset.attempt, reset.paired_with) =
             (Packet::RESET, ours.into(), theirs.into());
-        self.datagrams.send(handle, &reset);
+        self.datagrams.send(handle, &Sealed::new(reset, &self.secret));
     }
 }
 
 fn random() -> Result<u64, VerbsError> {
-    let mut bytes = [0; 8];
-    let result = rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()));
-    result.map_err(Into::into).map_err(VerbsError::from_call("getrandom"))?;
-    Ok(u64::from_ne_bytes(bytes))
+    random_bytes().map(u64::from_ne_bytes).map_err(VerbsError::from_call("getrandom"))
 }

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A queue pair pairs once and attempts only rise. So a higher attempt proves that the other end
-//! lost the connection, and a lower one is stale.
+//! lost the connection, and a lower one is stale. That makes a recorded packet harmless too.
 
 use staunch_core::Peer;
 use zerocopy::little_endian::{U32, U64};
@@ -20,7 +20,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::address::Address;
 
 /// Names this protocol and its version.
-const MAGIC: [u8; 4] = *b"Stv1";
+const MAGIC: [u8; 4] = *b"Stv2";
 
 /// In place of an attempt: none. Real ones start at 1.
 pub const NONE: u64 = 0;
@@ -39,16 +39,19 @@ pub struct Packet {
     /// The receiver's attempt that the sender is paired with, or in a reset, refuses.
     pub paired_with: U64,
     pub offer: Offer,
+    /// In a hello that is paired, the receiver's own offer, whose stamp shows that it is fresh.
+    pub echo: Offer,
     /// So that the receiver can answer without asking the launcher.
     pub address: Address,
 }
 
 /// What one end brings to a connection.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Offer {
     pub queue_pair: U32,
-    /// Random. Frames to this end carry it, and its low bits number this end's first packet.
+    /// The attempt's nonce. Frames to this end carry it, and its low bits number this end's first
+    /// packet.
     pub stamp: U64,
     /// How often this end has withdrawn memory from the other. Keys from before are void.
     pub withdrawals: U64,
@@ -264,7 +267,7 @@ mod tests {
         let hello = Packet { kind: Packet::HELLO, attempt: 1.into(), ..blank };
         assert!(hello.is_for(7, 2, 3));
         assert!(!hello.is_for(8, 2, 3) && !hello.is_for(7, 0, 3) && !hello.is_for(7, 2, 1));
-        assert!(!Packet { magic: *b"Stv2", ..hello }.is_for(7, 2, 3));
+        assert!(!Packet { magic: *b"Stv1", ..hello }.is_for(7, 2, 3));
         assert!(!Packet { attempt: NONE.into(), ..hello }.is_for(7, 2, 3));
         assert!(!Packet { kind: 9, ..hello }.is_for(7, 2, 3));
     }

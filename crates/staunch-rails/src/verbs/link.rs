@@ -94,6 +94,12 @@ impl Links {
         Some((peer, self.get(peer).connection.as_mut()?))
     }
 
+    pub fn connections(&self) -> impl Iterator<Item = &Connection> {
+        let links =
+            self.by_queue_pair.values().filter_map(|&peer| self.by_peer[peer as usize].as_ref());
+        links.filter_map(|link| link.connection.as_ref())
+    }
+
     /// The peers that have a queue pair.
     pub fn connected(&self) -> Vec<Peer> {
         self.by_queue_pair.values().copied().collect()

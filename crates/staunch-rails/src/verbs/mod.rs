@@ -18,11 +18,13 @@ mod outbox;
 mod progress;
 mod rail;
 mod resolver;
+mod seal;
 mod select;
 mod teardown;
 mod transfer;
 mod tuning;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
@@ -44,7 +46,7 @@ use self::outbox::Outbox;
 use self::progress::{Chore, Ready};
 use self::resolver::{Bell, Resolver};
 use self::tuning::{COMPLETIONS, DATAGRAMS, INLINE_BYTES, POLL_BATCH};
-use crate::Directory;
+use crate::{Directory, Secret};
 
 /// What [`Verbs::open`] needs to know.
 pub struct VerbsConfig {
@@ -52,8 +54,10 @@ pub struct VerbsConfig {
     pub me: Peer,
     /// The number of processes in the job.
     pub size: u32,
-    /// The job's random id, which keeps other jobs' dials out.
+    /// The job's random id.
     pub job: u64,
+    /// What both ends of a connection must prove that they know.
+    pub secret: Secret,
     /// This process's index among those of its host.
     pub local_index: u32,
     /// `STAUNCH_DEVICE`: a comma-separated list of `name[:port[:gid]]`, whose entries a host's
@@ -70,6 +74,7 @@ pub struct VerbsConfig {
 pub struct Verbs {
     me: Peer,
     job: u64,
+    secret: Secret,
     place: String,
     port: LocalPort,
     directory: Directory,
@@ -92,6 +97,8 @@ pub struct Verbs {
     /// Peers with reads that wait for room.
     waiting_to_read: Vec<Peer>,
     last_exposure: u32,
+    /// `is_flushed` found sends that will bring no completion.
+    must_settle: Cell<bool>,
 
     /// When each dial under way is next repeated.
     dials: FxHashMap<Peer, Instant>,
@@ -144,6 +151,7 @@ impl Verbs {
         Ok(Self {
             me: config.me,
             job: config.job,
+            secret: config.secret,
             place: choice.to_string(),
             port,
             directory: config.directory,
@@ -160,6 +168,7 @@ impl Verbs {
             draining: None,
             waiting_to_read: Vec::new(),
             last_exposure: 0,
+            must_settle: Cell::new(false),
             dials: FxHashMap::default(),
             next_dial: None,
             polls: 0,

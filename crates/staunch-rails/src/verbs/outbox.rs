@@ -57,7 +57,7 @@ impl SendQueue {
     }
 
     #[inline]
-    fn awaits_completion(&self) -> bool {
+    pub fn awaits_completion(&self) -> bool {
         self.requests.held > self.requests.silent
     }
 }

@@ -7,8 +7,8 @@ use staunch_core::rail::{Event, ReadId};
 use staunch_ibverbs_sys::{IBV_WC_SUCCESS, ibv_wc};
 
 use super::adapter::{Notice, status_name};
-use super::handshake::Packet;
 use super::outbox::OUTGOING;
+use super::seal::Sealed;
 use super::tuning::{COMPLETIONS, POLL_BATCH, POLLS_PER_CLOCK};
 use super::{Verbs, VerbsError, frame};
 use crate::stall::explain_stall;
@@ -24,7 +24,7 @@ pub(super) enum Ready {
 /// Work that may destroy a queue pair. That takes completions, so it cannot be done while they are
 /// being taken.
 pub(super) enum Chore {
-    Packet(Packet),
+    Datagram(Sealed),
     /// The queue pair of this number has failed.
     Sever(u32),
 }
@@ -58,13 +58,19 @@ impl Verbs {
 
     #[inline]
     pub(super) fn has_chores(&self) -> bool {
-        !self.chores.is_empty() || !self.waiting_to_read.is_empty() || self.datagrams.needs_start()
+        !self.chores.is_empty()
+            || !self.waiting_to_read.is_empty()
+            || self.datagrams.needs_start()
+            || self.must_settle.get()
     }
 
     #[inline(never)]
     pub(super) fn do_chores(&mut self) {
         while let Some((peer, result)) = self.resolver.next_result() {
             self.take_resolved(peer, result);
+        }
+        if self.must_settle.take() {
+            self.settle_all();
         }
         loop {
             self.resume_reads();
@@ -73,7 +79,7 @@ impl Verbs {
             }
             while let Some(chore) = self.chores.pop_front() {
                 match chore {
-                    Chore::Packet(packet) => self.take_packet(&packet),
+                    Chore::Datagram(datagram) => self.take_datagram(&datagram),
                     Chore::Sever(number) => match self.links.find(number) {
                         Some((peer, connection)) if connection.failed => self.sever(peer),
                         _ => {}
@@ -111,7 +117,8 @@ impl Verbs {
     #[inline]
     fn complete(&mut self, completion: ibv_wc) {
         if completion.qp_num == self.datagrams.number() {
-            return self.chores.extend(self.datagrams.complete(&completion).map(Chore::Packet));
+            let datagram = self.datagrams.complete(&completion, &mut self.counters);
+            return self.chores.extend(datagram.map(Chore::Datagram));
         }
         if completion.status != IBV_WC_SUCCESS {
             self.fail(completion.qp_num, &status_name(&self.device, completion.status));

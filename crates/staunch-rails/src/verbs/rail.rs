@@ -8,6 +8,7 @@ use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
 
 use super::outbox::Refusal;
+use super::progress::Ready;
 use super::tuning::EAGER_BYTES;
 use super::{Verbs, frame};
 use crate::{Driven, Interest};
@@ -141,6 +142,18 @@ impl Driven for Verbs {
 
     fn next_service(&self) -> Option<Duration> {
         self.next_dial.map(|due| due.saturating_duration_since(Instant::now()))
+    }
+
+    /// Most sends ask for no completion, so this has the next turn ask for one after them.
+    fn is_flushed(&self) -> bool {
+        let mut busy = self.links.connections().filter(|it| !it.queue.is_idle()).peekable();
+        let any_busy = busy.peek().is_some();
+        let is_silent = busy.any(|it| !it.failed && !it.queue.awaits_completion());
+        if is_silent && !self.must_settle.replace(true) {
+            self.bell.ring();
+        }
+        // The engine has yet to learn that it must send a broken connection's frames again.
+        !any_busy && !self.ready.iter().any(|&(_, ready)| ready == Ready::Broken)
     }
 
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::VerbsError;
-use super::tuning::RESOLVERS;
+use super::tuning::{RESOLVERS, RETRYING_RESOLVERS};
 use crate::spawn_quietly;
 
 /// Wakes the keeper for what the adapter's descriptors do not show.
@@ -43,7 +43,9 @@ type Task = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Backlog {
-    tasks: VecDeque<Task>,
+    /// The latest is taken first, since a crowd before it may be waiting for a silent host.
+    fresh: Vec<Task>,
+    retries: VecDeque<Task>,
     threads: usize,
 }
 
@@ -64,8 +66,8 @@ impl<T: Send + 'static> Resolver<T> {
         Self { may_block, bell, backlog: Arc::default(), sender, results, awaited: 0 }
     }
 
-    /// Makes `call` and rings the bell. One that `failed_before` waits behind all others, so that
-    /// dead hosts do not hold up the living.
+    /// Makes `call` and rings the bell. One that `failed_before` waits behind all others, and never
+    /// gets all the threads, so that dead hosts do not hold up the living.
     pub fn start(&mut self, failed_before: bool, call: impl FnOnce() -> T + Send + 'static) {
         self.awaited += 1;
         let (sender, bell) = (self.sender.clone(), self.bell.clone());
@@ -79,10 +81,10 @@ impl<T: Send + 'static> Resolver<T> {
         }
         let mut backlog = lock(&self.backlog);
         match failed_before {
-            true => backlog.tasks.push_back(Box::new(task)),
-            false => backlog.tasks.push_front(Box::new(task)),
+            true => backlog.retries.push_back(Box::new(task)),
+            false => backlog.fresh.push(Box::new(task)),
         }
-        if backlog.threads < RESOLVERS {
+        if backlog.threads < if failed_before { RETRYING_RESOLVERS } else { RESOLVERS } {
             backlog.threads += 1;
             drop(backlog);
             let shared = self.backlog.clone();
@@ -105,7 +107,9 @@ impl<T: Send + 'static> Resolver<T> {
 
 impl<T> Drop for Resolver<T> {
     fn drop(&mut self) {
-        lock(&self.backlog).tasks.clear();
+        let mut backlog = lock(&self.backlog);
+        backlog.fresh.clear();
+        backlog.retries.clear();
     }
 }
 
@@ -116,7 +120,10 @@ fn lock(backlog: &Mutex<Backlog>) -> MutexGuard<'_, Backlog> {
 fn work(shared: &Mutex<Backlog>) {
     loop {
         let mut backlog = lock(shared);
-        let Some(task) = backlog.tasks.pop_front() else {
+        let may_retry = backlog.threads <= RETRYING_RESOLVERS;
+        let task =
+            backlog.fresh.pop().or_else(|| may_retry.then(|| backlog.retries.pop_front())?);
+        let Some(task) = task else {
             backlog.threads -= 1;
             return;
         };
@@ -153,5 +160,21 @@ mod tests {
         release.send(1).unwrap();
         assert_eq!(await_result(&mut resolver), 1);
         assert!(!resolver.is_busy());
+    }
+
+    #[test]
+    fn calls_that_keep_failing_leave_threads_for_a_new_one() {
+        let mut resolver = Resolver::new(Bell::new().unwrap(), true);
+        let gate = Arc::new(Mutex::new(()));
+        let shut = gate.lock().unwrap();
+        for _ in 0..3 * RESOLVERS {
+            let gate = gate.clone();
+            resolver.start(true, move || gate.lock().map_or(0, |_| 1));
+        }
+        assert_eq!(lock(&resolver.backlog).threads, RETRYING_RESOLVERS);
+        resolver.start(false, || 2);
+        assert_eq!(await_result(&mut resolver), 2);
+        drop(shut);
+        (0..3 * RESOLVERS).for_each(|_| assert_eq!(await_result(&mut resolver), 1));
     }
 }

@@ -84,10 +84,7 @@ impl Verbs {
     /// Gives the frames that were taken a while to arrive, then tells each peer that we have gone.
     pub(super) fn shut_down(&mut self) {
         let deadline = Instant::now() + LINGER;
-        self.linger(deadline, |rail| {
-            let peers = rail.links.connected();
-            peers.into_iter().filter(|&peer| !rail.settle(peer)).count() == 0
-        });
+        self.linger(deadline, Self::settle_all);
         for peer in self.links.connected() {
             let attempts = self.links.get(peer).attempts;
             self.send_reset(peer, attempts.ours, attempts.theirs);
@@ -95,11 +92,21 @@ impl Verbs {
         self.linger(deadline, |rail| !rail.datagrams.is_sending());
     }
 
+    /// Sees to it that a completion will follow every frame, and says whether none is awaited.
+    pub(super) fn settle_all(&mut self) -> bool {
+        self.links.connected().into_iter().filter(|&peer| !self.settle(peer)).count() == 0
+    }
+
     /// Whether nothing more can be done for the frames to `peer`.
     fn settle(&mut self, peer: Peer) -> bool {
         let Some(connection) = self.links.get(peer).usable() else { return true };
-        let result = self.outbox.settle(&mut connection.queue, &mut self.counters);
-        connection.queue.is_idle() || matches!(result, Err(Refusal::Failed(_)))
+        match self.outbox.settle(&mut connection.queue, &mut self.counters) {
+            Ok(()) | Err(Refusal::NoRoom) => connection.queue.is_idle(),
+            Err(Refusal::Failed(error)) => {
+                self.sever_after(peer, &error);
+                true
+            }
+        }
     }
 
     fn linger(&mut self, deadline: Instant, mut done: impl FnMut(&mut Self) -> bool) {

@@ -52,6 +52,8 @@ pub const LAST_REDIAL: Duration = Duration::from_secs(1);
 pub const POLLS_PER_CLOCK: u32 = 64;
 /// Threads that may wait for the kernel to resolve Ethernet addresses.
 pub const RESOLVERS: usize = 32;
+/// Of which those that repeat a call that failed. The rest stay free for peers that may answer.
+pub const RETRYING_RESOLVERS: usize = RESOLVERS / 2;
 /// How long the local adapter gets to say that a broken queue pair is flushed.
 pub const FLUSH_WAIT: Duration = Duration::from_millis(100);
 /// How long a rail that is dropped waits for its last frames to be acknowledged.

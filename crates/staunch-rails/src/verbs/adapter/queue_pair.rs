@@ -52,7 +52,7 @@ impl QueuePair {
             max_send_wr: depth,
             max_recv_wr: depth,
             max_send_sge: 1,
-            max_recv_sge: 1,
+            max_recv_sge: 2,
             max_inline_data: 0,
         };
         Self::create(completions, None, IBV_QPT_UD, cap)
@@ -148,11 +148,12 @@ impl QueuePair {
         check("ibv_post_send", unsafe { ibv_post_send(self.handle.get(), &mut request) })
     }
 
-    /// Posts a buffer of `pool` to a datagram queue pair.
-    pub fn post_receive(&self, wr_id: u64, pool: &Pool, buffer: u32) -> Result<(), VerbsError> {
-        let sg_list = &mut pool.entry(buffer, usize::MAX);
-        let mut request = ibv_recv_wr { wr_id, sg_list, num_sge: 1, ..Default::default() };
-        // SAFETY: the queue pair is live, and the pool's key dies before its memory.
+    /// Posts one receive to a datagram queue pair, which fills a buffer of each pool in turn.
+    pub fn post_receive(&self, wr_id: u64, buffers: [(&Pool, u32); 2]) -> Result<(), VerbsError> {
+        let mut entries = buffers.map(|(pool, buffer)| pool.entry(buffer, usize::MAX));
+        let sg_list = entries.as_mut_ptr();
+        let mut request = ibv_recv_wr { wr_id, sg_list, num_sge: 2, ..Default::default() };
+        // SAFETY: the queue pair is live, and a pool's key dies before its memory.
         check("ibv_post_recv", unsafe { ibv_post_recv(self.handle.get(), &mut request) })
     }
 }

@@ -35,18 +35,6 @@ fn dialling_the_dead_backs_off_until_close() {
 }
 
 #[test]
-fn another_jobs_dials_are_ignored() {
-    let addresses = Addresses::default();
-    let open = |me, job| addresses.open(addresses.config(job, me, 2)).unwrap();
-    let mut job = Job::of(vec![open(0, 1), open(1, 2)]);
-    job.run_until(|job| {
-        assert!(!job[0].try_send(1, 0, &[]));
-        job[1].counter("verbs.stray_packets") >= 2
-    });
-    assert_eq!(job[1].counter("verbs.dials"), 0);
-}
-
-#[test]
 fn a_peer_with_a_bad_address_can_still_dial_in() {
     let addresses = Addresses::default();
     let mut job = Job::of(addresses.open_all(2));
@@ -64,6 +52,17 @@ fn frames_taken_before_a_drop_arrive() {
     job.ends.pop();
     job.run_until(|job| job[0].breaks == [1]);
     assert_eq!(job[0].numbers(), Vec::from_iter(0..20));
+}
+
+#[test]
+fn a_rail_is_flushed_once_its_silent_sends_have_arrived() {
+    let mut job = fresh::<Adapters>(2);
+    assert!(job[0].rail.is_flushed());
+    (0..3).for_each(|number| job.send(0, 1, number, &[]));
+    assert!(!job[0].rail.is_flushed());
+    assert!(job[0].is_readable(), "the keeper must take a turn");
+    job.run_until(|job| job[0].rail.is_flushed());
+    job.run_until(|job| job[1].numbers() == [0, 1, 2]);
 }
 
 #[test]

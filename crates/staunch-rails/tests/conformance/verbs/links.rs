@@ -8,8 +8,8 @@ use std::time::Duration;
 use staunch_core::rail::{Rail, ReadId};
 use staunch_rails::{Driven, Interest, Verbs};
 
-use super::Adapters;
 use super::opening::{open_on, refusal};
+use super::{Adapters, Addresses};
 use crate::job::{Job, LARGE, connected, fresh, memory, until};
 
 fn in_guest(command: &mut Command) {
@@ -103,6 +103,44 @@ fn a_first_dial_during_a_cut_succeeds_after_the_repair() {
     drop(cut);
     job.greet(0, 1);
     assert_eq!(job[0].breaks, []);
+}
+
+fn dial_threads() -> usize {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap();
+    let names = threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("comm")).ok());
+    names.filter(|name| name.trim() == "staunch-dial").count()
+}
+
+#[test]
+#[ignore = "needs the soft-RoCE guest"]
+fn dials_to_a_silent_host_pile_up_nothing() {
+    const SIZE: u32 = 64;
+    let addresses = Addresses::default();
+    let open = |me| addresses.open(addresses.config(1, me, SIZE)).unwrap();
+    let mut job = Job::of((0..4).map(open).collect());
+    // The other ranks are on peer 1's host.
+    (4..SIZE).for_each(|peer| addresses.publish(peer, job[1].rail.address()));
+    (1..3).for_each(|peer| job.greet(0, peer));
+    let cut = Fault::cut();
+    ip("neigh flush all");
+    job.send(0, 1, 0, &[]);
+    let beat = |job: &mut Job<Verbs>| {
+        assert!((4..SIZE).all(|peer| !job[0].try_send(peer, 0, &[])));
+        assert!(job[0].breaks.is_empty() || !job[0].try_send(1, 0, &[]));
+        job.greet(0, 2);
+        dial_threads()
+    };
+    // First dials may take 32 threads, and repeated ones take 16.
+    until(|| {
+        let threads = beat(&mut job);
+        assert!(threads <= 2 * 32, "{threads} threads, counting those that are ending");
+        assert!(!job[0].rail.is_flushed() || job[0].breaks == [1]);
+        (1..=16).contains(&threads) && job[0].breaks == [1]
+    });
+    job.greet(0, 3);
+    assert!(job[0].counter("verbs.dials") <= 4);
+    drop(cut);
+    job.greet(0, 1);
 }
 
 #[test]

@@ -6,13 +6,15 @@ mod links;
 mod opening;
 mod registered;
 mod routed;
+mod strangers;
+mod tap;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use staunch_core::Peer;
 use staunch_core::rail::Rail;
-use staunch_rails::{Verbs, VerbsConfig, VerbsError};
+use staunch_rails::{Secret, Verbs, VerbsConfig, VerbsError};
 
 use crate::job::{LARGE, memory};
 use crate::{Breakable, Fixture};
@@ -28,7 +30,8 @@ impl Addresses {
         let addresses = self.clone();
         let directory = Box::new(move |peer| addresses.0.lock().unwrap().get(&peer).cloned());
         let devices = std::env::var("STAUNCH_DEVICE").ok();
-        VerbsConfig { me, size, job, local_index: me, devices, directory }
+        let secret = Secret::from_bytes([1; Secret::LEN]);
+        VerbsConfig { me, size, job, secret, local_index: me, devices, directory }
     }
 
     fn open(&self, config: VerbsConfig) -> Result<Verbs, VerbsError> {
