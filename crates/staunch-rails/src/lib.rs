@@ -8,6 +8,7 @@ mod rails;
 mod secret;
 mod shm;
 mod stall;
+mod tcp;
 mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
@@ -19,4 +20,5 @@ pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
 pub use secret::{Proof, Secret, random_bytes};
 pub use shm::{Allocation, Shm};
+pub use tcp::{Tcp, TcpConfig, TcpError};
 pub use verbs::{Verbs, VerbsConfig, VerbsError};

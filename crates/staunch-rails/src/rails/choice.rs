@@ -7,16 +7,18 @@ use super::RailsError;
 pub(super) enum Kind {
     Shm,
     Verbs,
+    Tcp,
 }
 
 impl Kind {
     /// Best first.
-    pub const ALL: [Self; 2] = [Self::Shm, Self::Verbs];
+    pub const ALL: [Self; 3] = [Self::Shm, Self::Verbs, Self::Tcp];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Shm => "shm",
             Self::Verbs => "verbs",
+            Self::Tcp => "tcp",
         }
     }
 

@@ -197,7 +197,7 @@ impl Driven for Rails {
     }
 
     fn next_service(&self) -> Option<Duration> {
-        if self.is_copying() {
+        if self.shm.is_copying() || self.loopback.is_copying() {
             return Some(Duration::ZERO);
         }
         self.networks.iter().filter_map(|it| on_network!(it, rail => rail.next_service())).min()

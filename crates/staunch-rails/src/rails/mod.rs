@@ -170,7 +170,9 @@ impl Rails {
     /// waiter should poll again rather than yield.
     #[inline]
     pub fn is_copying(&self) -> bool {
-        self.shm.is_copying() || self.loopback.is_copying()
+        self.shm.is_copying()
+            || self.loopback.is_copying()
+            || self.networks.iter().any(Network::has_copied)
     }
 
     /// Allocates memory that local peers map and that the network rails keep registered.

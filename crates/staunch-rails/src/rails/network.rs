@@ -8,11 +8,12 @@ use super::card::Cards;
 use super::choice::Kind;
 use super::{RailsConfig, RailsError};
 use crate::stall::explain_stall;
-use crate::{Verbs, VerbsConfig};
+use crate::{Tcp, TcpConfig, Verbs, VerbsConfig};
 
 /// Boxed, to keep the state of the shm path close together.
 pub(super) enum Network {
     Verbs(Box<Verbs>),
+    Tcp(Box<Tcp>),
 }
 
 /// Evaluates an expression for a network rail, by static dispatch.
@@ -20,6 +21,7 @@ macro_rules! on_network {
     ($network:expr, $rail:ident => $call:expr) => {
         match $network {
             $crate::rails::network::Network::Verbs($rail) => $call,
+            $crate::rails::network::Network::Tcp($rail) => $call,
         }
     };
 }
@@ -29,7 +31,7 @@ impl Network {
     /// Checks that a rail could be opened.
     pub fn probe(kind: Kind, config: &RailsConfig) -> Result<(), RailsError> {
         match kind {
-            Kind::Shm => Ok(()),
+            Kind::Shm | Kind::Tcp => Ok(()),
             Kind::Verbs => Verbs::probe(config.devices.as_deref())
                 .map_err(|cause| RailsError::absent(kind, cause)),
         }
@@ -50,6 +52,13 @@ impl Network {
                 let (secret, devices) = (config.secret.clone(), config.devices.clone());
                 Verbs::open(VerbsConfig { me, size, job, secret, local_index, devices, directory })
                     .map(|verbs| Some(Self::Verbs(verbs.into())))
+                    .map_err(|cause| RailsError::absent(kind, cause))
+            }
+            Kind::Tcp => {
+                let (secret, interfaces) = (config.secret.clone(), config.interfaces.clone());
+                let one_host = config.host.local_count() == size;
+                Tcp::open(TcpConfig { me, size, job, secret, interfaces, one_host, directory })
+                    .map(|tcp| Some(Self::Tcp(tcp.into())))
                     .map_err(|cause| RailsError::absent(kind, cause))
             }
         }
@@ -81,6 +90,7 @@ impl Network {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Verbs(_) => Kind::Verbs,
+            Self::Tcp(_) => Kind::Tcp,
         }
     }
 
@@ -96,13 +106,24 @@ impl Network {
     /// # Safety
     /// The memory is writable, and keeps its pages until `deregister` or the rail's drop.
     pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), RailsError> {
-        // SAFETY: the caller's promise.
-        on_network!(self, rail => unsafe { rail.register(bytes) }.map_err(io::Error::other))
-            .map_err(|cause| RailsError::Memory { len: bytes.len(), cause })
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Verbs(verbs) => unsafe { verbs.register(bytes) }.map_err(io::Error::other),
+            Self::Tcp(_) => Ok(()),
+        }
+        .map_err(|cause| RailsError::Memory { len: bytes.len(), cause })
     }
 
     /// It does nothing for memory that is not registered.
     pub fn deregister(&mut self, bytes: Source<'static>) {
-        on_network!(self, rail => rail.deregister(bytes));
+        match self {
+            Self::Verbs(verbs) => verbs.deregister(bytes),
+            Self::Tcp(_) => {}
+        }
+    }
+
+    /// Whether polls have moved a read since the last call, on a rail where they do.
+    pub fn has_copied(&self) -> bool {
+        matches!(self, Self::Tcp(tcp) if tcp.has_copied())
     }
 }

@@ -6,14 +6,12 @@
 //! crate::conformance!(MyFixture: frames, reads, wakeups, breaks);
 //! ```
 
-// Not every build has a rail for every group.
-#![cfg_attr(not(feature = "hw-tests"), allow(dead_code, unused_imports, unused_macros))]
-
 mod breaks;
 mod frames;
 mod job;
 mod reads;
 mod shm;
+mod tcp;
 mod wakeups;
 
 #[cfg(feature = "hw-tests")]

@@ -1,0 +1,223 @@
+//! The dialler's side of a new connection. A peer's addresses race, each a little behind the one
+//! before, and each is tried again and again until one of them is proven.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use rustix::event::epoll::EventFlags;
+use staunch_core::Peer;
+
+use super::handshake::{Exchange, Hello, Verdict};
+use super::poller::{Poller, Token};
+use super::stream::Stream;
+use super::tuning::{FIRST_PAUSE, HANDSHAKE_TIME, LONGEST_PAUSE, QUIET_TIME, STAGGER};
+use super::{Tcp, TcpError, address};
+use crate::stall::explain_stall;
+
+pub struct Dial {
+    since: Instant,
+    candidates: Vec<Candidate>,
+}
+
+struct Candidate {
+    address: SocketAddr,
+    attempt: Option<Attempt>,
+    /// When the attempt is given up, or if there is none, when the next starts.
+    due: Instant,
+    pause: Duration,
+    failure: Option<io::Error>,
+}
+
+struct Attempt {
+    exchange: Exchange,
+    hello: Hello,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Connecting,
+    Greeted,
+    Responded,
+}
+
+impl Dial {
+    /// While it has, that attempt is the only one.
+    pub fn has_responded(&self) -> bool {
+        self.candidates.iter().any(Candidate::has_responded)
+    }
+
+    fn abandon(&mut self, poller: &Poller, spare: impl Fn(&Candidate) -> bool) {
+        for candidate in self.candidates.iter_mut().filter(|candidate| !spare(candidate)) {
+            candidate.rest(poller, self.since);
+        }
+    }
+
+    /// What went wrong with each address, if something has with all.
+    fn failures(&self) -> Option<String> {
+        let describe = |candidate: &Candidate| match candidate.failure.as_ref()? {
+            error if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Some(format!("{} hung up, as another job or version would", candidate.address))
+            }
+            error => Some(format!("{}: {error}", candidate.address)),
+        };
+        Some(self.candidates.iter().map(describe).collect::<Option<Vec<_>>>()?.join("; "))
+    }
+}
+
+impl Candidate {
+    fn has_responded(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.stage == Stage::Responded)
+    }
+
+    fn rest(&mut self, poller: &Poller, until: Instant) {
+        if let Some(attempt) = self.attempt.take() {
+            poller.dismiss(attempt.exchange.stream);
+        }
+        self.due = until;
+    }
+
+    fn back_off(&mut self, poller: &Poller, now: Instant) {
+        // An attempt that ran out of time has waited long enough.
+        let has_waited = self.attempt.is_some() && self.due <= now;
+        self.rest(poller, if has_waited { now } else { now + self.pause });
+        self.pause = (2 * self.pause).min(LONGEST_PAUSE);
+    }
+}
+
+impl Tcp {
+    /// Sees to it that `peer`, which has no connection, is being dialled.
+    #[cold]
+    pub(super) fn want(&mut self, peer: Peer) {
+        let link = self.links.get(peer);
+        if link.closed || !link.ended.is_empty() || self.dials.contains_key(&peer) {
+            return;
+        }
+        let published = link.addresses.get_or_insert_with(|| {
+            (self.directory)(peer).and_then(|bytes| address::decode(&bytes)).unwrap_or_default()
+        });
+        if published.is_empty() {
+            return explain_stall!(
+                "cannot dial rank {peer}, so messages wait: {}",
+                TcpError::Address
+            );
+        }
+        address::sort(published, &self.subnets, link.winner);
+        let since = Instant::now();
+        let candidate = |(&address, place): (_, u32)| {
+            let due = since + STAGGER * place;
+            Candidate { address, attempt: None, due, pause: FIRST_PAUSE, failure: None }
+        };
+        let candidates = published.iter().zip(0..).map(candidate).collect();
+        self.dials.insert(peer, Dial { since, candidates });
+        self.run_dial(peer, since);
+    }
+
+    pub(super) fn stop_dial(&mut self, peer: Peer) {
+        if let Some(mut dial) = self.dials.remove(&peer) {
+            dial.abandon(&self.poller, |_| false);
+        }
+    }
+
+    /// Takes every attempt as far as it can go, and starts those that are due.
+    pub(super) fn run_dial(&mut self, peer: Peer, now: Instant) {
+        let Some(mut dial) = self.dials.remove(&peer) else { return };
+        for index in 0..dial.candidates.len() {
+            if dial.has_responded() && !dial.candidates[index].has_responded() {
+                continue;
+            }
+            let candidate = &mut dial.candidates[index];
+            match self.advance_attempt(peer, candidate, now) {
+                Ok(None) if candidate.has_responded() => {
+                    dial.abandon(&self.poller, Candidate::has_responded);
+                }
+                Ok(None) => {}
+                Ok(Some(verdict)) => {
+                    self.links.get(peer).winner = Some(candidate.address);
+                    if let Some(attempt) = candidate.attempt.take_if(|_| verdict.taken != 0) {
+                        return self.establish(peer, attempt.exchange.stream, verdict.serial.get());
+                    }
+                    // The peer's own dial is about to arrive, or else it has given this rank up.
+                    candidate.back_off(&self.poller, now);
+                    let (due, failure) = (candidate.due, io::Error::other("it declined"));
+                    candidate.failure = Some(failure);
+                    dial.candidates.iter_mut().for_each(|other| other.due = due);
+                    break;
+                }
+                Err(error) => {
+                    self.counters.failed_dials += 1;
+                    self.note_shortage(&error);
+                    candidate.back_off(&self.poller, now);
+                    candidate.failure = Some(error);
+                    let mut later = dial.candidates[index + 1..].iter_mut();
+                    if let Some(next) =
+                        later.find(|it| it.attempt.is_none() && it.failure.is_none())
+                    {
+                        next.due = now;
+                    }
+                }
+            }
+        }
+        if now - dial.since >= QUIET_TIME
+            && !dial.has_responded()
+            && let Some(failures) = dial.failures()
+        {
+            explain_stall!(
+                "rank {} cannot reach rank {peer} by tcp, and keeps trying; STAUNCH_INTERFACE \
+                 chooses the network. It tried {failures}",
+                self.identity.me
+            );
+        }
+        let running =
+            dial.candidates.iter().filter(|it| it.has_responded() == dial.has_responded());
+        running.for_each(|candidate| self.poller.alarm.ring_by(candidate.due));
+        self.dials.insert(peer, dial);
+    }
+
+    fn advance_attempt(
+        &mut self,
+        peer: Peer,
+        candidate: &mut Candidate,
+        now: Instant,
+    ) -> io::Result<Option<Verdict>> {
+        if candidate.attempt.is_none() && candidate.due <= now {
+            self.counters.dials += 1;
+            let hello = self.identity.hello(peer)?;
+            let exchange = Exchange::new(Stream::connect(candidate.address)?);
+            self.poller.watch(&exchange.stream, Token::Dial(peer), EventFlags::OUT)?;
+            candidate.attempt = Some(Attempt { exchange, hello, stage: Stage::Connecting });
+            candidate.due = now + LONGEST_PAUSE;
+        }
+        let Some(Attempt { exchange, hello, stage }) = &mut candidate.attempt else {
+            return Ok(None);
+        };
+        match *stage {
+            Stage::Connecting => {
+                if exchange.try_send(hello)? {
+                    self.poller.change(&exchange.stream, Token::Dial(peer), EventFlags::IN);
+                    (*stage, candidate.due) = (Stage::Greeted, now + HANDSHAKE_TIME);
+                }
+            }
+            Stage::Greeted => {
+                if let Some(challenge) = exchange.receive()? {
+                    self.last_serial += 1;
+                    let response = self.identity.respond(hello, &challenge, self.last_serial);
+                    let unproven = || io::Error::other("it did not prove the job's secret");
+                    exchange.send(&response.ok_or_else(unproven)?)?;
+                    (*stage, candidate.due) = (Stage::Responded, now + HANDSHAKE_TIME);
+                }
+            }
+            Stage::Responded => {
+                if let Some(verdict) = exchange.receive()? {
+                    return Ok(Some(verdict));
+                }
+            }
+        }
+        match *stage {
+            _ if now < candidate.due => Ok(None),
+            Stage::Connecting => Err(io::Error::other("no answer")),
+            _ => Err(io::Error::other("connected, but then no answer")),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What the rail holds for one peer, and how its connections begin and end.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+
+use staunch_core::Peer;
+
+use super::Tcp;
+use super::burst::Run;
+use super::inbox::Inbox;
+use super::outbox::{Exposures, Outbox};
+use super::poller::Poller;
+use super::stream::Stream;
+use crate::stall::explain_stall;
+
+pub struct Connection {
+    pub stream: Stream,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    pub run: Run,
+    /// It has nothing more to read that can be trusted.
+    pub is_spent: bool,
+    watches_room: bool,
+}
+
+impl Connection {
+    #[inline]
+    pub fn watch_room(&mut self, poller: &Poller, peer: Peer, wanted: bool) {
+        if std::mem::replace(&mut self.watches_room, wanted) != wanted {
+            poller.watch_room(&self.stream, peer, wanted);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Link {
+    pub live: Option<Connection>,
+    /// Connections whose break is not reported yet, oldest first. What they had received comes
+    /// before that, and before anything from a later one.
+    pub ended: VecDeque<Connection>,
+    pub exposures: Exposures,
+    /// It is in the queue of those to visit.
+    pub is_queued: bool,
+    /// What its visit may yet receive. Any receive may take more than is left.
+    pub allowance: usize,
+    pub closed: bool,
+    /// What the peer published, once it has been looked up.
+    pub addresses: Option<Vec<SocketAddr>>,
+    /// The address that was last proven.
+    pub winner: Option<SocketAddr>,
+    /// The peer's responses up to this one are over.
+    pub void_serial: u64,
+}
+
+impl Link {
+    /// The connection that takes frames and reads.
+    #[inline]
+    pub fn usable(&mut self) -> Option<&mut Connection> {
+        self.live.as_mut().filter(|_| self.ended.is_empty())
+    }
+}
+
+/// By peer, each made on first use.
+pub struct Links(Box<[Option<Box<Link>>]>);
+
+impl Links {
+    pub fn new(size: u32) -> Self {
+        Self((0..size).map(|_| None).collect())
+    }
+
+    #[inline]
+    pub fn get(&mut self, peer: Peer) -> &mut Link {
+        self.0[peer as usize].get_or_insert_default()
+    }
+
+    pub fn live(&self, peer: Peer) -> Option<&Connection> {
+        self.0[peer as usize].as_ref()?.live.as_ref()
+    }
+}
+
+impl Tcp {
+    /// Takes a proven stream as the connection to `peer`, whose responses up to `serial` are over.
+    pub(super) fn establish(&mut self, peer: Peer, stream: Stream, serial: u64) {
+        self.reset(peer);
+        if let Err(error) = self.poller.promote(&stream, peer) {
+            return explain_stall!("cannot watch a tcp connection, so messages wait: {error}");
+        }
+        let link = self.links.get(peer);
+        link.void_serial = link.void_serial.max(serial);
+        let (inbox, outbox, run) = Default::default();
+        link.live =
+            Some(Connection { stream, inbox, outbox, run, is_spent: false, watches_room: false });
+        self.connected.push(peer);
+        self.counters.connections += 1;
+    }
+
+    /// Breaks the connection to `peer`, if there is one, as a fault of the network would.
+    pub fn reset(&mut self, peer: Peer) {
+        let link = self.links.get(peer);
+        let Some(mut connection) = link.live.take() else { return };
+        // This also makes it readable, which calls the keeper if no caller polls.
+        connection.stream.shut();
+        connection.outbox = Outbox::default();
+        link.ended.push_back(connection);
+        self.connected.retain(|&other| other != peer);
+        self.counters.breaks += 1;
+        self.enqueue(peer);
+    }
+
+    #[cold]
+    pub(super) fn reset_after(&mut self, peer: Peer, error: &io::Error) {
+        if error.raw_os_error() == Some(libc::EFAULT) {
+            explain_stall!("the buffer of a message to or from rank {peer} is not valid memory");
+        }
+        tracing::debug!(peer, %error, "a tcp connection broke");
+        self.reset(peer);
+    }
+
+    pub(super) fn close_link(&mut self, peer: Peer) {
+        self.stop_dial(peer);
+        self.connected.retain(|&other| other != peer);
+        self.queue.retain(|&other| other != peer);
+        let link =
+            std::mem::replace(self.links.get(peer), Link { closed: true, ..Link::default() });
+        link.live
+            .iter()
+            .chain(&link.ended)
+            .for_each(|connection| self.poller.remove(&connection.stream));
+    }
+
+    /// Explains an error that comes from the limits on open files.
+    pub(super) fn note_shortage(&mut self, error: &io::Error) {
+        if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+            self.counters.descriptor_shortages += 1;
+            explain_stall!(
+                "rank {} cannot open a tcp connection, so messages wait: {error}. It needs a \
+                 descriptor for each peer that it talks to; raise `ulimit -n`",
+                self.identity.me
+            );
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The two contracts, in terms of the other files.
+
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+
+use super::Tcp;
+use super::poller::Token;
+use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD};
+use crate::{Driven, Interest};
+
+// SAFETY: a reported payload lies in a buffer that only `poll`, `drain` and `close` touch. A send
+// copies what the kernel did not take. Sinks and exposures are used only within calls: a read is
+// forgotten as it is reported or cancelled, and an exposure, with any piece of it, as it ends.
+unsafe impl Rail for Tcp {
+    #[inline]
+    fn limits(&self, _: Peer) -> Limits {
+        Limits { max_payload: MAX_PAYLOAD, eager: MAX_PAYLOAD, lossless: false }
+    }
+
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        assert!(payload.len() <= MAX_PAYLOAD, "the payload exceeds the rail's limit");
+        let Some(connection) = self.links.get(peer).usable() else {
+            self.want(peer);
+            return Err(Full);
+        };
+        let may_wait = urgency == Urgency::Normal && payload.len() <= GATHERED_BYTES;
+        if may_wait {
+            self.burst.before_write(peer, connection, &mut self.poller.push);
+        }
+        let taken =
+            match connection.outbox.send(&connection.stream, header, payload, &mut self.counters) {
+                Ok(taken) => taken,
+                Err(error) => {
+                    self.reset_after(peer, &error);
+                    return Err(Full);
+                }
+            };
+        if !taken || connection.outbox.is_mid_record() {
+            connection.watch_room(&self.poller, peer, true);
+        }
+        if may_wait {
+            self.counters.frames_gathered += u64::from(taken && connection.run.is_corked);
+            self.burst.after_write(&connection.run);
+        } else if connection.run.is_corked {
+            self.end_burst();
+        }
+        if taken { Ok(()) } else { Err(Full) }
+    }
+
+    fn poll(&mut self) -> Option<Event<'_>> {
+        self.end_burst();
+        self.draining = None;
+        self.next_event()
+    }
+
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
+        self.next_event_from(peer)
+    }
+
+    fn close(&mut self, peer: Peer) {
+        self.close_link(peer);
+    }
+
+    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
+        self.last_exposure += 1;
+        self.links.get(peer).exposures.insert(self.last_exposure, bytes);
+        Some(RemoteKey([self.last_exposure, 0, 0, 0]))
+    }
+
+    fn release(&mut self, peer: Peer, key: RemoteKey) {
+        // The peer's word that it has finished is not needed for safety.
+        self.withdraw(peer, key);
+    }
+
+    fn withdraw(&mut self, peer: Peer, RemoteKey([exposure, ..]): RemoteKey) {
+        let link = self.links.get(peer);
+        link.exposures.remove(&exposure);
+        if let Some(connection) = &mut link.live {
+            connection.outbox.let_go(exposure);
+        }
+    }
+
+    fn read(
+        &mut self,
+        peer: Peer,
+        RemoteKey([exposure, ..]): RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined> {
+        let connection = self.links.get(peer).usable();
+        let connection = connection.filter(|it| it.inbox.can_read()).ok_or(Declined)?;
+        connection.inbox.expect(id, into);
+        connection.outbox.ask(exposure, into.len());
+        self.write_waiting(peer);
+        self.end_burst();
+        Ok(())
+    }
+
+    fn cancel_read(&mut self, peer: Peer, id: ReadId) {
+        let link = self.links.get(peer);
+        link.live.iter_mut().chain(&mut link.ended).for_each(|it| it.inbox.cancel(id));
+    }
+}
+
+impl Driven for Tcp {
+    fn descriptors(&self) -> Vec<RawFd> {
+        vec![self.poller.descriptor()]
+    }
+
+    fn arm(&mut self, interest: Interest) {
+        self.poller.wake_for_data(interest != Interest::Attended);
+    }
+
+    fn service(&mut self) {
+        self.end_burst();
+        let now = Instant::now();
+        for token in self.poller.ready_tokens() {
+            match token {
+                Token::Wake => {}
+                Token::Listener(index) => self.accept(index, now),
+                Token::Guest(id) => self.hear_guest(id),
+                Token::Dial(peer) => self.run_dial(peer, now),
+            }
+        }
+        if self.poller.alarm.is_due(now) {
+            self.poller.alarm.clear();
+            self.time_guests(now);
+            let dialled: Vec<_> = self.dials.keys().copied().collect();
+            dialled.into_iter().for_each(|peer| self.run_dial(peer, now));
+        }
+        // Only epoll can say that room has come, and need be watched for no longer.
+        self.ask_epoll();
+    }
+
+    fn next_service(&self) -> Option<Duration> {
+        // The timers are among the descriptors.
+        None
+    }
+
+    fn is_flushed(&self) -> bool {
+        let connections = self.connected.iter().filter_map(|&peer| self.links.live(peer));
+        // Every stream is asked, because that also hastens its own acknowledgements.
+        connections.filter(|it| !it.stream.is_settled() || it.outbox.is_mid_record()).count() == 0
+    }
+
+    fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
+        self.counters.report(report);
+    }
+}

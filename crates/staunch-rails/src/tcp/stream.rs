@@ -1,0 +1,128 @@
+//! A non-blocking TCP socket that reads and writes the engine's views of memory.
+
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::Duration;
+use std::{io, mem};
+
+use socket2::{Domain, Socket, Type};
+use staunch_core::memory::{Sink, Source};
+
+/// Dropping it only closes the descriptor, which is all that a forked child may do.
+pub struct Stream(Socket);
+
+/// Non-blocking, and closed on exec.
+pub fn socket_for(address: SocketAddr) -> io::Result<Socket> {
+    Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
+}
+
+impl Stream {
+    /// Starts to connect. Writes take nothing until that is done, and then give any error.
+    pub fn connect(address: SocketAddr) -> io::Result<Self> {
+        let stream = Self::new(socket_for(address)?)?;
+        match stream.0.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(stream),
+        }
+    }
+
+    pub fn accept(listener: &Socket) -> io::Result<Self> {
+        Self::new(listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?.0)
+    }
+
+    fn new(socket: Socket) -> io::Result<Self> {
+        socket.set_tcp_nodelay(true)?;
+        Ok(Self(socket))
+    }
+
+    /// Gives how many bytes the kernel took, which is 0 if it has no room.
+    #[inline]
+    pub fn write(&self, parts: [Source<'_>; 2]) -> io::Result<usize> {
+        let mut parts = parts.map(vector);
+        let flags = libc::MSG_NOSIGNAL;
+        // SAFETY: the kernel only reads the parts, which are readable.
+        let written = unsafe { libc::sendmsg(self.0.as_raw_fd(), &message(&mut parts), flags) };
+        usize::try_from(written).or_else(|_| nothing_or_error())
+    }
+
+    /// Fills `first` and then `second`, which is not empty. Gives 0 if nothing has arrived, and an
+    /// error at the end of the stream.
+    #[inline]
+    pub fn read(&self, first: Sink<'_>, second: Sink<'_>) -> io::Result<usize> {
+        let socket = self.0.as_raw_fd();
+        // SAFETY: the kernel writes only within the sinks, which are writable.
+        let read = unsafe {
+            if first.is_empty() {
+                libc::recv(socket, second.as_ptr().cast(), second.len(), 0)
+            } else {
+                let mut parts = [first, second].map(|sink| vector(sink.as_source()));
+                libc::recvmsg(socket, &mut message(&mut parts), 0)
+            }
+        };
+        match usize::try_from(read) {
+            Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(read) => Ok(read),
+            Err(_) => nothing_or_error(),
+        }
+    }
+
+    /// Has the kernel hold back segments that are not full, or send them now.
+    pub fn set_corked(&self, corked: bool) {
+        // It cannot fail on a TCP socket.
+        _ = self.0.set_tcp_cork(corked);
+    }
+
+    /// The bytes that have arrived and were not read.
+    pub fn unread(&self) -> usize {
+        rustix::io::ioctl_fionread(self).unwrap_or(0) as usize
+    }
+
+    /// Whether the other kernel has acknowledged all that was written, or never will.
+    pub fn is_settled(&self) -> bool {
+        // The other end is likely to be asking the same, and need not wait for a delayed answer.
+        _ = self.0.set_tcp_quickack(true);
+        let mut unacknowledged: libc::c_int = 0;
+        // SAFETY: this request writes one `int`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCOUTQ, &mut unacknowledged) };
+        unacknowledged == 0 || self.0.peer_addr().is_err()
+    }
+
+    /// Ends both directions, even if a forked child holds the socket too. What has arrived can
+    /// still be read.
+    pub fn shut(&self) {
+        _ = self.0.shutdown(Shutdown::Both);
+    }
+
+    /// Makes the close discard what is unsent, and leave nothing behind in the kernel.
+    pub fn reset_on_close(&self) {
+        _ = self.0.set_linger(Some(Duration::ZERO));
+    }
+}
+
+impl AsFd for Stream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+#[inline]
+fn vector(bytes: Source<'_>) -> libc::iovec {
+    libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
+}
+
+#[inline]
+fn message(parts: &mut [libc::iovec; 2]) -> libc::msghdr {
+    // SAFETY: all zeros is a message with no address, parts or control data.
+    let mut message: libc::msghdr = unsafe { mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), 2);
+    message
+}
+
+#[inline]
+fn nothing_or_error() -> io::Result<usize> {
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        Some(libc::EAGAIN | libc::EINTR) => Ok(0),
+        _ => Err(error),
+    }
+}

@@ -1,0 +1,58 @@
+//! The rail's sizes and times.
+
+use std::time::Duration;
+
+/// The longest payload, and the longest eager message: past it, the engine's copy for replay costs
+/// more than the round trip of a read.
+pub const MAX_PAYLOAD: usize = 64 << 10;
+/// What one receive can take in. A connection holds a buffer only while it has unreported bytes.
+pub const BUFFER_BYTES: usize = 256 << 10;
+/// Empty buffers that are kept.
+pub const SPARE_BUFFERS: usize = 2;
+
+/// Exposed memory is written in pieces of this size, between which frames get through.
+pub const PIECE_BYTES: usize = 256 << 10;
+/// What a receive takes beyond the current record while a piece may follow, which is best not
+/// copied.
+pub const LOOKAHEAD_BYTES: usize = 4 << 10;
+/// Reads under way on one connection.
+pub const MAX_READS: usize = 1 << 16;
+/// What a drain takes beyond what has arrived. The sender's kernel may hold about this much, which
+/// on one machine follows at once.
+pub const DRAIN_SLACK_BYTES: usize = 8 << 20;
+
+/// Up to this many connections, trying each costs less than asking epoll and then receiving.
+pub const DIRECT_CONNECTIONS: usize = 4;
+/// Events taken from epoll at a time.
+pub const EVENT_BATCH: usize = 64;
+
+/// Frames to one peer that always go at once, after each poll.
+pub const LONE_FRAMES: u32 = 4;
+/// The longest payload that is gathered with others.
+pub const GATHERED_BYTES: usize = 4 << 10;
+/// Frames that follow each other within about the cost of sending one are a burst.
+pub const BURST_GAP: Duration = Duration::from_micros(5);
+/// How long the end of a burst waits, if the program does not poll.
+pub const GATHER_TIME: Duration = Duration::from_micros(200);
+
+/// The launcher carries only short values.
+pub const MAX_ADDRESS_BYTES: usize = 200;
+/// The head start of each of a peer's addresses over the next.
+pub const STAGGER: Duration = Duration::from_millis(100);
+/// The pause after an address first fails. Each failure doubles it.
+pub const FIRST_PAUSE: Duration = Duration::from_millis(2);
+/// Also how long a connect may take, since the kernel's own retries soon grow further apart.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How long a connection may stay unproven.
+pub const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+/// Failed dials are not reported for this long, in which the engine learns if the peer has died.
+pub const QUIET_TIME: Duration = Duration::from_secs(2);
+/// Unproven connections that are kept.
+pub const MAX_GUESTS: usize = 128;
+/// Connections accepted from one listener before those already accepted are heard.
+pub const ACCEPT_BATCH: usize = 16;
+/// How long listeners rest when the process can open nothing more.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How long a rail that is dropped waits for its last frames to arrive.
+pub const LINGER: Duration = Duration::from_secs(1);

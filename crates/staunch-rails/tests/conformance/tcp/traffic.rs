@@ -1,0 +1,172 @@
+//! What frames and reads cost, and that none are left behind.
+
+use staunch_core::rail::{Rail, ReadId, Urgency};
+use staunch_rails::{Driven, Interest, Tcp};
+
+use super::Sockets;
+use crate::frames::fill;
+use crate::job::{End, Job, LARGE, connected, header, holds, memory, pattern, until};
+use crate::wakeups::fall_asleep;
+
+/// Sends from peer 0 until a frame is held back, and gives how many were sent.
+fn gather(end: &mut End<Tcp>) -> u64 {
+    let (before, mut sent) = (end.counter("tcp.frames_gathered"), 0);
+    until(|| {
+        for _ in 0..50 {
+            assert!(end.try_send(1, sent, &[1; 8]));
+            sent += 1;
+        }
+        end.counter("tcp.frames_gathered") > before
+    });
+    sent
+}
+
+fn await_frames(job: &mut Job<Tcp>, count: u64) {
+    until(|| {
+        job[1].turn();
+        job[1].frames.len() as u64 >= count
+    });
+    assert_eq!(job[1].numbers(), Vec::from_iter(0..count));
+    job[1].frames.clear();
+}
+
+#[test]
+fn a_lone_frame_is_one_write_and_is_never_held_back() {
+    let mut job = connected::<Sockets>(2);
+    let before = job[0].counter("tcp.writes");
+    for number in 0..100 {
+        job.send(0, 1, number, &[1; 8]);
+        job[0].poll_all();
+    }
+    assert_eq!(job[0].counter("tcp.writes") - before, 100);
+    assert_eq!(job[0].counter("tcp.frames_gathered"), 0);
+}
+
+#[test]
+fn a_burst_is_gathered_and_calls_the_keeper_unless_a_poll_or_an_urgent_frame_ends_it() {
+    let mut job = connected::<Sockets>(2);
+    fall_asleep(&mut job[0], Interest::Attended);
+    let (before, sent) = (job[1].counter("tcp.receives"), gather(&mut job[0]));
+    until(|| job[0].is_readable());
+    job[0].rail.service();
+    assert!(!job[0].is_readable());
+    await_frames(&mut job, sent);
+    assert!(job[1].counter("tcp.receives") - before < sent);
+
+    let sent = gather(&mut job[0]);
+    job[0].poll_all();
+    assert!(!job[0].is_readable());
+    await_frames(&mut job, sent);
+
+    let sent = gather(&mut job[0]);
+    job[0].rail.send(1, header(sent), [][..].into(), Urgency::Urgent).unwrap();
+    assert!(!job[0].is_readable());
+    await_frames(&mut job, sent + 1);
+}
+
+#[test]
+fn the_end_of_a_burst_arrives_even_if_its_sender_never_runs_again() {
+    let mut job = connected::<Sockets>(2);
+    let sent = gather(&mut job[0]);
+    await_frames(&mut job, sent);
+}
+
+#[test]
+fn data_does_not_wake_the_keeper_of_an_attended_rail() {
+    let mut job = connected::<Sockets>(2);
+    fall_asleep(&mut job[1], Interest::Attended);
+    assert!(job[0].try_send(1, 0, &[1; 8]));
+    until(|| job[0].rail.is_flushed());
+    assert!(!job[1].is_readable());
+    job[1].rail.arm(Interest::Urgent);
+    assert!(job[1].is_readable());
+}
+
+#[test]
+fn a_keeper_alone_serves_a_read_and_frames_pass_it() {
+    const LEN: usize = 64 * LARGE;
+    let mut job = connected::<Sockets>(2);
+    let contents = pattern(1, LARGE).repeat(LEN / LARGE);
+    let (source, sink) = (memory(contents.clone()), memory(vec![0; LEN]));
+    let key = job.expose(0, 1, source.as_source());
+    fall_asleep(&mut job[0], Interest::Urgent);
+    job[1].rail.read(0, key, sink, ReadId(1)).unwrap();
+    // The owner first fills its socket, in the middle of a piece.
+    until(|| {
+        job[0].turn();
+        job[0].counter("tcp.short_writes") > 0 || !job[0].is_readable()
+    });
+    let mut sent = false;
+    until(|| {
+        if job[0].is_readable() {
+            job[0].turn();
+            sent = sent || job[0].try_send(1, 7, &[1; 8]);
+        }
+        job[1].take_event(None);
+        job[1].numbers() == [7]
+    });
+    assert!(job[1].counter("tcp.bytes_read") < LEN as u64 / 2);
+    until(|| {
+        if job[0].is_readable() {
+            job[0].turn();
+        }
+        job[1].turn();
+        job[1].reads == [(ReadId(1), true)]
+    });
+    assert!(holds(sink, &contents) && job[1].rail.has_copied() && !job[1].rail.has_copied());
+}
+
+#[test]
+fn a_piece_that_is_withdrawn_or_cancelled_half_way_breaks_nothing() {
+    const LEN: usize = 32 * LARGE;
+    for is_withdrawn in [true, false] {
+        let mut job = connected::<Sockets>(2);
+        let (source, sink) = (memory(vec![1; LEN]), memory(vec![0; LEN]));
+        let key = job.expose(0, 1, source.as_source());
+        job[1].rail.read(0, key, sink, ReadId(1)).unwrap();
+        job.run_until(|job| job[1].counter("tcp.bytes_read") > 0);
+        (0..LEN >> 18).for_each(|_| job[0].turn());
+        let reused = if is_withdrawn { source } else { sink };
+        if is_withdrawn {
+            job[0].rail.withdraw(1, key);
+        } else {
+            job[1].rail.cancel_read(0, ReadId(1));
+        }
+        reused.fill_from(vec![2; LEN][..].into());
+        if is_withdrawn {
+            assert!(!job.await_read(1, ReadId(1)));
+            assert!(!sink.as_source().to_vec().contains(&2));
+        } else {
+            job.run_until(|job| job[1].counter("tcp.bytes_read") == LEN as u64);
+            assert!(holds(sink, &vec![2; LEN]));
+        }
+        job.greet(0, 1);
+        assert_eq!((job[1].reads.len(), job[0].breaks.len(), job[1].breaks.len()), (0, 0, 0));
+    }
+}
+
+#[test]
+fn a_rail_is_flushed_only_when_its_frames_have_arrived() {
+    let mut job = connected::<Sockets>(2);
+    let sent = fill(&mut job, 0, 1, &[1; 50_000]);
+    assert!(!job[0].rail.is_flushed());
+    job.run_until(|job| job[0].rail.is_flushed());
+    while job[1].take_event(Some(0)) {}
+    assert_eq!(job[1].frames.len() as u64, sent);
+}
+
+#[test]
+fn a_rail_that_is_dropped_with_unread_data_loses_no_frame() {
+    let mut job = connected::<Sockets>(2);
+    let sent = fill(&mut job, 0, 1, &[1; 50_000]);
+    assert!(job[1].try_send(0, 0, b"never read"));
+    let [sender, mut receiver] = <[_; 2]>::try_from(job.ends).ok().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || drop(sender));
+        until(|| {
+            receiver.turn();
+            receiver.breaks == [0]
+        });
+    });
+    assert_eq!(receiver.numbers(), Vec::from_iter(0..sent));
+}
