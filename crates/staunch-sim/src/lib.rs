@@ -4,6 +4,8 @@
 //! derive from one seed. Faults are finite, so every run must come to its end. Checkers assert,
 //! and [`run`] turns their panics and the engine's into a [`Failure`].
 
+pub mod outage;
+
 mod agenda;
 mod buffer;
 mod check;
@@ -34,14 +36,16 @@ pub struct Report {
 #[derive(Clone, Debug)]
 pub struct Failure {
     seed: u64,
+    /// The flags that choose its kind of run.
+    flags: &'static str,
     reason: String,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, reason } = self;
+        let Self { seed, flags, reason } = self;
         writeln!(out, "seed {seed} failed: {reason}")?;
-        write!(out, "replay: cargo run --profile checked -p staunch-sim -- --seed {seed}")
+        write!(out, "replay: cargo run --profile checked -p staunch-sim -- {flags}--seed {seed}")
     }
 }
 
@@ -49,9 +53,17 @@ impl std::error::Error for Failure {}
 
 /// Runs the job that `seed` stands for. With `tracing`, it prints all that happens.
 pub fn run(seed: u64, tracing: bool) -> Result<Report, Failure> {
-    panic::catch_unwind(|| simulation::Simulation::new(seed, tracing).run()).map_err(|payload| {
+    catch(seed, "", || simulation::Simulation::new(seed, tracing).run())
+}
+
+fn catch<T>(
+    seed: u64,
+    flags: &'static str,
+    run: impl FnOnce() -> T + panic::UnwindSafe,
+) -> Result<T, Failure> {
+    panic::catch_unwind(run).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let reason = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-        Failure { seed, reason: reason.to_owned() }
+        Failure { seed, flags, reason: reason.to_owned() }
     })
 }

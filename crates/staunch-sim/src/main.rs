@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressIterator};
-use staunch_sim::{Coverage, Failure};
+use staunch_sim::{Coverage, Failure, outage};
 
 /// Runs the Staunch engine on a simulated network, kills ranks, and checks its promises.
 #[derive(Parser)]
@@ -19,22 +19,37 @@ struct Arguments {
     /// Run this seed alone, and print all that happens
     #[arg(long, value_name = "S", conflicts_with_all = ["seeds", "first"])]
     seed: Option<u64>,
+    /// Cut hosts off and stop ranks, on a clock, so that heartbeats and votes decide who goes on
+    #[arg(long)]
+    outages: bool,
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let result = match arguments.seed {
-        Some(seed) => staunch_sim::run(seed, true).map(|_| println!("seed {seed} passed")),
-        None => run_range(arguments.first, arguments.seeds as u32),
-    };
+    let result = run(Arguments::parse());
     result.inspect_err(|failure| eprintln!("{failure}")).map_or(ExitCode::FAILURE, |()| 0.into())
 }
 
-fn run_range(first: u64, count: u32) -> Result<(), Failure> {
-    let mut coverage = Coverage::default();
-    for index in (0..count).progress_with(ProgressBar::new(count.into())) {
-        coverage.absorb(&staunch_sim::run(first.wrapping_add(index.into()), false)?.coverage);
+fn run(Arguments { seeds, first, seed, outages }: Arguments) -> Result<(), Failure> {
+    let (mut coverage, mut tally) = (Coverage::default(), outage::Tally::new());
+    let mut run = |seed, tracing| {
+        if outages {
+            let counts = outage::run(seed, tracing)?;
+            counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        } else {
+            coverage.absorb(&staunch_sim::run(seed, tracing)?.coverage);
+        }
+        Ok(())
+    };
+    if let Some(seed) = seed {
+        return run(seed, true).map(|()| println!("seed {seed} passed"));
     }
-    println!("{coverage}{count} seeds from {first} passed");
+    let mut indices = (0..seeds as u64).progress_with(ProgressBar::new(seeds as u64));
+    indices.try_for_each(|index| run(first.wrapping_add(index), false))?;
+    if outages {
+        tally.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
+    } else {
+        print!("{coverage}");
+    }
+    println!("{seeds} seeds from {first} passed");
     Ok(())
 }

@@ -85,6 +85,22 @@ pub struct Config {
     pub tuning: Tuning,
 }
 
+impl Config {
+    /// For a job on one host, with no deadline.
+    pub fn new(me: Peer, size: u32) -> Self {
+        Self {
+            me,
+            size,
+            crowded: false,
+            spread_deaths: false,
+            hosts: Hosts::ONE,
+            deadline: None,
+            partition: Partition::Majority,
+            tuning: Tuning::for_job(size),
+        }
+    }
+}
+
 /// Counts of the engine's rarer events.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {

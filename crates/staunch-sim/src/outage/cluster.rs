@@ -1,0 +1,158 @@
+//! The hosts, the links between them, and the state of each process.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Arguments;
+
+use staunch_core::Peer;
+use staunch_core::rail::Header;
+
+use super::Tally;
+use crate::dice::Dice;
+
+/// Steps of the clock in a deadline. Each is a millisecond.
+pub const DEADLINE: u64 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Running,
+    Stopped,
+    InDebugger,
+    Dead { abort: Option<i32> },
+    Finalized,
+}
+
+/// Who sees a host's processes from outside, besides the host's own ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Witnessing {
+    Nobody,
+    /// One on each host, behind the same network as its ranks.
+    Guards,
+    /// One that every rank reaches, whatever the network does.
+    Launcher,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    /// Each with the time at which it can arrive.
+    pub frames: VecDeque<(u64, Header, Vec<u8>)>,
+    pub is_broken: bool,
+    /// The sender has yet to be told that it broke.
+    pub is_unreported: bool,
+}
+
+pub struct Cluster {
+    pub dice: Dice,
+    pub now: u64,
+    pub hosts: Vec<u32>,
+    pub witnessing: Witnessing,
+    pub lives: Vec<Life>,
+    /// When each process last had a turn.
+    pub pulses: Vec<u64>,
+    pub last_votes: Vec<Option<u32>>,
+    /// From and to. Ranks of one host are never cut off from each other.
+    pub cuts: BTreeSet<(Peer, Peer)>,
+    /// By receiver, and then by sender.
+    pub lanes: Vec<BTreeMap<Peer, Lane>>,
+    /// By sender: the receivers whose lanes have broken.
+    pub breaks: Vec<Vec<Peer>>,
+    pub frames_sent: Vec<u64>,
+    pub tally: Tally,
+    pub tracing: bool,
+}
+
+impl Cluster {
+    pub fn new(dice: Dice, hosts: Vec<u32>, witnessing: Witnessing, tracing: bool) -> Self {
+        let size = hosts.len();
+        Self {
+            dice,
+            now: 0,
+            hosts,
+            witnessing,
+            lives: vec![Life::Running; size],
+            pulses: vec![0; size],
+            last_votes: vec![None; size],
+            cuts: BTreeSet::new(),
+            lanes: (0..size).map(|_| BTreeMap::new()).collect(),
+            breaks: vec![Vec::new(); size],
+            frames_sent: vec![0; size],
+            tally: Tally::new(),
+            tracing,
+        }
+    }
+
+    pub fn peers(&self) -> std::ops::Range<Peer> {
+        0..self.hosts.len() as Peer
+    }
+
+    pub fn life(&self, peer: Peer) -> Life {
+        self.lives[peer as usize]
+    }
+
+    pub fn exists(&self, peer: Peer) -> bool {
+        !matches!(self.life(peer), Life::Dead { .. } | Life::Finalized)
+    }
+
+    /// Changes the state of a process that still exists.
+    pub fn set_life(&mut self, peer: Peer, life: Life) {
+        if self.exists(peer) {
+            self.trace(format_args!("rank {peer} is {life:?}"));
+            self.lives[peer as usize] = life;
+        }
+    }
+
+    pub fn share_host(&self, one: Peer, other: Peer) -> bool {
+        self.hosts[one as usize] == self.hosts[other as usize]
+    }
+
+    pub fn is_cut(&self, from: Peer, to: Peer) -> bool {
+        self.cuts.contains(&(from, to))
+    }
+
+    pub fn cut(&mut self, from: Peer, to: Peer) {
+        if !self.share_host(from, to) {
+            self.cuts.insert((from, to));
+        }
+    }
+
+    /// Cuts off some of the hosts of `among`, and gives all the ranks on them. `None` if there is
+    /// only one host.
+    pub fn split(&mut self, among: &[Peer]) -> Option<Vec<Peer>> {
+        let hosts: BTreeSet<_> = among.iter().map(|&peer| self.hosts[peer as usize]).collect();
+        let mut hosts = Some(self.dice.shuffled(hosts)).filter(|hosts| hosts.len() > 1)?;
+        hosts.truncate(1 + self.dice.below(hosts.len() - 1));
+        let (side, rest): (Vec<_>, Vec<_>) =
+            self.peers().partition(|&peer| hosts.contains(&self.hosts[peer as usize]));
+        self.trace(format_args!("{side:?} are cut off"));
+        for (&one, &other) in side.iter().flat_map(|one| rest.iter().map(move |it| (one, it))) {
+            self.cuts.extend([(one, other), (other, one)]);
+        }
+        Some(side)
+    }
+
+    pub fn heal(&mut self) {
+        self.trace(format_args!("the network heals"));
+        self.cuts.clear();
+    }
+
+    /// A connection behind a cut holds its frames, until it times out and loses them.
+    pub fn time_out_connections(&mut self) {
+        for &(from, to) in &self.cuts {
+            let lane = self.lanes[to as usize].get_mut(&from);
+            if let Some(lane) = lane.filter(|it| !it.frames.is_empty() && self.dice.chance(0.02)) {
+                *lane = Lane { is_broken: true, is_unreported: true, ..Lane::default() };
+                self.breaks[from as usize].push(to);
+            }
+        }
+    }
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn trace(&self, what: Arguments<'_>) {
+        if self.tracing {
+            use std::io::Write;
+            _ = writeln!(std::io::stdout(), "{:>6} {what}", self.now);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! One rank's end of the cluster's links.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+
+use super::cluster::Cluster;
+
+/// Frames that a lane holds.
+const ROOM: usize = 16;
+
+pub struct ClusterRail {
+    cluster: Rc<RefCell<Cluster>>,
+    me: Peer,
+    payload: Vec<u8>,
+}
+
+impl ClusterRail {
+    pub fn new(cluster: Rc<RefCell<Cluster>>, me: Peer) -> Self {
+        Self { cluster, me, payload: Vec::new() }
+    }
+
+    fn next_frame(&mut self, wanted: impl Fn(Peer) -> bool) -> Option<Event<'_>> {
+        let cluster = &mut *self.cluster.borrow_mut();
+        let (peer, (_, header, payload)) =
+            cluster.lanes[self.me as usize].iter_mut().find_map(|(&from, lane)| {
+                let has_arrived = lane.frames.front()?.0 <= cluster.now;
+                let gets_through = has_arrived && !cluster.cuts.contains(&(from, self.me));
+                (gets_through && wanted(from)).then(|| Some((from, lane.frames.pop_front()?)))?
+            })?;
+        self.payload = payload;
+        Some(Event::Frame { peer, header, payload: self.payload[..].into() })
+    }
+}
+
+// SAFETY: a payload is kept until the next event, a send copies, and no memory is exposed.
+unsafe impl Rail for ClusterRail {
+    fn limits(&self, peer: Peer) -> Limits {
+        let lossless = self.cluster.borrow().share_host(self.me, peer);
+        Limits { max_payload: Limits::MIN_PAYLOAD, eager: 64, lossless }
+    }
+
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        _: Urgency,
+    ) -> Result<(), Full> {
+        let cluster = &mut *self.cluster.borrow_mut();
+        let is_cut = cluster.is_cut(self.me, peer) || cluster.is_cut(peer, self.me);
+        let delay = if cluster.share_host(self.me, peer) { 0 } else { cluster.dice.skewed(2) };
+        let lane = cluster.lanes[peer as usize].entry(self.me).or_default();
+        lane.is_broken &= is_cut || lane.is_unreported;
+        if lane.is_broken || lane.frames.len() == ROOM {
+            return Err(Full);
+        }
+        lane.frames.push_back((cluster.now + delay, header, payload.to_vec()));
+        cluster.frames_sent[self.me as usize] += 1;
+        cluster.trace(format_args!("rank {} to {peer}: {header}", self.me));
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Option<Event<'_>> {
+        let broken = self.cluster.borrow_mut().breaks[self.me as usize].pop();
+        let Some(peer) = broken else { return self.next_frame(|_| true) };
+        let lanes = &mut self.cluster.borrow_mut().lanes[peer as usize];
+        lanes.entry(self.me).or_default().is_unreported = false;
+        Some(Event::Broken { peer })
+    }
+
+    fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
+        self.next_frame(|from| from == peer)
+    }
+
+    /// The engine itself takes nothing more from a peer that it has given up.
+    fn close(&mut self, _: Peer) {}
+
+    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
+        None
+    }
+
+    fn release(&mut self, _: Peer, _: RemoteKey) {
+        unreachable!("nothing is exposed")
+    }
+
+    fn withdraw(&mut self, _: Peer, _: RemoteKey) {
+        unreachable!("nothing is exposed")
+    }
+
+    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
+        Err(Declined)
+    }
+
+    fn cancel_read(&mut self, _: Peer, _: ReadId) {
+        unreachable!("nothing is read")
+    }
+}

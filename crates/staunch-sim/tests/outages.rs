@@ -1,0 +1,23 @@
+//! A short batch of runs in which hosts fall silent. The binary runs more.
+
+use staunch_sim::outage::{self, Tally};
+
+fn run(seed: u64) -> Tally {
+    outage::run(seed, false).unwrap_or_else(|failure| panic!("{failure}"))
+}
+
+#[test]
+fn a_batch_loses_only_those_that_it_must_and_never_splits_the_job() {
+    let tallies: Vec<_> = (0..60).map(run).collect();
+    for rare in ["votes passed", "ranks excluded", "faults during a vote", "stays in a debugger"] {
+        let reached = tallies.iter().any(|tally| tally.get(rare) > Some(&0));
+        assert!(reached, "there were no {rare}");
+    }
+    assert_eq!(tallies[..4], [0, 1, 2, 3].map(run), "a seed gave another run");
+}
+
+#[test]
+fn heartbeats_cost_each_rank_no_more_in_a_larger_job() {
+    let [small, large] = [64, 512].map(outage::idle_traffic);
+    assert!(small > 0 && large <= small + small / 4, "{small} frames, and then {large}");
+}
