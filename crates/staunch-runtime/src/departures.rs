@@ -1,9 +1,10 @@
-//! Tells the engine of the deaths that the host has seen.
+//! Tells the engine of the deaths that the host and the witnesses have seen.
 
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashSet;
 use staunch_core::Peer;
-use staunch_rails::Departure;
+use staunch_rails::{Departure, Testimony};
 
 use crate::turn::Phase;
 use crate::{Level, Turn};
@@ -14,6 +15,7 @@ const TEARDOWN: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub(crate) struct Departures {
     seen: u32,
+    known: FxHashSet<Peer>,
     /// Victims that a network rail reaches. Their adapter may still be sending their last frames,
     /// which come before the death, so it is reported only when the process has wholly gone.
     exiting: Vec<Peer>,
@@ -52,22 +54,15 @@ impl Turn {
             return;
         }
         for (peer, how) in runtime.host.departed() {
-            if self.has_failed(peer) || self.state.departures.exiting.contains(&peer) {
+            if !self.state.departures.known.insert(peer) {
                 continue;
             }
             if how == Departure::Died {
-                if runtime.level() == Level::Fatal {
-                    if runtime.launcher.as_ref().is_some_and(|it| !it.is_staunch_run()) {
-                        self.state.witnesses.explain_fatal_death(peer);
-                    }
-                    runtime.end_job(1, |launcher| launcher.report_death(peer));
-                }
+                self.end_job_if_fatal(peer);
                 self.state.departures.last_death = Some(Instant::now());
             }
-            // A rank finalizes only once all have entered finalize, where leaving equals dying.
             if how == Departure::Finalized || self.rail().shares_memory(peer) {
-                self.peer_failed(peer);
-                self.state.has_news = true;
+                self.take_in_departure(peer);
             } else {
                 self.state.departures.exiting.push(peer);
                 runtime.host.ring_own_keeper();
@@ -79,8 +74,42 @@ impl Turn {
         let host = &self.runtime.host;
         let exiting = &mut self.state.departures.exiting;
         for peer in exiting.extract_if(.., |peer| host.has_exited(*peer)).collect::<Vec<_>>() {
-            self.peer_failed(peer);
-            self.state.has_news = true;
+            self.take_in_departure(peer);
+        }
+    }
+
+    fn take_in_departure(&mut self, peer: Peer) {
+        if let Some(testimony) = self.runtime.host.testimony(peer) {
+            self.act_on(peer, testimony);
+        }
+    }
+
+    pub(crate) fn hear_witnesses(&mut self) {
+        while let Some((peer, testimony)) = self.state.witnesses.next_testimony() {
+            self.act_on(peer, testimony);
+        }
+    }
+
+    fn act_on(&mut self, peer: Peer, testimony: Testimony) {
+        match testimony {
+            Testimony::Died { last_vote, abort } => {
+                self.end_job_if_fatal(peer);
+                self.peer_died(peer, last_vote, abort);
+            }
+            Testimony::Finalized => self.peer_finalized(peer),
+            Testimony::Held => self.peer_is_held(peer),
+        }
+        self.state.has_news = true;
+        self.collect_events();
+    }
+
+    pub(crate) fn end_job_if_fatal(&mut self, victim: Peer) {
+        let runtime = self.runtime;
+        if runtime.level() == Level::Fatal {
+            if runtime.launcher.as_ref().is_some_and(|it| !it.is_staunch_run()) {
+                self.state.witnesses.explain_fatal_death(victim);
+            }
+            runtime.end_job(1, |launcher| launcher.report_death(victim));
         }
     }
 }

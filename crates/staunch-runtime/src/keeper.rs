@@ -7,6 +7,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
+use crate::vigil::Vigil;
 use crate::{Runtime, Turn, exit_now};
 
 /// The wait after a turn that did something. Each idle turn doubles it.
@@ -20,24 +21,28 @@ struct Keeper {
     wait: Duration,
     /// A descriptor was readable, and the engine has not been idle since.
     rung: bool,
+    vigil: Vigil,
 }
 
 pub(crate) fn run(runtime: &'static Runtime) {
-    let descriptors = runtime.state.lock().engine.rail().descriptors();
+    let descriptors = {
+        let state = runtime.state.lock();
+        [state.engine.rail().descriptors(), state.witnesses.descriptors()].concat()
+    };
     let mut watched: Vec<_> = descriptors
         .into_iter()
-        // SAFETY: the rails keep their descriptors open, and the runtime is never dropped.
+        // SAFETY: the rails and witnesses keep their descriptors open, and the runtime is never dropped.
         .map(|fd| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
         .collect();
-    let rails = watched.len();
+    let own = watched.len();
     let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
-    let mut keeper = Keeper { runtime, wait: TICK, rung: false };
+    let mut keeper = Keeper { runtime, wait: TICK, rung: false, vigil: Vigil::new() };
     while let Some(wait) = keeper.take_turn() {
         let ready = poll(&mut watched, Timespec::try_from(wait).ok().as_ref());
         keeper.rung |= ready.is_ok_and(|count| count > 0);
-        if ready.is_ok() && watched[rails..].iter().any(|launcher| !launcher.revents().is_empty()) {
+        if ready.is_ok() && watched[own..].iter().any(|launcher| !launcher.revents().is_empty()) {
             // With the launcher gone, no one would ever end this process or read its output.
             exit_now(1);
         }
@@ -61,7 +66,10 @@ impl Keeper {
         turn.rail_mut().arm(interest);
         turn.notice_departures();
         turn.notice_exits();
+        turn.hear_witnesses();
         let progressed = turn.catch_up();
+        let next_watch = turn.keep_watch(&mut self.vigil);
+        turn.collect_events();
         // A caller may have taken the event that a sleeping one waits for.
         turn.state.has_news |= progressed | self.rung;
 
@@ -81,7 +89,7 @@ impl Keeper {
             // Room in a ring or an ordinary frame wakes a sleeping caller, but not the keeper.
             wait = wait.min(TICK);
         }
-        wait = wait.min(turn.rail().next_service().unwrap_or(wait));
+        wait = [turn.rail().next_service(), next_watch].into_iter().flatten().fold(wait, Ord::min);
         turn.state.keeper_dozes = wait > TICK;
         Some(wait)
     }

@@ -7,44 +7,38 @@ pub mod settings;
 
 mod departures;
 mod edges;
+mod ending;
+mod events;
 mod gathering;
 mod keeper;
+mod level;
 mod lock;
 mod start;
 mod turn;
 mod unwind;
+mod vigil;
 mod wait;
 
-use std::io::Write;
-use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use staunch_core::Peer;
 use staunch_pmi::Client;
 pub use staunch_rails::Allocation;
 use staunch_rails::{Driven, Host, Rails};
 
+pub use ending::{KILL_CODE, exit_now};
+pub use events::{Event, EventKind, Events};
 pub use gathering::Bridge;
+pub use level::{Capability, ErrorClass, Level, Survival};
 use lock::Lock;
 pub use start::{Options, StartError};
+use turn::State;
 pub use turn::{Finalized, Recipient, Turn};
-use turn::{Phase, State};
 pub use wait::Moment;
 
 /// The engine on real rails.
 pub type Engine = staunch_core::Engine<Rails>;
-
-/// What a death does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Level {
-    /// It ends the whole job at once, with a message that names the rank and the cause.
-    Fatal,
-    /// It is an error of the calls that it touches, and the other ranks go on.
-    Return,
-}
 
 /// A process's part in a job. It is started once, and lives as long as the process.
 pub struct Runtime {
@@ -52,6 +46,9 @@ pub struct Runtime {
     host: Arc<Host>,
     launcher: Option<Arc<Client>>,
     options: Options,
+    /// Only at [`Level::Interactive`].
+    events: Option<Events>,
+    has_deadline: bool,
     me: Peer,
     size: u32,
     /// Tells the rank from a forked child, which must not speak for it.
@@ -85,51 +82,14 @@ impl Runtime {
         self.options.level
     }
 
+    /// What has happened to the job, at [`Level::Interactive`].
+    pub fn events(&self) -> Option<&Events> {
+        self.events.as_ref()
+    }
+
     /// Whether `peer` is on this host.
     pub fn is_local(&self, peer: Peer) -> bool {
         self.host.is_local(peer)
-    }
-
-    /// Waits until every living process has called it, and then leaves the job. Requests that are
-    /// still under way then end with a fault.
-    pub fn finalize(&'static self) -> Result<(), Finalized> {
-        if std::process::id() != self.pid {
-            return Err(Finalized);
-        }
-        let mut turn = self.enter()?;
-        turn.state.phase = Phase::Leaving;
-        let request = turn.start_finalize();
-        turn.complete(request);
-        turn.shut_down();
-        turn.state.phase = Phase::Left;
-        drop(turn);
-
-        self.host.ring_own_keeper();
-        if let Some(keeper) = self.keeper.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            _ = keeper.join();
-        }
-        if let Some(Err(cause)) = self.launcher.as_ref().map(|launcher| launcher.finalize()) {
-            tracing::warn!(%cause, "the launcher did not hear that this rank finalized");
-        }
-        self.host.leave();
-        self.state.lock().witnesses.record_left();
-        Ok(())
-    }
-
-    /// Ends the whole job, with `code` as its exit status.
-    pub fn abort(&self, code: i32) -> ! {
-        _ = std::io::stdout().flush();
-        self.end_job(code, |launcher| launcher.abort(code))
-    }
-
-    /// Stays alive until the launcher acts, so that no one takes this exit for another death.
-    fn end_job(&self, code: i32, ask: impl FnOnce(&Client) -> Result<(), staunch_pmi::Error>) -> ! {
-        if let Some(launcher) = self.launcher.as_deref().filter(|launcher| ask(launcher).is_ok()) {
-            let mut hang_up = [PollFd::from_borrowed_fd(launcher.as_fd(), PollFlags::RDHUP)];
-            let patience = Timespec { tv_sec: 5, tv_nsec: 0 };
-            _ = rustix::io::retry_on_intr(|| poll(&mut hang_up, Some(&patience)));
-        }
-        exit_now(code)
     }
 
     /// Memory that rails move with no registration or system call of its own.
@@ -158,6 +118,8 @@ impl Runtime {
             ("engine.frames_replayed", counters.frames_replayed),
             ("engine.duplicates_dropped", counters.duplicates_dropped),
             ("engine.malformed_frames", counters.malformed_frames),
+            ("engine.pings", counters.pings),
+            ("engine.votes_passed", counters.votes_passed),
             ("engine.requests_held", census.requests as u64),
             ("engine.messages_held", census.unexpected as u64),
             ("engine.communicators_held", census.communicators as u64),
@@ -165,12 +127,4 @@ impl Runtime {
         turn.rail().counters(&mut |name, count| all.push((name, count)));
         all
     }
-}
-
-/// Exits without running the program's exit handlers, which may call this library. A code that is
-/// not zero never becomes status 0.
-pub fn exit_now(code: i32) -> ! {
-    let status = if code != 0 && code as u8 == 0 { 1 } else { code };
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
 }

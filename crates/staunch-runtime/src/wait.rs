@@ -152,7 +152,7 @@ impl Turn {
         if self.state.phase == Phase::Left {
             return;
         }
-        let progressed = self.catch_up() | self.run_user_reductions();
+        let progressed = self.catch_up() | self.run_user_reductions() | self.run_event_callback();
         self.publish();
         if !progressed && self.runtime.host.crowded() {
             // The program may be polling for a rank that needs this core.
@@ -228,7 +228,8 @@ impl Turn {
     ) -> Option<T> {
         let now = Instant::now();
         let waiting = waiting.get_or_insert(Waiting { since: now, idle_since: now });
-        let is_busy = progressed | self.rail().is_copying() | self.run_user_reductions();
+        let called_back = self.run_user_reductions() | self.run_event_callback();
+        let is_busy = progressed | self.rail().is_copying() | called_back;
         self.state.has_news |= is_busy;
         self.attend();
         self.publish();
@@ -266,6 +267,7 @@ impl Turn {
         let value = condition(self, moment);
         // The condition may have made progress, or left frames to send.
         progressed |= self.progress() | self.has_announced() | self.has_user_reduction();
+        progressed |= self.has_events_for_callback();
         self.state.has_news |= progressed | value.is_some();
         if value.is_none() && !progressed {
             self.publish();

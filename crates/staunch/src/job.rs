@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use staunch_core::CommId;
+use staunch_core::{CommId, Group, Value};
 use staunch_runtime::{Options, Runtime};
 
-use crate::error::finalized;
 use crate::{Communicator, Element, Error, Registered, Result};
 
 /// What a death does. Every rank of a job must choose the same.
@@ -98,7 +97,9 @@ impl Job {
     /// Waits until every living rank has finalized, and leaves the job. It succeeds whoever dies.
     /// Requests that are still under way end in error, and later calls give [`Error::Finalized`].
     pub fn finalize(self) -> Result<()> {
-        self.runtime.finalize().map_err(finalized)
+        self.runtime
+            .finalize()
+            .map_err(|fault| Error::from_fault(fault, Value::Nothing, &Group::consecutive(0, 0)))
     }
 
     /// Ends every rank at once. The launcher exits with `code`.

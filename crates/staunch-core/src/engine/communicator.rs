@@ -221,6 +221,11 @@ impl<R: Rail> Engine<R> {
         &self.comm(comm).local
     }
 
+    /// A number that no other communicator of this process ever has.
+    pub fn name(&self, comm: CommId) -> u64 {
+        self.comm(comm).context.0
+    }
+
     /// Whether it is an intercommunicator.
     pub fn is_inter(&self, comm: CommId) -> bool {
         self.comm(comm).members.boundary.is_some()

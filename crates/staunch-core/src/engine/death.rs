@@ -1,6 +1,6 @@
 //! What a death does, and how the program learns of it.
 
-use super::{CommId, Engine};
+use super::{CommId, Engine, Notice};
 use crate::matching::Pattern;
 use crate::rail::Rail;
 use crate::wire::Malformed;
@@ -39,6 +39,11 @@ impl<R: Rail> Engine<R> {
     /// Whether this process knows `peer` to be dead.
     pub fn has_failed(&self, peer: Peer) -> bool {
         self.job.dead.contains(peer)
+    }
+
+    /// The lowest process that is known to be dead.
+    pub fn first_failed(&self) -> Option<Peer> {
+        self.job.dead.iter().next()
     }
 
     /// The members known to be dead. The list only grows, at its end.
@@ -85,7 +90,13 @@ impl<R: Rail> Engine<R> {
 
     /// Leaves a death for `settle_deaths`. A handler cannot act on it, because that drains the rail.
     pub(super) fn note_death(&mut self, peer: Peer, evidence: Evidence) {
-        if !self.job.dead.contains(peer) && !self.is_excluded {
+        if self.is_excluded {
+            return;
+        }
+        if peer == self.config.me {
+            // At once, because the same frame may hold a decision that was made without it.
+            self.exclude();
+        } else if !self.job.dead.contains(peer) {
             self.reported_deaths.push((peer, evidence));
         }
     }
@@ -93,15 +104,10 @@ impl<R: Rail> Engine<R> {
     /// Says whether there were any.
     pub(super) fn settle_deaths(&mut self) -> bool {
         let mut any = false;
-        loop {
-            // Once this process is given up, it must not act on what the others have decided.
-            if self.reported_deaths.iter().any(|&(peer, _)| peer == self.config.me) {
-                self.exclude();
-                return true;
-            }
-            let Some((peer, evidence)) = self.reported_deaths.pop() else { break };
+        while let Some((peer, evidence)) = self.reported_deaths.pop() {
             if !self.job.dead.contains(peer) {
                 self.liveness.buried.push((peer, evidence));
+                self.record_notice(Notice::Failed { peer, evidence });
                 self.bury(peer);
                 any = true;
             }
@@ -117,6 +123,7 @@ impl<R: Rail> Engine<R> {
     #[cold]
     pub(super) fn exclude(&mut self) {
         self.is_excluded = true;
+        self.record_notice(Notice::Excluded);
         self.reported_deaths.clear();
         self.setbacks += 1;
         for (_, comm) in &mut self.comms {

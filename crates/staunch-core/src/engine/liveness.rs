@@ -90,6 +90,16 @@ impl<R: Rail> Engine<R> {
         Some(self.liveness.next_round? - now)
     }
 
+    /// A silent process over which this one has called a vote, or has given up.
+    pub fn indicted(&self) -> Option<Peer> {
+        self.liveness.vigil.indicted
+    }
+
+    /// The label of the host of `peer`, which is the same for all that share it.
+    pub fn host_of(&self, peer: Peer) -> u32 {
+        self.config.hosts.of(peer)
+    }
+
     /// Its witness says that `peer` sits in a debugger.
     pub fn peer_is_held(&mut self, peer: Peer) {
         self.liveness.vigil.hold(peer);

@@ -96,6 +96,8 @@ impl Config {
             hosts: Hosts::ONE,
             deadline: None,
             partition: Partition::Majority,
+            fail_atomic: false,
+            notices: false,
             tuning: Tuning::for_job(size),
         }
     }

@@ -1,12 +1,21 @@
-//! What has happened to communicators, for the runtime's events.
+//! What has happened to processes and communicators, for the runtime's events.
 
 use super::{CommId, Engine};
-use crate::Peer;
 use crate::rail::Rail;
+use crate::{Evidence, Peer};
 
 /// Something that has just taken effect in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
+    /// Another process has stopped for good, or been given up.
+    Failed {
+        /// Which.
+        peer: Peer,
+        /// How that is known.
+        evidence: Evidence,
+    },
+    /// This process has been given up.
+    Excluded,
     /// A communicator was revoked.
     Revoked {
         /// Which.
@@ -27,6 +36,7 @@ impl Notice {
     fn comm(self) -> Option<CommId> {
         match self {
             Self::Revoked { comm, .. } | Self::Reset { comm, .. } => Some(comm),
+            Self::Failed { .. } | Self::Excluded => None,
         }
     }
 }

@@ -72,6 +72,8 @@ pub struct Vigil {
     roll: Option<Roll>,
     /// Whom this rank has voted against. It never votes for them again.
     rejected: RankSet,
+    /// A living rank against which this one has called a vote, or would have with a majority.
+    pub indicted: Option<Peer>,
     /// There is something to do before the next round.
     pub is_stirred: bool,
 }
@@ -88,6 +90,7 @@ impl Vigil {
             summonses: BTreeMap::new(),
             roll: None,
             rejected: RankSet::default(),
+            indicted: None,
             is_stirred: false,
         }
     }

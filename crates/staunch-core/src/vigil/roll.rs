@@ -19,7 +19,9 @@ pub struct Roll {
 impl Vigil {
     pub(super) fn call_roll(&mut self, job: &View, mut roll: Roll, orders: &mut Vec<Order>) {
         if let Some(rejected) = self.sift(job, &roll).filter(|it| !job.dead.covers(it)) {
+            let indicted = rejected.iter().find(|&peer| !job.dead.contains(peer));
             if self.partition == Partition::Both || self.electorate.is_majority_without(&rejected) {
+                self.indicted = indicted;
                 if self.vote(job, &rejected, orders) {
                     roll.called = RankSet::default();
                 }
@@ -34,6 +36,7 @@ impl Vigil {
                 .missing(Standing::Lost)
                 .eq(self.watches.missing(Standing::LongLost))
             {
+                self.indicted = indicted;
                 return orders.push(Order::Resign { beyond_reach: rejected });
             }
         }

@@ -17,7 +17,7 @@ pub use self::error::StartError;
 use self::terms::Terms;
 use crate::lock::Lock;
 use crate::turn::State;
-use crate::{Engine, Level, Runtime, keeper, settings, unwind};
+use crate::{Engine, Events, Level, Runtime, keeper, settings, unwind};
 
 /// The stems of the keys under which a rank publishes the addresses of its rails and of its guard.
 const RAIL_ADDRESS: &str = "staunch.address";
@@ -87,6 +87,8 @@ impl Runtime {
             witnesses.record_started(policy);
         }
 
+        let events = (options.level == Level::Interactive).then(Events::new).transpose();
+        let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
         let config = Config {
             me,
             size,
@@ -95,14 +97,25 @@ impl Runtime {
             hosts,
             deadline: terms.deadline,
             partition: terms.partition,
-            fail_atomic: false,
-            notices: false,
+            fail_atomic: options.level >= Level::FailAtomic,
+            notices: events.is_some(),
             tuning: Tuning::for_job(size),
         };
         let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
-        let runtime: &Self =
-            Box::leak(Box::new(Self { state, host, launcher, options, me, size, pid, keeper }));
+        let has_deadline = terms.deadline.is_some();
+        let runtime: &Self = Box::leak(Box::new(Self {
+            state,
+            host,
+            launcher,
+            options,
+            events,
+            has_deadline,
+            me,
+            size,
+            pid,
+            keeper,
+        }));
         let keep = || unwind::or_abort(|| keeper::run(runtime));
         let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
             .map_err(|cause| StartError::System("start the keeper thread", cause))?;

@@ -1,0 +1,251 @@
+//! Tells the program of faults without its having to communicate.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use crossbeam::queue::ArrayQueue;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use staunch_core::{Evidence, Notice, Peer};
+
+use crate::{Runtime, Turn, unwind};
+
+/// Events that can wait to be read. Later ones are counted and dropped.
+const CAPACITY: usize = 1024;
+
+/// What happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// A process has stopped for good, or been given up.
+    ProcFailed,
+    /// A process was aborted or killed on request, with this code.
+    ProcAborted(i32),
+    /// A communicator was revoked.
+    Revoked,
+    /// A death emptied a RESET communicator.
+    Reset,
+    /// This process has been given up.
+    Excluded,
+    /// So many events were dropped, because the queue was full.
+    Overflow(u64),
+}
+
+/// Something that has happened to the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// What happened.
+    pub kind: EventKind,
+    /// The process that it happened to, or whose death caused it.
+    pub peer: Option<Peer>,
+    /// The [name](staunch_core::Engine::name) of the communicator that it happened to.
+    pub comm: Option<u64>,
+    /// When this process learnt of it.
+    pub time: SystemTime,
+    /// The rail that reached `peer`.
+    pub rail: Option<&'static str>,
+    /// How a death is known.
+    pub evidence: Option<Evidence>,
+}
+
+impl Event {
+    fn new(kind: EventKind) -> Self {
+        Self { kind, peer: None, comm: None, time: SystemTime::now(), rail: None, evidence: None }
+    }
+
+    /// Why it is believed.
+    pub fn reason(&self) -> &'static str {
+        match (self.kind, self.evidence) {
+            (_, Some(Evidence::Proof)) => "the kernel of its host reported its end",
+            (_, Some(Evidence::Vote)) => "it was silent for the deadline, and was voted out",
+            (_, Some(Evidence::Resignation)) => "it said that it had been excluded",
+            (_, Some(Evidence::Report)) => "another rank reported it",
+            (EventKind::Revoked, _) if self.peer.is_some() => "a death fell in its error range",
+            (EventKind::Revoked, _) => "a member revoked it",
+            (EventKind::Reset, _) => "a member died",
+            (EventKind::Excluded, _) => "it reached no majority, or the others voted it out",
+            _ => "the queue of events was full",
+        }
+    }
+
+    /// What to do next.
+    pub fn advice(&self) -> &'static str {
+        match self.kind {
+            EventKind::ProcFailed | EventKind::ProcAborted(_) => {
+                "acknowledge it, or shrink or recover each communicator that it was in"
+            }
+            EventKind::Revoked => "shrink the communicator",
+            EventKind::Reset => "recover the communicator",
+            EventKind::Excluded => "save what is worth saving, and exit",
+            EventKind::Overflow(_) => "ask each communicator for its state, and read events sooner",
+        }
+    }
+}
+
+type Callback = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// A bounded lock-free queue, whose descriptor is readable while it is not empty.
+pub struct Events {
+    queue: ArrayQueue<Event>,
+    dropped: AtomicU64,
+    signal: OwnedFd,
+    callback: Mutex<Option<Callback>>,
+    /// Some thread is in the callback, which is neither shared nor entered twice.
+    is_calling: AtomicBool,
+}
+
+impl Events {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self {
+            queue: ArrayQueue::new(CAPACITY),
+            dropped: AtomicU64::new(0),
+            signal: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            callback: Mutex::new(None),
+            is_calling: AtomicBool::new(false),
+        })
+    }
+
+    /// Has each event given to `callback`, on a thread of the program that waits or tests, with no
+    /// lock held. `None` leaves events in the queue again.
+    pub fn set_callback(&self, callback: Option<Callback>) {
+        let mut slot = self.callback.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = std::mem::replace(&mut *slot, callback);
+        // Dropping it may run the program's code.
+        drop(slot);
+        drop(old);
+    }
+
+    /// Only one thread adds at a time, since it holds the engine's lock.
+    fn push(&self, event: Event) {
+        // Once one is dropped all are, until that is reported, so the report marks the gap.
+        if self.dropped.load(SeqCst) > 0 || self.queue.push(event).is_err() {
+            self.dropped.fetch_add(1, SeqCst);
+        }
+        self.raise();
+    }
+
+    fn pop(&self) -> Option<Event> {
+        let overflow = || Some(self.dropped.swap(0, SeqCst)).filter(|&lost| lost > 0);
+        let event = self.queue.pop().or_else(|| Some(Event::new(EventKind::Overflow(overflow()?))));
+        if self.is_empty() {
+            _ = rustix::io::read(&self.signal, &mut [0; 8]);
+            // One that came just before the read would otherwise go unannounced.
+            if !self.is_empty() {
+                self.raise();
+            }
+        }
+        event
+    }
+
+    fn raise(&self) {
+        _ = rustix::io::write(&self.signal, &1_u64.to_ne_bytes());
+    }
+
+    fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.dropped.load(SeqCst) == 0
+    }
+
+    /// The callback, if it has work and no thread is in it.
+    fn due_callback(&self) -> Option<Callback> {
+        let is_due = !self.is_empty() && !self.is_calling.load(Relaxed);
+        is_due.then(|| self.callback.lock().unwrap_or_else(PoisonError::into_inner).clone())?
+    }
+}
+
+impl AsFd for Events {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signal.as_fd()
+    }
+}
+
+impl Runtime {
+    /// The oldest event, for which it waits until `timeout` if there is one. At a level that has no
+    /// events it gives `None` at once.
+    pub fn next_event(&'static self, timeout: Option<Duration>) -> Option<Event> {
+        let (events, began) = (self.events()?, Instant::now());
+        if events.is_empty() {
+            self.lock().collect_events();
+        }
+        loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
+            let event = events.pop();
+            if event.is_some() || left == Some(Duration::ZERO) {
+                return event;
+            }
+            let left = left.and_then(|left| Timespec::try_from(left).ok());
+            _ = poll(&mut [PollFd::new(events, PollFlags::IN)], left.as_ref());
+        }
+    }
+}
+
+impl Turn {
+    /// Moves the engine's notices to the queue.
+    pub(crate) fn collect_events(&mut self) {
+        while let (Some(events), Some(notice)) = (self.runtime.events(), self.next_notice()) {
+            let (kind, peer, comm, evidence) = match notice {
+                Notice::Failed { peer, evidence } => {
+                    let kind = self.abort_code(peer).map(EventKind::ProcAborted);
+                    (kind.unwrap_or(EventKind::ProcFailed), Some(peer), None, Some(evidence))
+                }
+                Notice::Excluded => (EventKind::Excluded, Some(self.runtime.me()), None, None),
+                Notice::Revoked { comm, victim } => (EventKind::Revoked, victim, Some(comm), None),
+                Notice::Reset { comm, victim } => {
+                    (EventKind::Reset, Some(victim), Some(comm), None)
+                }
+            };
+            let (comm, rail) =
+                (comm.map(|it| self.name(it)), peer.map(|it| self.rail().rail_name(it)));
+            events.push(Event { peer, comm, rail, evidence, ..Event::new(kind) });
+            self.state.has_news = true;
+        }
+    }
+
+    pub(crate) fn has_events_for_callback(&mut self) -> bool {
+        self.collect_events();
+        self.runtime.events().and_then(Events::due_callback).is_some()
+    }
+
+    /// Says whether it ran. A panic in it goes no further, because this thread may be waiting with
+    /// buffers in flight.
+    pub(crate) fn run_event_callback(&mut self) -> bool {
+        let Some(events) = self.runtime.events() else { return false };
+        self.collect_events();
+        let Some(callback) = events.due_callback() else { return false };
+        // The engine's lock orders this with the test in `due_callback`.
+        events.is_calling.store(true, Relaxed);
+        self.state.unlocked(|| {
+            unwind::contain(move || events.pop().into_iter().for_each(|event| callback(event)))
+        });
+        events.is_calling.store(false, Relaxed);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_readable(events: &Events) -> bool {
+        poll(&mut [PollFd::new(events, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    }
+
+    #[test]
+    fn overflow_is_reported_where_the_gap_is_and_the_descriptor_follows_the_queue() {
+        let events = Events::new().unwrap();
+        let push = |code| events.push(Event::new(EventKind::ProcAborted(code)));
+        let pop = || events.pop().map(|event| event.kind);
+        assert!(!is_readable(&events));
+        (0..CAPACITY as i32 + 2).for_each(push);
+        assert_eq!(pop(), Some(EventKind::ProcAborted(0)));
+        push(-1);
+        (1..CAPACITY as i32).for_each(|code| assert_eq!(pop(), Some(EventKind::ProcAborted(code))));
+        assert!(is_readable(&events));
+        assert_eq!((pop(), pop()), (Some(EventKind::Overflow(3)), None));
+        assert!(!is_readable(&events));
+        push(5);
+        assert!(is_readable(&events));
+        assert_eq!(pop(), Some(EventKind::ProcAborted(5)));
+    }
+}
