@@ -16,10 +16,12 @@ use super::rail::ClusterRail;
 use super::witness::Enquirer;
 use crate::dice::Dice;
 
+type Work = Pin<Box<dyn Future<Output = Result<(), Fault>>>>;
+
 struct Member {
     program: Rc<Program>,
     /// Absent once it has been excluded.
-    work: Option<Pin<Box<dyn Future<Output = Result<(), Fault>>>>>,
+    work: Option<Work>,
     enquirer: Enquirer,
     /// When it ends itself, for being excluded or aborted.
     exit_at: Option<u64>,
