@@ -9,12 +9,12 @@ use super::Tcp;
 use super::handshake::{Challenge, Exchange, Hello, Objection, Response, Verdict};
 use super::poller::Token;
 use super::stream::Stream;
-use super::tuning::{ACCEPT_BATCH, ACCEPT_PAUSE, HANDSHAKE_TIME, MAX_GUESTS};
+use super::tuning::{ACCEPT_BATCH, ACCEPT_PAUSE, GUEST_GRACE, HANDSHAKE_TIME, MAX_GUESTS};
 
 pub struct Guest {
     exchange: Exchange,
     challenged: Option<(Hello, Challenge)>,
-    deadline: Instant,
+    since: Instant,
 }
 
 enum Hearing {
@@ -26,20 +26,27 @@ enum Hearing {
 impl Tcp {
     pub(super) fn accept(&mut self, listener: u32, now: Instant) {
         for _ in 0..ACCEPT_BATCH {
+            if !self.make_place(now) {
+                return self.rest_listeners(now);
+            }
             let accepted = Stream::accept(&self.listeners[listener as usize]);
             match accepted.and_then(|stream| self.admit(stream, now)) {
                 Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    // The connection stays queued, and would keep the keeper awake.
                     self.note_shortage(&error);
-                    self.watch_listeners(EventFlags::empty());
-                    self.listeners_rest_until = Some(now + ACCEPT_PAUSE);
-                    return self.poller.alarm.ring_by(now + ACCEPT_PAUSE);
+                    return self.rest_listeners(now);
                 }
             }
         }
+    }
+
+    /// Connections stay in the kernel's queue meanwhile, and do not keep the keeper awake.
+    fn rest_listeners(&mut self, now: Instant) {
+        self.watch_listeners(EventFlags::empty());
+        self.listeners_rest_until = Some(now + ACCEPT_PAUSE);
+        self.poller.alarm.ring_by(now + ACCEPT_PAUSE);
     }
 
     fn watch_listeners(&self, flags: EventFlags) {
@@ -48,23 +55,27 @@ impl Tcp {
         }
     }
 
-    fn admit(&mut self, stream: Stream, now: Instant) -> io::Result<()> {
+    /// Says whether another guest may come in. A member says hello at once, and dials again if it
+    /// is put out.
+    fn make_place(&mut self, now: Instant) -> bool {
         if self.guests.len() >= MAX_GUESTS {
-            // A member says hello at once, and dials again if it is turned away.
-            let guests = self.guests.iter();
-            let worst =
-                guests.min_by_key(|(_, guest)| (guest.challenged.is_some(), guest.deadline));
+            let slow = self.guests.iter().filter(|(_, guest)| guest.since + GUEST_GRACE <= now);
+            let worst = slow.min_by_key(|(_, guest)| (guest.challenged.is_some(), guest.since));
             if let Some(guest) = worst.map(|(&id, _)| id).and_then(|id| self.guests.remove(&id)) {
                 self.counters.refused_excess += 1;
                 self.poller.dismiss(guest.exchange.stream);
             }
         }
+        self.guests.len() < MAX_GUESTS
+    }
+
+    fn admit(&mut self, stream: Stream, now: Instant) -> io::Result<()> {
         self.last_guest = self.last_guest.wrapping_add(1);
-        let (id, deadline) = (self.last_guest, now + HANDSHAKE_TIME);
+        let id = self.last_guest;
         self.poller.watch(&stream, Token::Guest(id), EventFlags::IN)?;
         self.guests
-            .insert(id, Guest { exchange: Exchange::new(stream), challenged: None, deadline });
-        self.poller.alarm.ring_by(deadline);
+            .insert(id, Guest { exchange: Exchange::new(stream), challenged: None, since: now });
+        self.poller.alarm.ring_by(now + HANDSHAKE_TIME);
         self.hear_guest(id);
         Ok(())
     }
@@ -122,14 +133,14 @@ impl Tcp {
 
     /// Ends the waits that are over, and sets the alarm for the others.
     pub(super) fn time_guests(&mut self, now: Instant) {
-        for (_, guest) in self.guests.extract_if(|_, guest| guest.deadline <= now) {
+        for (_, guest) in self.guests.extract_if(|_, guest| guest.since + HANDSHAKE_TIME <= now) {
             self.counters.refused_idle += 1;
             self.poller.dismiss(guest.exchange.stream);
         }
         if self.listeners_rest_until.take_if(|until| *until <= now).is_some() {
             self.watch_listeners(EventFlags::IN);
         }
-        let deadlines = self.guests.values().map(|guest| guest.deadline);
+        let deadlines = self.guests.values().map(|guest| guest.since + HANDSHAKE_TIME);
         if let Some(next) = deadlines.chain(self.listeners_rest_until).min() {
             self.poller.alarm.ring_by(next);
         }

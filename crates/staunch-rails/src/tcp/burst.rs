@@ -3,6 +3,9 @@
 //! Nearly all the cost of a small write is that of sending its segment. So the kernel does the
 //! gathering, on a corked socket, and has every frame when `send` returns. The next poll uncorks
 //! it, and failing that the keeper does.
+//!
+//! A burst is a run of frames that come faster than they can be sent: the pause after one is
+//! shorter than its write.
 
 use std::time::Instant;
 
@@ -11,7 +14,7 @@ use staunch_core::Peer;
 use super::Tcp;
 use super::link::Connection;
 use super::poller::Timer;
-use super::tuning::{BURST_GAP, GATHER_TIME, LONE_FRAMES};
+use super::tuning::{GATHER_TIME, LONE_FRAMES};
 
 /// The small frames that one connection has taken since the last poll.
 #[derive(Default)]
@@ -23,9 +26,11 @@ pub struct Run {
 
 #[derive(Default)]
 pub struct Burst {
-    polls: u64,
-    /// When the last write of a long run ended. Short runs do not read the clock.
-    last_write: Option<Instant>,
+    pub polls: u64,
+    /// When the last write of a long run began. Short runs do not read the clock.
+    write_began: Option<Instant>,
+    /// A frame that comes before this follows that write in a burst.
+    soon: Option<Instant>,
     corked: Vec<Peer>,
 }
 
@@ -38,22 +43,26 @@ impl Burst {
             (run.polls, run.frames) = (self.polls, 0);
         }
         run.frames = run.frames.saturating_add(1);
-        if run.frames > LONE_FRAMES && !run.is_corked {
-            let now = Instant::now();
-            if !self.corked.is_empty() || self.last_write.is_some_and(|last| now - last < BURST_GAP)
-            {
-                run.is_corked = true;
-                connection.stream.set_corked(true);
-                self.corked.push(peer);
-                push.ring_by(now + GATHER_TIME);
-            }
+        if run.frames < LONE_FRAMES || run.is_corked {
+            return;
+        }
+        let now = Instant::now();
+        let is_burst = !self.corked.is_empty() || self.soon.is_some_and(|soon| now < soon);
+        if is_burst && run.frames > LONE_FRAMES {
+            run.is_corked = true;
+            connection.stream.set_corked(true);
+            self.corked.push(peer);
+            push.ring_by(now + GATHER_TIME);
+        } else {
+            self.write_began = Some(now);
         }
     }
 
     #[inline]
-    pub fn after_write(&mut self, run: &Run) {
-        if run.frames >= LONE_FRAMES && self.corked.is_empty() {
-            self.last_write = Some(Instant::now());
+    pub fn after_write(&mut self) {
+        if let Some(began) = self.write_began.take() {
+            let now = Instant::now();
+            self.soon = Some(now + (now - began).min(GATHER_TIME));
         }
     }
 }

@@ -8,6 +8,11 @@ macro_rules! counters {
         }
 
         impl Counters {
+            /// The bytes of reads that have moved, either way.
+            pub fn copied(&self) -> u64 {
+                self.bytes_read + self.bytes_served
+            }
+
             pub fn report(&self, report: &mut dyn FnMut(&'static str, u64)) {
                 $(report(concat!("tcp.", stringify!($name)), self.$name);)+
             }

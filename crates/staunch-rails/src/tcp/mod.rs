@@ -13,6 +13,7 @@ mod poller;
 mod progress;
 mod rail;
 mod record;
+mod stand_in;
 mod stream;
 mod tuning;
 
@@ -36,6 +37,7 @@ use self::handshake::Identity;
 use self::inbox::Buffers;
 use self::link::Links;
 use self::poller::{Poller, Token};
+use self::stand_in::StandIn;
 use self::tuning::{BUFFER_BYTES, LINGER};
 use crate::interfaces::{self, Subnet};
 use crate::{Directory, Driven, InterfaceError, Secret};
@@ -99,6 +101,7 @@ pub struct Tcp {
     draining: Option<Peer>,
     buffers: Buffers,
     burst: Burst,
+    stand_in: StandIn,
     last_exposure: u64,
     /// The bytes of reads that had moved, either way, when `has_copied` was last called.
     copied: Cell<u64>,
@@ -148,6 +151,7 @@ impl Tcp {
             draining: None,
             buffers: Buffers::default(),
             burst: Burst::default(),
+            stand_in: StandIn::default(),
             last_exposure: 0,
             copied: Cell::new(0),
             subnets: held.iter().map(|held| held.subnet).collect(),
@@ -179,7 +183,7 @@ impl Tcp {
     /// Whether a read, this end's or a peer's, has moved since the last call. Polls move them
     /// without reporting anything.
     pub fn has_copied(&self) -> bool {
-        let copied = self.counters.bytes_read + self.counters.bytes_served;
+        let copied = self.counters.copied();
         self.copied.replace(copied) != copied
     }
 

@@ -9,7 +9,7 @@ use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, Re
 
 use super::Tcp;
 use super::poller::Token;
-use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD};
+use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD, STAND_IN_PAUSE};
 use crate::{Driven, Interest};
 
 // SAFETY: a reported payload lies in a buffer that only `poll`, `drain` and `close` touch. A send
@@ -50,7 +50,7 @@ unsafe impl Rail for Tcp {
         }
         if may_wait {
             self.counters.frames_gathered += u64::from(taken && connection.run.is_corked);
-            self.burst.after_write(&connection.run);
+            self.burst.after_write();
         } else if connection.run.is_corked {
             self.end_burst();
         }
@@ -122,6 +122,7 @@ impl Driven for Tcp {
     }
 
     fn service(&mut self) {
+        self.stand_in.begin_turn(self.burst.polls, self.counters.copied());
         self.end_burst();
         let now = Instant::now();
         for token in self.poller.ready_tokens() {
@@ -132,7 +133,9 @@ impl Driven for Tcp {
                 Token::Dial(peer) => self.run_dial(peer, now),
             }
         }
-        if self.poller.alarm.is_due(now) {
+        if self.dials.is_empty() && self.guests.is_empty() && self.listeners_rest_until.is_none() {
+            self.poller.alarm.clear();
+        } else if self.poller.alarm.is_due(now) {
             self.poller.alarm.clear();
             self.time_guests(now);
             let dialled: Vec<_> = self.dials.keys().copied().collect();
@@ -143,8 +146,10 @@ impl Driven for Tcp {
     }
 
     fn next_service(&self) -> Option<Duration> {
-        // The timers are among the descriptors.
-        None
+        // The other timers are among the descriptors.
+        self.stand_in
+            .wants_another(self.burst.polls, self.counters.copied())
+            .then_some(STAND_IN_PAUSE)
     }
 
     fn is_flushed(&self) -> bool {

@@ -17,6 +17,8 @@ pub const PIECE_BYTES: usize = 256 << 10;
 pub const LOOKAHEAD_BYTES: usize = 4 << 10;
 /// Reads under way on one connection.
 pub const MAX_READS: usize = 1 << 16;
+/// Between the turns of a keeper that carries on a read, which lets a caller have the lock.
+pub const STAND_IN_PAUSE: Duration = Duration::from_micros(50);
 /// What a drain takes beyond what has arrived. The sender's kernel may hold about this much, which
 /// on one machine follows at once.
 pub const DRAIN_SLACK_BYTES: usize = 8 << 20;
@@ -30,8 +32,6 @@ pub const EVENT_BATCH: usize = 64;
 pub const LONE_FRAMES: u32 = 4;
 /// The longest payload that is gathered with others.
 pub const GATHERED_BYTES: usize = 4 << 10;
-/// Frames that follow each other within about the cost of sending one are a burst.
-pub const BURST_GAP: Duration = Duration::from_micros(5);
 /// How long the end of a burst waits, if the program does not poll.
 pub const GATHER_TIME: Duration = Duration::from_micros(200);
 
@@ -49,10 +49,12 @@ pub const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 pub const QUIET_TIME: Duration = Duration::from_secs(2);
 /// Unproven connections that are kept.
 pub const MAX_GUESTS: usize = 128;
+/// How long one is safe from being put out for another, so that a crowd of members gets through.
+pub const GUEST_GRACE: Duration = Duration::from_millis(100);
 /// Connections accepted from one listener before those already accepted are heard.
 pub const ACCEPT_BATCH: usize = 16;
-/// How long listeners rest when the process can open nothing more.
-pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long listeners rest when there is no place or descriptor for another connection.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
 /// How long a rail that is dropped waits for its last frames to arrive.
 pub const LINGER: Duration = Duration::from_secs(1);

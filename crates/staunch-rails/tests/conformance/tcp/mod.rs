@@ -1,5 +1,11 @@
 //! The tcp rail, on loopback.
 
+mod dials;
+mod intruders;
+#[cfg(feature = "netns-tests")]
+mod namespaces;
+mod routed;
+mod support;
 mod traffic;
 
 use std::collections::HashMap;

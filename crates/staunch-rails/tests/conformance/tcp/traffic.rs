@@ -117,6 +117,24 @@ fn a_keeper_alone_serves_a_read_and_frames_pass_it() {
 }
 
 #[test]
+fn the_keeper_of_an_attended_rail_carries_on_a_read_until_a_caller_polls() {
+    let mut job = connected::<Sockets>(2);
+    let key = job.expose(0, 1, memory(vec![1; 64 * LARGE]).as_source());
+    job[1].rail.read(0, key, memory(vec![0; 64 * LARGE]), ReadId(1)).unwrap();
+    job[0].rail.arm(Interest::Attended);
+    let turn_asks_for_another = |job: &mut Job<Tcp>| {
+        job[1].turn();
+        job[0].turn();
+        job[0].rail.next_service().is_some()
+    };
+    until(|| turn_asks_for_another(&mut job) && turn_asks_for_another(&mut job));
+    job[0].poll_all();
+    assert!(!turn_asks_for_another(&mut job));
+    assert!(job.await_read(1, ReadId(1)));
+    assert!(!turn_asks_for_another(&mut job));
+}
+
+#[test]
 fn a_piece_that_is_withdrawn_or_cancelled_half_way_breaks_nothing() {
     const LEN: usize = 32 * LARGE;
     for is_withdrawn in [true, false] {
