@@ -1,6 +1,7 @@
 //! The transports under the Staunch engine.
 
 mod driven;
+mod fabric;
 mod host;
 mod interfaces;
 mod loopback;
@@ -12,6 +13,7 @@ mod tcp;
 mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
+pub use fabric::{Fabric, FabricConfig, FabricError};
 pub use host::{
     Cause, Departure, Host, HostError, Joining, Subject, Testimony, Ticket, spawn_quietly,
 };

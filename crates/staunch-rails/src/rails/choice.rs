@@ -6,17 +6,19 @@ use super::RailsError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Shm,
+    Fabric,
     Verbs,
     Tcp,
 }
 
 impl Kind {
     /// Best first.
-    pub const ALL: [Self; 3] = [Self::Shm, Self::Verbs, Self::Tcp];
+    pub const ALL: [Self; 4] = [Self::Shm, Self::Fabric, Self::Verbs, Self::Tcp];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Shm => "shm",
+            Self::Fabric => "fabric",
             Self::Verbs => "verbs",
             Self::Tcp => "tcp",
         }

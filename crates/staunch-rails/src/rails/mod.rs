@@ -18,7 +18,7 @@ use self::card::{Card, Cards};
 use self::choice::Kind;
 use self::network::Network;
 use self::route::Route;
-use crate::{Allocation, Directory, Host, InterfaceError, Loopback, Secret, Shm};
+use crate::{Allocation, Directory, Fabric, Host, InterfaceError, Loopback, Secret, Shm};
 
 /// What [`Rails::open`] needs.
 pub struct RailsConfig {
@@ -121,7 +121,10 @@ impl Rails {
             crate::addresses(config.interfaces.as_deref())?;
         }
         let mut required = listed;
-        required.extend(config.devices.as_ref().map(|_| Kind::Verbs));
+        if config.devices.is_some() && !required.contains(&Kind::Fabric) {
+            let is_for_fabric = required.is_empty() && Fabric::is_native();
+            required.push(if is_for_fabric { Kind::Fabric } else { Kind::Verbs });
+        }
         let needs_network = routes.iter().any(|route| route.get() == Route::Undecided);
         let to_open = if needs_network { &preferred[..] } else { &[] };
         for &kind in required.iter().filter(|kind| !to_open.contains(kind)) {

@@ -8,10 +8,11 @@ use super::card::Cards;
 use super::choice::Kind;
 use super::{RailsConfig, RailsError};
 use crate::stall::explain_stall;
-use crate::{Tcp, TcpConfig, Verbs, VerbsConfig};
+use crate::{Directory, Fabric, FabricConfig, Tcp, TcpConfig, Verbs, VerbsConfig};
 
 /// Boxed, to keep the state of the shm path close together.
 pub(super) enum Network {
+    Fabric(Box<Fabric>),
     Verbs(Box<Verbs>),
     Tcp(Box<Tcp>),
 }
@@ -20,6 +21,7 @@ pub(super) enum Network {
 macro_rules! on_network {
     ($network:expr, $rail:ident => $call:expr) => {
         match $network {
+            $crate::rails::network::Network::Fabric($rail) => $call,
             $crate::rails::network::Network::Verbs($rail) => $call,
             $crate::rails::network::Network::Tcp($rail) => $call,
         }
@@ -32,6 +34,8 @@ impl Network {
     pub fn probe(kind: Kind, config: &RailsConfig) -> Result<(), RailsError> {
         match kind {
             Kind::Shm | Kind::Tcp => Ok(()),
+            Kind::Fabric => Fabric::probe(&fabric_config(config, Box::new(|_| None)))
+                .map_err(|cause| RailsError::absent(kind, cause)),
             Kind::Verbs => Verbs::probe(config.devices.as_deref())
                 .map_err(|cause| RailsError::absent(kind, cause)),
         }
@@ -39,7 +43,11 @@ impl Network {
 
     /// Whether to open a rail that no setting asks for.
     fn suits_host(kind: Kind, config: &RailsConfig) -> bool {
-        Self::probe(kind, config).is_ok()
+        match kind {
+            // Elsewhere our own rails do as well, and libfabric is slow to load.
+            Kind::Fabric => Fabric::is_native(),
+            _ => Self::probe(kind, config).is_ok(),
+        }
     }
 
     /// Opens a rail, unless it is not a network's.
@@ -48,6 +56,9 @@ impl Network {
         let (local_index, directory) = (config.host.local_index(), cards.directory(kind));
         match kind {
             Kind::Shm => Ok(None),
+            Kind::Fabric => Fabric::open(fabric_config(config, directory))
+                .map(|fabric| Some(Self::Fabric(fabric.into())))
+                .map_err(|cause| RailsError::absent(kind, cause)),
             Kind::Verbs => {
                 let (secret, devices) = (config.secret.clone(), config.devices.clone());
                 Verbs::open(VerbsConfig { me, size, job, secret, local_index, devices, directory })
@@ -89,6 +100,7 @@ impl Network {
 
     pub fn kind(&self) -> Kind {
         match self {
+            Self::Fabric(_) => Kind::Fabric,
             Self::Verbs(_) => Kind::Verbs,
             Self::Tcp(_) => Kind::Tcp,
         }
@@ -108,6 +120,8 @@ impl Network {
     pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), RailsError> {
         match self {
             // SAFETY: the caller's promise.
+            Self::Fabric(fabric) => unsafe { fabric.register(bytes) }.map_err(io::Error::other),
+            // SAFETY: the same.
             Self::Verbs(verbs) => unsafe { verbs.register(bytes) }.map_err(io::Error::other),
             Self::Tcp(_) => Ok(()),
         }
@@ -117,6 +131,7 @@ impl Network {
     /// It does nothing for memory that is not registered.
     pub fn deregister(&mut self, bytes: Source<'static>) {
         match self {
+            Self::Fabric(fabric) => fabric.deregister(bytes),
             Self::Verbs(verbs) => verbs.deregister(bytes),
             Self::Tcp(_) => {}
         }
@@ -125,5 +140,22 @@ impl Network {
     /// Whether polls have moved a read since the last call, on a rail where they do.
     pub fn has_copied(&self) -> bool {
         matches!(self, Self::Tcp(tcp) if tcp.has_copied())
+    }
+}
+
+fn fabric_config(config: &RailsConfig, directory: Directory) -> FabricConfig {
+    let &RailsConfig { me, size, job, .. } = config;
+    FabricConfig {
+        me,
+        size,
+        job,
+        secret: config.secret.clone(),
+        local_index: config.host.local_index(),
+        devices: config.devices.clone(),
+        interfaces: config.interfaces.clone(),
+        one_host: config.host.local_count() == size,
+        patience: Fabric::PATIENCE,
+        uses_wait_objects: true,
+        directory,
     }
 }

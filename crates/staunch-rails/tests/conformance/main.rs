@@ -14,6 +14,8 @@ mod shm;
 mod tcp;
 mod wakeups;
 
+#[cfg(feature = "fabric-tests")]
+mod fabric;
 #[cfg(feature = "hw-tests")]
 mod verbs;
 

@@ -61,7 +61,7 @@ fn bad_settings_are_named() {
     let host = &hosts_of([0, 1], 3)[0];
     assert_eq!(
         error(config(host, 0, 3, Some("shm,pigeon"))),
-        "STAUNCH_RAILS names an unknown rail `pigeon`; the rails are shm, verbs, tcp"
+        "STAUNCH_RAILS names an unknown rail `pigeon`; the rails are shm, fabric, verbs, tcp"
     );
     assert!(error(config(host, 0, 3, Some("shm"))).starts_with("rank 2 is on another host"));
     let interfaces = Some("no_such_link".into());

@@ -1,0 +1,246 @@
+//! Large messages, at their owner, and the endpoint that carries them.
+//!
+//! libfabric cannot cancel a read, and closing a registration does not stop one that has begun: the
+//! tcp provider checks the key once, and then streams from the address. Only closing the endpoint
+//! does. So reads have an endpoint of their own, which is opened on first use and is *retired* to
+//! stop them. Its name, the *door*, goes to readers in a message. A key is four words:
+//!
+//! ```text
+//! | address | length | the provider's key | exposure's number: 32, endpoint's generation: 32 |
+//! ```
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use staunch_core::Peer;
+use staunch_core::memory::Source;
+use staunch_core::rail::RemoteKey;
+use staunch_libfabric_sys::{FI_READ, FI_REMOTE_READ, with_signals_blocked};
+use zerocopy::little_endian::U32;
+
+use super::provider::{Endpoint, Region};
+use super::reads::{Piece, Reads};
+use super::tuning::WORTH_REGISTERING_BYTES;
+use super::{Fabric, FabricError};
+
+struct Exposure {
+    peer: Peer,
+    /// The connection on which it began.
+    epoch: U32,
+    region: Arc<Region>,
+}
+
+/// A long-lived buffer. It is registered anew for each generation, and so gets a new key.
+struct Lasting {
+    bytes: Source<'static>,
+    region: Option<Arc<Region>>,
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    pub endpoint: Option<Endpoint<Piece>>,
+    /// The provider has refused a second endpoint, so everything goes in frames.
+    is_unavailable: bool,
+    pub generation: u32,
+    pub reads: Reads,
+    exposures: FxHashMap<u32, Exposure>,
+    last_exposure: u32,
+    /// By first address.
+    lasting: BTreeMap<usize, Lasting>,
+    /// Doors and keys that were voided. A provider may hand out the same of both again.
+    voided: FxHashSet<(u64, u64)>,
+}
+
+impl Transfers {
+    #[inline]
+    pub fn is_reading(&self) -> bool {
+        !self.reads.is_empty()
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.is_reading() || !self.exposures.is_empty()
+    }
+
+    pub fn door(&self) -> Option<&[u8]> {
+        self.endpoint.as_ref().map(|endpoint| &endpoint.name[..])
+    }
+
+    fn mark(&self, region: &Region) -> (u64, u64) {
+        (FxBuildHasher.hash_one(self.door()), region.key)
+    }
+
+    /// Closes the endpoint and every registration, in the order that the provider needs.
+    pub fn close(&mut self) {
+        if self.endpoint.as_ref().is_some_and(|it| !it.domain.binds_memory_to_endpoints()) {
+            self.endpoint = None;
+        }
+        self.exposures.clear();
+        self.reads.deregister();
+        self.lasting.values_mut().for_each(|lasting| lasting.region = None);
+        self.endpoint = None;
+    }
+}
+
+impl Fabric {
+    /// Registers a long-lived buffer, so that transfers to and from any part of it need no
+    /// registration of their own. A peer that is given a key to a part could read the whole.
+    ///
+    /// # Safety
+    /// `bytes` is writable, and stays mapped to the same pages until [`Self::deregister`] is called
+    /// or the rail is dropped.
+    pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), FabricError> {
+        if !bytes.is_empty() && self.open_for_reads().is_some() {
+            // SAFETY: the caller's promise.
+            let region = unsafe { self.new_region(bytes, FI_READ | FI_REMOTE_READ)? };
+            self.transfers.lasting.insert(bytes.as_ptr().addr(), Lasting { bytes, region });
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Self::register`], and does nothing for a buffer that is not registered. Transfers
+    /// under way keep the registration until they end.
+    pub fn deregister(&mut self, bytes: Source<'static>) {
+        self.transfers.lasting.remove(&bytes.as_ptr().addr());
+    }
+
+    pub(super) fn open_for_reads(&mut self) -> Option<&mut Endpoint<Piece>> {
+        let transfers = &mut self.transfers;
+        if transfers.endpoint.is_none() && !transfers.is_unavailable {
+            let (domain, waitable) = (&self.endpoint.domain, self.endpoint.descriptor().is_some());
+            match with_signals_blocked(|| Endpoint::open(domain, self.size, waitable)) {
+                Ok(endpoint) => transfers.endpoint = Some(endpoint),
+                Err(error) => {
+                    tracing::warn!(%error, "large messages are copied instead");
+                    transfers.is_unavailable = true;
+                }
+            }
+            // The keeper has yet to heed its descriptor.
+            self.alarm.ring();
+        }
+        transfers.endpoint.as_mut()
+    }
+
+    /// Gives `None` if there is no endpoint for reads.
+    ///
+    /// # Safety
+    /// As for [`Region::new`], but for the endpoint.
+    unsafe fn new_region(
+        &mut self,
+        bytes: Source<'_>,
+        access: u64,
+    ) -> Result<Option<Arc<Region>>, FabricError> {
+        let Some(endpoint) = self.open_for_reads() else { return Ok(None) };
+        // SAFETY: the caller's promise, and `Transfers::close` drops regions in time.
+        let region = unsafe { Region::new(endpoint, bytes, access) };
+        self.counters.registrations += u64::from(region.is_ok());
+        self.counters.failed_registrations += u64::from(region.is_err());
+        region.map(|region| Some(Arc::new(region)))
+    }
+
+    pub(super) fn lasting_region(&mut self, part: Source<'_>) -> Option<Arc<Region>> {
+        let start = part.as_ptr().addr();
+        let (&first, lasting) = self.transfers.lasting.range(..=start).next_back()?;
+        let (bytes, mut region) = (lasting.bytes, lasting.region.clone());
+        if start + part.len() > first + bytes.len() {
+            return None;
+        }
+        if region.is_none() {
+            // SAFETY: the promise that was made to `register`.
+            region = unsafe { self.new_region(bytes, FI_READ | FI_REMOTE_READ) }.ok()?;
+            self.transfers.lasting.insert(first, Lasting { bytes, region: region.clone() });
+        }
+        region
+    }
+
+    /// A registration for one transfer. It is never cached: the program may unmap its memory
+    /// without our knowing.
+    pub(super) fn register_once(
+        &mut self,
+        bytes: Source<'static>,
+        access: u64,
+    ) -> Option<Arc<Region>> {
+        // SAFETY: the engine lends the memory until the transfer ends, which drops the region.
+        let region = unsafe { self.new_region(bytes, access) };
+        if let (Err(error), 1) = (&region, self.counters.failed_registrations) {
+            tracing::warn!(%error, "a large message is copied instead");
+        }
+        region.ok()?
+    }
+
+    pub(super) fn expose_to(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
+        let region = match self.lasting_region(bytes) {
+            Some(region) => region,
+            None if bytes.len() < WORTH_REGISTERING_BYTES => return None,
+            None => self.register_once(bytes, FI_REMOTE_READ)?,
+        };
+        if self.transfers.voided.contains(&self.transfers.mark(&region)) {
+            return None;
+        }
+        let generation = self.transfers.generation;
+        let link = self.link(peer)?;
+        link.exposures += 1;
+        link.debts.door |= link.told_generation.replace(generation) != Some(generation);
+        let (epoch, transfers) = (link.ours.epoch, &mut self.transfers);
+        let number = loop {
+            transfers.last_exposure = transfers.last_exposure.wrapping_add(1);
+            if !transfers.exposures.contains_key(&transfers.last_exposure) {
+                break transfers.last_exposure;
+            }
+        };
+        let name = u64::from(number) << 32 | u64::from(generation);
+        let key = RemoteKey([region.remote_address(bytes), bytes.len() as u64, region.key, name]);
+        transfers.exposures.insert(number, Exposure { peer, epoch, region });
+        self.pay_debts(peer);
+        Some(key)
+    }
+
+    /// A reader that gives up a read breaks the connection. So only an exposure that has seen no
+    /// break, and that the peer is `done` with, is certain to be out of the provider's hands.
+    pub(super) fn end_exposure(&mut self, RemoteKey([.., name]): RemoteKey, done: bool) {
+        let number = (name >> 32) as u32;
+        let is_current = name as u32 == self.transfers.generation;
+        let Some(exposure) = self.transfers.exposures.get(&number).filter(|_| is_current) else {
+            return;
+        };
+        match self.links.get(exposure.peer) {
+            Some(link) if done && link.ours.epoch == exposure.epoch => {
+                link.exposures -= 1;
+                self.transfers.exposures.remove(&number);
+            }
+            _ => {
+                self.harvest_all();
+                self.retire();
+            }
+        }
+    }
+
+    /// Stops every read to and from this process, and tells the peers concerned by a break.
+    #[cold]
+    pub(super) fn retire(&mut self) {
+        let transfers = &mut self.transfers;
+        let exposed = transfers.exposures.values();
+        let mut peers: Vec<_> =
+            exposed.clone().map(|it| it.peer).chain(transfers.reads.peers()).collect();
+        peers.sort_unstable();
+        peers.dedup();
+        if self.endpoint.domain.chooses_keys() {
+            let marks: Vec<_> = exposed.map(|it| transfers.mark(&it.region)).collect();
+            transfers.voided.extend(marks);
+        }
+        if let Some(descriptor) = transfers.endpoint.as_ref().and_then(Endpoint::descriptor) {
+            self.alarm.ignore(descriptor);
+        }
+        transfers.close();
+        transfers.generation = transfers.generation.wrapping_add(1);
+        self.counters.endpoints_retired += 1;
+        self.end_all_reads();
+        for peer in peers {
+            self.links.get(peer).into_iter().for_each(|link| link.exposures = 0);
+            self.sever(peer);
+        }
+        self.alarm.ring();
+    }
+}

@@ -1,0 +1,225 @@
+//! The fabric rail: EFA, Slingshot, Omni-Path and whatever else libfabric drives.
+//!
+//! One reliable datagram endpoint carries the frames of all peers, and a second one the reads. The
+//! rail adds what providers do not promise: connections that only the job's ranks can make, the order
+//! of completions, a window for each peer, and deadlines.
+
+mod alarm;
+mod counters;
+mod error;
+mod exposures;
+mod handshake;
+mod inbox;
+mod link;
+mod outbox;
+mod provider;
+mod rail;
+mod reads;
+mod select;
+mod timers;
+mod tuning;
+mod wire;
+
+use std::collections::VecDeque;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use staunch_core::Peer;
+use staunch_libfabric_sys::keeping_signal_handlers;
+
+use self::alarm::Alarm;
+use self::counters::Counters;
+pub use self::error::FabricError;
+use self::exposures::Transfers;
+use self::handshake::Identity;
+use self::inbox::{Inbox, Ready};
+use self::link::Links;
+use self::provider::{Buffer, Domain, Endpoint, Offers, Pool};
+use self::select::Wish;
+use self::timers::Timers;
+use self::tuning::{INJECT_BYTES, LINGER, RECEIVE_BUFFERS};
+use crate::{Directory, Interest, Secret, addresses, random_bytes};
+
+/// What [`Fabric::open`] needs to know. libfabric's own `FI_PROVIDER` picks the provider.
+pub struct FabricConfig {
+    /// This process.
+    pub me: Peer,
+    /// The number of processes in the job.
+    pub size: u32,
+    /// The job's random id.
+    pub job: u64,
+    /// What a peer must prove that it knows.
+    pub secret: Secret,
+    /// This process's index among those of its host.
+    pub local_index: u32,
+    /// `STAUNCH_DEVICE`: a comma list of domains, which a host's processes take in turn. What
+    /// follows a colon in an entry is ignored.
+    pub devices: Option<String>,
+    /// `STAUNCH_INTERFACE`, for a provider that runs over IP.
+    pub interfaces: Option<String>,
+    /// The whole job is on this host, so such a provider listens on loopback only.
+    pub is_one_host: bool,
+    /// How long a peer may show no progress before a break: usually [`Fabric::PATIENCE`].
+    pub patience: Duration,
+    /// Whether to sleep on the provider's descriptor, where it has one, or on timers alone.
+    pub uses_wait_objects: bool,
+    /// Finds what a peer's [`Fabric::address`] gave.
+    pub directory: Directory,
+}
+
+/// An operation on the endpoint for frames.
+#[derive(Clone, Copy)]
+enum Posted {
+    Receive(Buffer),
+    /// On the connection `epoch`, if one was up.
+    Send {
+        buffer: Buffer,
+        peer: Peer,
+        epoch: Option<u32>,
+    },
+}
+
+/// The rail over one libfabric domain.
+///
+/// A forked child shares the provider's objects with its parent, and must neither use nor drop it.
+pub struct Fabric {
+    identity: Identity,
+    size: u32,
+    /// The provider, its protocol and its address format, which peers must share.
+    dialect: String,
+    domain_name: String,
+    directory: Directory,
+    inject_bytes: usize,
+
+    // Endpoints come before the memory that they use, so that they are dropped first.
+    transfers: Transfers,
+    endpoint: Endpoint<Posted>,
+    pool: Pool,
+    inbox: Inbox,
+
+    links: Links,
+    ready: VecDeque<(Peer, Ready)>,
+    /// The peer that `drain` has taken the completions for.
+    draining: Option<Peer>,
+
+    timers: Timers,
+    alarm: Alarm,
+    interest: Interest,
+    polls: u32,
+    /// A count of completions and sends, and when it was last seen to change.
+    last_activity: (u64, Instant),
+    counters: Counters,
+}
+
+impl Fabric {
+    /// The usual [`FabricConfig::patience`].
+    pub const PATIENCE: Duration = tuning::PATIENCE;
+
+    /// Whether this host has an adapter that only libfabric drives well: EFA, Slingshot or
+    /// Omni-Path. It does not load the library.
+    pub fn is_native() -> bool {
+        select::has_native_adapter(Path::new("/sys/class"))
+    }
+
+    /// Says whether [`Self::open`] would find a provider and a domain. It opens neither.
+    pub fn probe(config: &FabricConfig) -> Result<(), FabricError> {
+        Self::choose(config).map(drop)
+    }
+
+    fn choose(config: &FabricConfig) -> Result<(Offers, usize), FabricError> {
+        let offers = Offers::survey(config.size)?;
+        let wish = Wish {
+            provider: std::env::var("FI_PROVIDER").ok().filter(|names| !names.is_empty()),
+            devices: config.devices.as_deref(),
+            local_index: config.local_index,
+            ips: &|| match config.is_one_host {
+                true => Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
+                false => Ok(addresses(config.interfaces.as_deref())?),
+            },
+        };
+        select::choose(&offers.all, &wish).map(|index| (offers, index))
+    }
+
+    /// Loads libfabric and opens an endpoint, ready to be dialled. It connects to no one.
+    pub fn open(config: FabricConfig) -> Result<Self, FabricError> {
+        let (offers, index) = Self::choose(&config)?;
+        let FabricConfig { me, size, job, secret, directory, .. } = config;
+        let endpoint = keeping_signal_handlers(|| {
+            Endpoint::open(&Domain::open(&offers, index)?, size, config.uses_wait_objects)
+        })?;
+        let (offer, domain) = (&offers.all[index], endpoint.domain.clone());
+        tracing::debug!(offer.provider, offer.domain, "opened the fabric rail");
+        let mut rail = Self {
+            identity: Identity { me, job, secret, nonce: random_bytes()? },
+            size,
+            dialect: format!("{}/{}/{}", offer.provider, domain.protocol, domain.address_format),
+            domain_name: offer.domain.clone(),
+            directory,
+            inject_bytes: domain.inject_bytes.min(INJECT_BYTES),
+            transfers: Transfers::default(),
+            endpoint,
+            pool: Pool::default(),
+            inbox: Inbox::default(),
+            links: Links::new(size),
+            ready: VecDeque::with_capacity(RECEIVE_BUFFERS),
+            draining: None,
+            timers: Timers::new(config.patience),
+            alarm: Alarm::new()?,
+            interest: Interest::Attended,
+            polls: 0,
+            last_activity: (0, Instant::now()),
+            counters: Counters::default(),
+        };
+        let buffers = 0..RECEIVE_BUFFERS.min(domain.receive_slots);
+        let buffers = buffers.map(|_| rail.pool.take(&rail.endpoint));
+        rail.inbox = Inbox::new(buffers.collect::<Result<_, _>>()?);
+        rail.post_receives();
+        Ok(rail)
+    }
+
+    /// What peers need to dial this process: the provider in words, a zero, and the endpoint's name.
+    pub fn address(&self) -> Vec<u8> {
+        [self.dialect.as_bytes(), &[0], &self.endpoint.name].concat()
+    }
+
+    /// The provider in use, such as `verbs;ofi_rxm`.
+    pub fn provider(&self) -> &str {
+        self.dialect.split('/').next().unwrap_or_default()
+    }
+
+    /// The domain in use: an adapter or an interface.
+    pub fn device(&self) -> &str {
+        &self.domain_name
+    }
+
+    /// Says whether the rail that published `address` speaks as this one does. Sends to a peer that
+    /// does not stay full.
+    pub fn check_address(&self, address: &[u8]) -> Result<(), FabricError> {
+        self.name_in(address).map(drop)
+    }
+
+    fn name_in<'a>(&self, address: &'a [u8]) -> Result<&'a [u8], FabricError> {
+        let mut parts = address.splitn(2, |&byte| byte == 0);
+        let dialect = parts.next().unwrap_or_default();
+        parts.next().filter(|_| dialect == self.dialect.as_bytes()).ok_or_else(|| {
+            let theirs = dialect.escape_ascii().to_string();
+            FabricError::Mismatch { ours: self.dialect.clone(), theirs }
+        })
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        self.acknowledge_all();
+        let start = Instant::now();
+        while self.links.all().any(|it| it.is_up && it.in_flight > 0) && start.elapsed() < LINGER {
+            self.harvest();
+            std::thread::yield_now();
+        }
+        self.transfers.close();
+        if self.endpoint.domain.binds_memory_to_endpoints() {
+            self.pool.deregister();
+        }
+    }
+}

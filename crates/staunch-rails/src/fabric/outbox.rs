@@ -1,0 +1,208 @@
+//! Sends frames and the rail's own messages.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::time::Instant;
+
+use staunch_core::Peer;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::rail::{Full, Header};
+use zerocopy::IntoBytes;
+use zerocopy::little_endian::U32;
+
+use super::link::{Debts, Link};
+use super::provider::{Buffer, Endpoint, Pool, Refusal};
+use super::tuning::{
+    BRIEF_REFUSAL, CONTROL_SENDS, INJECT_BYTES, RETRY_PAUSES, SENDS_IN_FLIGHT, pause,
+};
+use super::wire::{Kind, Prefix, VERSION};
+use super::{Fabric, Posted};
+use crate::Interest;
+use crate::stall::explain_stall;
+
+/// Copies a message's parts to the front of `into`.
+#[inline(always)]
+fn assemble(into: Sink<'_>, parts: [Source<'_>; 3]) -> usize {
+    parts.into_iter().fold(0, |len, part| {
+        into.part(len, part.len()).fill_from(part);
+        len + part.len()
+    })
+}
+
+#[inline(always)]
+fn inject(
+    endpoint: &mut Endpoint<Posted>,
+    link: &Link,
+    parts: [Source<'_>; 3],
+) -> Result<(), Refusal> {
+    let mut space = MaybeUninit::<[u64; INJECT_BYTES / 8]>::uninit();
+    // SAFETY: the space outlives the view, and only the part that is filled is read.
+    let space = unsafe { Sink::from_raw(space.as_mut_ptr().cast(), INJECT_BYTES) };
+    let len = assemble(space, parts);
+    endpoint.inject(space.as_source().part(0, len), link.address.ok_or(Refusal::Again)?)
+}
+
+/// A peer gets a slot of the provider's queue only while it holds fewer than are free, so peers
+/// that are stuck leave some for the rest.
+#[inline]
+fn send_through_buffer(
+    (endpoint, pool, receives): (&mut Endpoint<Posted>, &mut Pool, usize),
+    (peer, link, share): (Peer, &mut Link, usize),
+    parts: [Source<'_>; 3],
+) -> Result<(), Refusal> {
+    let has_slot = link.in_flight < share.min(endpoint.free_slots(receives));
+    let to = link.address.filter(|_| has_slot).ok_or(Refusal::Again)?;
+    let buffer = pool.take(endpoint).map_err(|error| {
+        explain_stall!("messages wait for a buffer: {error}");
+        Refusal::Again
+    })?;
+    let len = assemble(buffer.bytes, parts);
+    let epoch = link.is_up.then_some(link.ours.epoch.get());
+    // SAFETY: the rail drops its pool after its endpoint.
+    let result = unsafe { endpoint.send(buffer, len, to, Posted::Send { buffer, peer, epoch }) };
+    match result {
+        Ok(()) => link.in_flight += 1,
+        Err(_) => pool.give_back(buffer),
+    }
+    result
+}
+
+impl Fabric {
+    #[inline]
+    pub(super) fn send_frame(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+    ) -> Result<(), Full> {
+        let Some(link) = self.links.get(peer).filter(|link| link.takes_frames()) else {
+            self.want(peer);
+            return Err(Full);
+        };
+        let len = size_of::<Prefix>() + size_of::<Header>() + payload.len();
+        let is_short = len <= self.inject_bytes;
+        if !link.flow.has_room() || (!is_short && link.in_flight >= SENDS_IN_FLIGHT) {
+            link.was_full = true;
+            return Err(Full);
+        }
+        let (number, taken) = (link.flow.sent, link.flow.taken);
+        let prefix = Prefix::new(link.token_out, self.identity.me, Kind::Frame, number, taken);
+        let parts = [prefix.as_bytes().into(), header.as_bytes().into(), payload];
+        let result = if is_short {
+            inject(&mut self.endpoint, link, parts)
+        } else {
+            let means = (&mut self.endpoint, &mut self.pool, self.inbox.posted);
+            send_through_buffer(means, (peer, link, SENDS_IN_FLIGHT), parts)
+        };
+        if let Err(refusal) = result {
+            link.was_full = true;
+            self.on_refusal(peer, refusal);
+            return Err(Full);
+        }
+        link.flow.sent = number.wrapping_add(1);
+        link.flow.told_taken = taken;
+        link.refused_since = None;
+        if link.waiting_since.is_none() {
+            self.watch(peer);
+        }
+        self.counters.frames_sent += 1;
+        self.counters.frames_injected += u64::from(is_short);
+        self.counters.bytes_copied += payload.len() as u64;
+        Ok(())
+    }
+
+    /// Sends the rail's own messages that are due to `peer`, unless they wait for a retry.
+    pub(super) fn pay_debts(&mut self, peer: Peer) {
+        while let Some(link) = self.links.get(peer).filter(|link| !link.is_resting) {
+            let (kind, unpaid) = match link.debts {
+                debts @ Debts { hello: true, .. } => (Kind::Hello, Debts { hello: false, ..debts }),
+                _ if !link.is_up => return,
+                debts @ Debts { door: true, .. } => (Kind::Door, Debts { door: false, ..debts }),
+                Debts { probe: true, .. } => (Kind::Probe, Debts { probe: false, ..link.debts }),
+                Debts { ack: true, .. } => (Kind::Ack, Debts::default()),
+                _ => return,
+            };
+            let debts = std::mem::replace(&mut link.debts, unpaid);
+            if let Err(refusal) = self.send_control(peer, kind) {
+                self.links.get(peer).into_iter().for_each(|link| link.debts = debts);
+                return self.on_refusal(peer, refusal);
+            }
+            if kind == Kind::Hello {
+                self.note_room(peer);
+            }
+        }
+    }
+
+    fn send_control(&mut self, peer: Peer, kind: Kind) -> Result<(), Refusal> {
+        let Some(link) = self.links.get(peer) else { return Ok(()) };
+        let (arrived, taken) = (link.flow.arrived, link.flow.taken);
+        let (generation, hello) = (U32::from(self.transfers.generation), kind == Kind::Hello);
+        let hello = hello.then(|| self.identity.hello(peer, link, generation.get()));
+        let (token, body): (_, [&[u8]; 2]) = match (kind, &hello, self.transfers.door()) {
+            (_, Some(hello), _) => (VERSION, [hello.as_bytes(), &[]]),
+            (Kind::Door, _, Some(name)) => (link.token_out, [generation.as_bytes(), name]),
+            (Kind::Door, _, None) => return Ok(()),
+            _ => (link.token_out, [&[], &[]]),
+        };
+        let prefix = Prefix::new(token, self.identity.me, kind, arrived, taken);
+        let parts = [prefix.as_bytes(), body[0], body[1]].map(Source::from);
+        // The others ask for a completion, which may bring news of a lost connection.
+        if kind == Kind::Ack && size_of::<Prefix>() <= self.inject_bytes {
+            inject(&mut self.endpoint, link, parts)?;
+        } else {
+            let means = (&mut self.endpoint, &mut self.pool, self.inbox.posted);
+            send_through_buffer(means, (peer, link, SENDS_IN_FLIGHT + CONTROL_SENDS), parts)?;
+        }
+        if kind != Kind::Hello {
+            (link.flow.told_arrived, link.flow.told_taken) = (arrived, taken);
+        }
+        link.refused_since = None;
+        self.counters.control_sent += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn on_refusal(&mut self, peer: Peer, refusal: Refusal) {
+        let Some(link) = self.links.get(peer) else { return };
+        if let (Refusal::Failed(error), true) = (refusal, link.is_up) {
+            tracing::debug!(peer, error, "the provider refused a send");
+            return self.sever(peer);
+        }
+        let now = Instant::now();
+        let so_far = now - *link.refused_since.get_or_insert(now);
+        link.is_resting = so_far > BRIEF_REFUSAL;
+        if link.retry_at.is_none() {
+            self.alarm.ring_by(*link.retry_at.insert(now + pause(so_far, RETRY_PAUSES)));
+            self.timers.retries.push(peer);
+        }
+        self.counters.retries += 1;
+        self.watch(peer);
+    }
+
+    /// The provider has finished a send, of the connection `epoch` if there was one.
+    #[inline]
+    pub(super) fn on_sent(
+        &mut self,
+        (buffer, peer, epoch): (Buffer, Peer, Option<u32>),
+        error: Option<c_int>,
+    ) {
+        self.pool.give_back(buffer);
+        let Some(link) = self.links.get(peer) else { return };
+        link.in_flight -= 1;
+        if error.is_some() && link.is_up && epoch == Some(link.ours.epoch.get()) {
+            tracing::debug!(peer, error, "a send failed");
+            self.sever(peer);
+        } else if link.is_up && link.flow.has_room() {
+            self.note_room(peer);
+        }
+    }
+
+    /// Wakes whoever waits to send to `peer`. The turn that found the room may have passed them by.
+    #[inline]
+    pub(super) fn note_room(&mut self, peer: Peer) {
+        let was_full = self.links.get(peer).is_some_and(|link| std::mem::take(&mut link.was_full));
+        if was_full && self.interest != Interest::Attended {
+            self.alarm.ring();
+        }
+    }
+}

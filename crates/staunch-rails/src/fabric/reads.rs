@@ -1,0 +1,293 @@
+//! Large messages, at their reader.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+use staunch_core::Peer;
+use staunch_core::memory::Sink;
+use staunch_core::rail::{Declined, ReadId, RemoteKey};
+use staunch_libfabric_sys::{FI_READ, fi_addr_t};
+
+use super::Fabric;
+use super::inbox::Ready;
+use super::provider::{Completion, Refusal, Region};
+use super::tuning::{GRACE, PIECE_BYTES, PIECES_IN_FLIGHT, RETRY_PAUSES, pause};
+use super::wire::is_older;
+
+/// Names the read that a posted piece is of.
+#[derive(Clone, Copy)]
+pub struct Piece(Peer, ReadId);
+
+/// A read that has not ended.
+struct Read {
+    id: ReadId,
+    into: Sink<'static>,
+    region: Option<Arc<Region>>,
+    address: u64,
+    key: u64,
+    generation: u32,
+    /// The bytes that the provider has been asked for.
+    asked: usize,
+    /// Pieces that the provider has not completed.
+    pieces: usize,
+    has_failed: bool,
+}
+
+/// The reads from one peer, oldest first.
+struct Queue {
+    reads: VecDeque<Read>,
+    pieces: usize,
+    /// The last sign of progress.
+    since: Instant,
+}
+
+/// A peer's endpoint for reads, as ours knows it.
+#[derive(Clone, Copy)]
+struct Door {
+    generation: u32,
+    address: fi_addr_t,
+    /// A read through it has failed, after which a provider may never connect to it again.
+    is_spoilt: bool,
+}
+
+#[derive(Default)]
+pub struct Reads {
+    queues: FxHashMap<Peer, Queue>,
+    doors: FxHashMap<Peer, Door>,
+    /// When to post again what the provider refused.
+    retry_at: Option<Instant>,
+    batch: Vec<Completion<Piece>>,
+}
+
+impl Reads {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+    }
+
+    pub fn peers(&self) -> Vec<Peer> {
+        self.queues.keys().copied().collect()
+    }
+
+    pub fn deregister(&mut self) {
+        self.queues.values_mut().flat_map(|it| &mut it.reads).for_each(|read| read.region = None);
+    }
+}
+
+impl Fabric {
+    pub(super) fn start_read(
+        &mut self,
+        peer: Peer,
+        RemoteKey([address, len, key, name]): RemoteKey,
+        into: Sink<'static>,
+        id: ReadId,
+    ) -> Result<(), Declined> {
+        let generation = name as u32;
+        let link = self.links.get(peer).ok_or(Declined)?;
+        let fits = (1..=len).contains(&(into.len() as u64)) && address.checked_add(len).is_some();
+        if !fits || !link.is_up || is_older(generation, link.generation) {
+            return Err(Declined);
+        }
+        let door = self.transfers.reads.doors.get(&peer);
+        if door.is_some_and(|door| door.is_spoilt && door.generation == generation) {
+            if self.transfers.is_busy() {
+                return Err(Declined);
+            }
+            self.retire();
+        }
+        let mut region = None;
+        if self.open_for_reads().ok_or(Declined)?.domain.registers_local_memory() {
+            let bytes = into.as_source();
+            let found = self.lasting_region(bytes).or_else(|| self.register_once(bytes, FI_READ));
+            region = Some(found.ok_or(Declined)?);
+        }
+        let now = Instant::now();
+        self.start_ticking(now);
+        let new = || Queue { reads: VecDeque::new(), pieces: 0, since: now };
+        let queue = self.transfers.reads.queues.entry(peer).or_insert_with(new);
+        let (asked, pieces, has_failed) = (0, 0, false);
+        let read = Read { id, into, region, address, key, generation, asked, pieces, has_failed };
+        queue.reads.push_back(read);
+        self.post_reads(peer);
+        Ok(())
+    }
+
+    /// Posts as many pieces as the peer's share of the provider's queue allows.
+    pub(super) fn post_reads(&mut self, peer: Peer) {
+        match self.try_to_post(peer) {
+            Ok(()) => {}
+            Err(Refusal::Again) => {
+                let (now, reads) = (Instant::now(), &mut self.transfers.reads);
+                let since = reads.queues.get(&peer).map_or(now, |queue| queue.since);
+                let time = now + pause(now - since, RETRY_PAUSES);
+                self.alarm
+                    .ring_by(*reads.retry_at.insert(reads.retry_at.unwrap_or(time).min(time)));
+                self.counters.retries += 1;
+            }
+            Err(Refusal::Failed(error)) => self.on_failed_read(peer, error),
+        }
+    }
+
+    fn try_to_post(&mut self, peer: Peer) -> Result<(), Refusal> {
+        let Reads { queues, doors, .. } = &mut self.transfers.reads;
+        let (Some(queue), Some(link), Some(endpoint)) =
+            (queues.get_mut(&peer), self.links.get(peer), &mut self.transfers.endpoint)
+        else {
+            return Ok(());
+        };
+        let unusable = Refusal::Failed(libc::EINVAL);
+        let unasked = |read: &&mut Read| !read.has_failed && read.asked < read.into.len();
+        for read in queue.reads.iter_mut().filter(unasked) {
+            if is_older(read.generation, link.generation) {
+                return Err(unusable);
+            }
+            // The door is on its way.
+            let Some(name) = link.door.as_ref().filter(|_| read.generation == link.generation)
+            else {
+                return Ok(());
+            };
+            let door = match doors.get(&peer).filter(|door| door.generation == read.generation) {
+                Some(&door) => door,
+                None => {
+                    let address = endpoint.resolve(name).map_err(|_| unusable)?;
+                    let door = Door { generation: read.generation, address, is_spoilt: false };
+                    *doors.entry(peer).insert_entry(door).get()
+                }
+            };
+            while read.asked < read.into.len() {
+                if queue.pieces >= PIECES_IN_FLIGHT.min(endpoint.free_slots(0)) {
+                    return if queue.pieces > 0 { Ok(()) } else { Err(Refusal::Again) };
+                }
+                let piece =
+                    read.into.part(read.asked, PIECE_BYTES.min(endpoint.domain.max_message));
+                let from = (door.address, read.address + read.asked as u64, read.key);
+                // SAFETY: a read ends only when it has no pieces, or the endpoint is closed.
+                unsafe {
+                    endpoint.read((piece, read.region.as_deref()), from, Piece(peer, read.id))?
+                };
+                read.asked += piece.len();
+                read.pieces += 1;
+                queue.pieces += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drives the endpoint for reads, which also serves peers'. Says whether anything completed.
+    pub(super) fn harvest_reads(&mut self) -> bool {
+        let (endpoint, batch) = (&mut self.transfers.endpoint, &mut self.transfers.reads.batch);
+        if !endpoint.as_mut().is_some_and(|endpoint| endpoint.harvest(batch)) {
+            return false;
+        }
+        let mut batch = std::mem::take(batch);
+        self.counters.completions += batch.len() as u64;
+        batch.drain(..).for_each(|completion| self.on_piece(completion));
+        self.transfers.reads.batch = batch;
+        true
+    }
+
+    fn on_piece(&mut self, Completion { tag: Piece(peer, id), result }: Completion<Piece>) {
+        let Reads { queues, doors, .. } = &mut self.transfers.reads;
+        let Some(queue) = queues.get_mut(&peer) else { return };
+        let Some(index) = queue.reads.iter().position(|read| read.id == id) else { return };
+        let read = &mut queue.reads[index];
+        (queue.pieces, read.pieces, queue.since) =
+            (queue.pieces - 1, read.pieces - 1, Instant::now());
+        let first_error = result.err().filter(|_| !read.has_failed);
+        read.has_failed |= result.is_err();
+        if let Some(door) = doors.get_mut(&peer).filter(|door| door.generation == read.generation) {
+            door.is_spoilt |= result.is_err();
+        }
+        if read.pieces == 0 && (read.has_failed || read.asked == read.into.len()) {
+            let whole = !read.has_failed;
+            self.counters.rdma_read_bytes += if whole { read.into.len() as u64 } else { 0 };
+            self.ready.push_back((peer, Ready::Read { id, whole }));
+            self.remove_read(peer, index);
+        }
+        match first_error {
+            Some(error) => self.on_failed_read(peer, error),
+            None => self.post_reads(peer),
+        }
+    }
+
+    fn remove_read(&mut self, peer: Peer, index: usize) {
+        let queues = &mut self.transfers.reads.queues;
+        if queues
+            .get_mut(&peer)
+            .is_some_and(|it| it.reads.remove(index).and(it.reads.front()).is_none())
+        {
+            queues.remove(&peer);
+        }
+    }
+
+    /// The break tells the owner that its provider may still be sending.
+    #[cold]
+    fn on_failed_read(&mut self, peer: Peer, error: i32) {
+        tracing::debug!(peer, error, "a read failed");
+        self.sever(peer);
+        self.alarm.ring();
+    }
+
+    /// Fails the reads from a peer. Those that the provider holds end when it lets go of them.
+    pub(super) fn fail_reads(&mut self, peer: Peer) {
+        let Some(queue) = self.transfers.reads.queues.get_mut(&peer) else { return };
+        queue.reads.retain_mut(|read| {
+            read.has_failed = true;
+            if read.pieces == 0 {
+                self.ready.push_back((peer, Ready::Read { id: read.id, whole: false }));
+            }
+            read.pieces > 0
+        });
+        if queue.reads.is_empty() {
+            self.transfers.reads.queues.remove(&peer);
+        }
+    }
+
+    /// Once the endpoint is closed.
+    pub(super) fn end_all_reads(&mut self) {
+        for (peer, queue) in std::mem::take(&mut self.transfers.reads).queues {
+            let end = |read: Read| (peer, Ready::Read { id: read.id, whole: false });
+            self.ready.extend(queue.reads.into_iter().map(end));
+        }
+    }
+
+    pub(super) fn stop_read(&mut self, peer: Peer, id: ReadId) {
+        // A read that has already ended needs no break.
+        self.harvest_all();
+        let reads = self.transfers.reads.queues.get(&peer).map(|queue| &queue.reads);
+        match reads.and_then(|reads| reads.iter().enumerate().find(|(_, read)| read.id == id)) {
+            Some((index, Read { pieces: 0, .. })) => self.remove_read(peer, index),
+            Some(_) => self.retire(),
+            None => {}
+        }
+        let is_its_end = |ready: &Ready| matches!(ready, Ready::Read { id: it, .. } if *it == id);
+        self.ready.retain(|(from, ready)| *from != peer || !is_its_end(ready));
+    }
+
+    pub(super) fn retry_reads(&mut self, now: Instant) {
+        let reads = &mut self.transfers.reads;
+        if reads.retry_at.take_if(|time| *time <= now).is_some() {
+            reads.peers().into_iter().for_each(|peer| self.post_reads(peer));
+        } else if let Some(time) = reads.retry_at {
+            self.alarm.ring_by(time);
+        }
+    }
+
+    pub(super) fn check_on_reads(&mut self, now: Instant) {
+        for peer in self.transfers.reads.peers() {
+            let Some(queue) = self.transfers.reads.queues.get(&peer) else { continue };
+            let has_failed = queue.reads.front().is_some_and(|read| read.has_failed);
+            if now.saturating_duration_since(queue.since)
+                > if has_failed { GRACE } else { self.timers.patience }
+            {
+                self.counters.deadlines_passed += 1;
+                match queue.pieces {
+                    0 => self.on_failed_read(peer, libc::ETIMEDOUT),
+                    _ => self.retire(),
+                }
+            }
+        }
+    }
+}
