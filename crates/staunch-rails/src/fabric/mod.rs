@@ -16,6 +16,8 @@ mod provider;
 mod rail;
 mod reads;
 mod select;
+#[cfg(all(test, feature = "fabric-tests"))]
+mod tests;
 mod timers;
 mod tuning;
 mod wire;
@@ -59,7 +61,7 @@ pub struct FabricConfig {
     /// `STAUNCH_INTERFACE`, for a provider that runs over IP.
     pub interfaces: Option<String>,
     /// The whole job is on this host, so such a provider listens on loopback only.
-    pub is_one_host: bool,
+    pub one_host: bool,
     /// How long a peer may show no progress before a break: usually [`Fabric::PATIENCE`].
     pub patience: Duration,
     /// Whether to sleep on the provider's descriptor, where it has one, or on timers alone.
@@ -133,7 +135,7 @@ impl Fabric {
             provider: std::env::var("FI_PROVIDER").ok().filter(|names| !names.is_empty()),
             devices: config.devices.as_deref(),
             local_index: config.local_index,
-            ips: &|| match config.is_one_host {
+            ips: &|| match config.one_host {
                 true => Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
                 false => Ok(addresses(config.interfaces.as_deref())?),
             },

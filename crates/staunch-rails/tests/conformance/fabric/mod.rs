@@ -1,5 +1,10 @@
 //! The fabric rail on the provider that `FI_PROVIDER` names. `ci/fabric` and `hw-tests/run` run these.
 
+mod costs;
+mod deadlines;
+mod pages;
+mod strangers;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -46,7 +51,7 @@ impl Launcher {
             local_index: me,
             devices: std::env::var("STAUNCH_DEVICE").ok(),
             interfaces: None,
-            is_one_host: true,
+            one_host: true,
             // One thread drives all ends, and a slow one must not make the others give up.
             patience: 6 * Fabric::PATIENCE,
             uses_wait_objects: true,

@@ -1,0 +1,167 @@
+//! What only a hand on the wire can show: messages that are garbled, replayed, reordered or lost.
+
+use std::sync::{Arc, Mutex};
+
+use staunch_core::rail::{Event, Header, Rail, Urgency};
+use zerocopy::IntoBytes;
+
+use super::wire::{Kind, Prefix, VERSION};
+use super::*;
+use crate::Driven;
+
+/// Peer 0 sends, and what peer 1 receives is recorded.
+struct Pair {
+    rails: [Fabric; 2],
+    frames: Vec<u64>,
+    breaks: [u32; 2],
+}
+
+impl Pair {
+    fn connected() -> Self {
+        let (secret, published) = (Secret::random().unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let rails = [0, 1].map(|me| {
+            let addresses = published.clone();
+            let rail = Fabric::open(FabricConfig {
+                me,
+                size: 2,
+                job: 1,
+                secret: secret.clone(),
+                local_index: me,
+                devices: None,
+                interfaces: None,
+                one_host: true,
+                patience: Duration::MAX,
+                uses_wait_objects: true,
+                directory: Box::new(move |peer| {
+                    addresses.lock().unwrap().get(peer as usize).cloned()
+                }),
+            });
+            rail.inspect(|rail| published.lock().unwrap().push(rail.address())).unwrap()
+        });
+        let mut pair = Self { rails, frames: Vec::new(), breaks: [0; 2] };
+        pair.deliver(0);
+        pair.frames.clear();
+        pair
+    }
+
+    #[track_caller]
+    fn run_until(&mut self, mut done: impl FnMut(&mut Self) -> bool) {
+        let start = Instant::now();
+        while !done(self) {
+            assert!(start.elapsed() < Duration::from_secs(60), "the condition never held");
+            for (rail, breaks) in self.rails.iter_mut().zip(&mut self.breaks) {
+                rail.service();
+                while let Some(event) = rail.poll() {
+                    match event {
+                        Event::Frame { header, .. } => self.frames.push(header.0[0]),
+                        _ => *breaks += 1,
+                    }
+                }
+            }
+        }
+    }
+
+    fn deliver(&mut self, mark: u64) {
+        let (header, urgency) = (Header([mark, 0]), Urgency::Normal);
+        self.run_until(|pair| pair.rails[0].send(1, header, [][..].into(), urgency).is_ok());
+        self.run_until(|pair| pair.frames.last() == Some(&mark));
+    }
+
+    fn link(&mut self) -> &mut link::Link {
+        self.rails[0].links.get(1).unwrap()
+    }
+
+    fn frame(&mut self, number: u16, mark: u64) -> Vec<u8> {
+        [
+            Prefix::new(self.link().token_out, 0, Kind::Frame, number, 0).as_bytes(),
+            [mark, 0].as_bytes(),
+        ]
+        .concat()
+    }
+
+    fn hello(&mut self, version: u64) -> Vec<u8> {
+        let rail = &mut self.rails[0];
+        let hello = rail.identity.hello(1, rail.links.get(1).unwrap(), 0);
+        [Prefix::new(version, 0, Kind::Hello, 0, 0).as_bytes(), hello.as_bytes()].concat()
+    }
+
+    fn send_raw(&mut self, message: &[u8]) {
+        let (to, rail) = (self.link().address.unwrap(), &mut self.rails[0]);
+        let buffer = rail.pool.take(&rail.endpoint).unwrap();
+        buffer.bytes.part(0, message.len()).fill_from(message.into());
+        let tag = Posted::Send { buffer, peer: 1, epoch: None };
+        // SAFETY: the buffer is of the endpoint's pool.
+        self.run_until(|it| {
+            unsafe { it.rails[0].endpoint.send(buffer, message.len(), to, tag) }.is_ok()
+        });
+        self.link().in_flight += 1;
+    }
+}
+
+#[test]
+fn garbled_messages_and_other_versions_are_counted_and_harm_nothing() {
+    let mut pair = Pair::connected();
+    let (frame, hello) = (pair.frame(1, 99), pair.hello(VERSION));
+    let mut garbled = vec![pair.hello(VERSION + 1), pair.frame(0, 99), pair.frame(5000, 99)];
+    let flipped = |message: &[u8], at: usize| {
+        let mut message = message.to_vec();
+        message[at] ^= 0xf5;
+        message
+    };
+    let (token_and_sender, prefix) = (0..12, size_of::<Prefix>());
+    garbled.extend(token_and_sender.clone().map(|at| flipped(&frame, at)));
+    garbled.extend(token_and_sender.chain(prefix..hello.len()).map(|at| flipped(&hello, at)));
+    for message in [frame, hello] {
+        garbled.extend((0..message.len()).map(|len| message[..len].to_vec()));
+    }
+    garbled.extend((0..100).map(|_| (0..fastrand::u8(..)).map(|_| fastrand::u8(..)).collect()));
+    garbled.iter().for_each(|message| pair.send_raw(message));
+    pair.deliver(1);
+    assert_eq!(pair.rails[1].counters.messages_refused, garbled.len() as u64);
+    assert_eq!((pair.frames, pair.breaks), (vec![1], [0, 0]));
+}
+
+#[test]
+fn messages_of_an_earlier_connection_change_nothing() {
+    let mut pair = Pair::connected();
+    let recorded = [pair.hello(VERSION), pair.frame(0, 99), pair.frame(1, 99)];
+    pair.rails[0].sever(1);
+    pair.deliver(1);
+    recorded.iter().for_each(|message| pair.send_raw(message));
+    pair.deliver(2);
+    assert_eq!((pair.frames, pair.breaks), (vec![1, 2], [1, 1]));
+}
+
+#[test]
+fn frames_that_complete_out_of_order_are_reported_in_order() {
+    let mut pair = Pair::connected();
+    pair.link().flow.sent = 5;
+    for number in [3, 2, 1, 4] {
+        let frame = pair.frame(number, number.into());
+        pair.send_raw(&frame);
+    }
+    pair.deliver(5);
+    assert_eq!((pair.frames, pair.rails[1].counters.frames_reordered), (vec![1, 2, 3, 4, 5], 2));
+}
+
+#[test]
+fn a_frame_that_is_lost_in_silence_ends_in_a_break() {
+    let mut pair = Pair::connected();
+    pair.link().flow.sent += 1;
+    assert!(pair.rails[0].send(1, Header([99, 0]), [][..].into(), Urgency::Normal).is_ok());
+    pair.run_until(|pair| pair.breaks == [1, 1]);
+    pair.deliver(1);
+    assert_eq!(pair.frames, [1]);
+}
+
+#[test]
+fn numbers_wrap() {
+    let mut pair = Pair::connected();
+    let near = u16::MAX - 2;
+    let flow = &mut pair.link().flow;
+    (flow.sent, flow.arrived_there, flow.taken_there) = (near, near, near);
+    let flow = &mut pair.rails[1].links.get(0).unwrap().flow;
+    (flow.arrived, flow.taken, flow.told_arrived, flow.told_taken) = (near, near, near, near);
+    (0..300).for_each(|mark| pair.deliver(mark));
+    assert_eq!((pair.frames, pair.breaks), (Vec::from_iter(0..300), [0, 0]));
+}
