@@ -68,7 +68,10 @@ fn ranks_that_ask_for_different_levels_cannot_start() {
 fn a_rail_or_device_that_is_absent_is_named() {
     let program = Program::bare(|| join_or_exit(Level::Return));
     let outcome = program.with("STAUNCH_RAILS", "pigeon").run(2);
-    assert!(outcome.err.contains("pigeon") && outcome.err.contains("shm, fabric, verbs"), "{outcome}");
+    assert!(
+        outcome.err.contains("pigeon") && outcome.err.contains("shm, fabric, verbs"),
+        "{outcome}"
+    );
     assert_eq!(outcome.expect_passed(0).status, Some(5), "{outcome}");
 
     let outcome = program.with("STAUNCH_RAILS", "verbs").with("STAUNCH_DEVICE", "absent0").run(2);

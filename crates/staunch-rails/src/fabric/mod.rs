@@ -41,7 +41,7 @@ use self::provider::{Buffer, Domain, Endpoint, Offers, Pool};
 use self::select::Wish;
 use self::timers::Timers;
 use self::tuning::{INJECT_BYTES, LINGER, RECEIVE_BUFFERS};
-use crate::{Directory, Interest, Secret, addresses, random_bytes};
+use crate::{Directory, Driven, Interest, Secret, addresses, random_bytes};
 
 /// What [`Fabric::open`] needs to know. libfabric's own `FI_PROVIDER` picks the provider.
 pub struct FabricConfig {
@@ -84,7 +84,8 @@ enum Posted {
 
 /// The rail over one libfabric domain.
 ///
-/// A forked child shares the provider's objects with its parent, and must neither use nor drop it.
+/// Dropping it waits a moment for its last frames to arrive. A forked child shares the provider's
+/// objects with its parent, and must neither use nor drop it.
 pub struct Fabric {
     identity: Identity,
     size: u32,
@@ -213,10 +214,9 @@ impl Fabric {
 
 impl Drop for Fabric {
     fn drop(&mut self) {
-        self.acknowledge_all();
         let start = Instant::now();
-        while self.links.all().any(|it| it.is_up && it.in_flight > 0) && start.elapsed() < LINGER {
-            self.harvest();
+        while !self.is_flushed() && start.elapsed() < LINGER {
+            self.service();
             std::thread::yield_now();
         }
         self.transfers.close();

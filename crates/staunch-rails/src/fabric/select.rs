@@ -92,7 +92,8 @@ pub fn choose(offers: &[Offer], wish: &Wish<'_>) -> Result<usize, FabricError> {
     let entries = wish.devices.unwrap_or_default().split(',');
     let devices = entries.filter_map(|entry| entry.split(':').next()).map(str::trim);
     let devices: Vec<_> = devices.filter(|device| !device.is_empty()).collect();
-    if !devices.is_empty() && !(is_named && best.runs_over_ip()) {
+    let ignores_devices = is_named && best.runs_over_ip();
+    if !devices.is_empty() && !ignores_devices {
         let device = devices[in_turn(devices.len())];
         let found = find(&|offer| !offer.runs_over_ip() && offer.is_on(device));
         return found.ok_or_else(|| absent(format!("STAUNCH_DEVICE's {device}")));

@@ -90,8 +90,8 @@ impl Pair {
         let buffer = rail.pool.take(&rail.endpoint).unwrap();
         buffer.bytes.part(0, message.len()).fill_from(message.into());
         let tag = Posted::Send { buffer, peer: 1, epoch: None };
-        // SAFETY: the buffer is of the endpoint's pool.
         self.run_until(|it| {
+            // SAFETY: the buffer is of the endpoint's pool.
             unsafe { it.rails[0].endpoint.send(buffer, message.len(), to, tag) }.is_ok()
         });
         self.link().in_flight += 1;

@@ -128,7 +128,7 @@ impl Fabric {
     }
 
     /// So that no peer waits for word from a process that is leaving.
-    pub(super) fn acknowledge_all(&mut self) {
+    fn acknowledge_all(&mut self) {
         for peer in self.links.open.clone() {
             if let Some(link) = self.links.get(peer).filter(|link| link.owes_news()) {
                 link.debts.ack = true;

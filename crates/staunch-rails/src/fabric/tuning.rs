@@ -55,7 +55,7 @@ pub const LOOK_PAUSES: (Duration, Duration) =
     (Duration::from_micros(200), Duration::from_millis(10));
 /// Polls between looks at the clock while a timer runs.
 pub const POLLS_PER_CLOCK: u32 = 64;
-/// How long a rail that is dropped waits for the provider to finish its sends.
+/// How long a rail that is dropped waits for its last frames to arrive.
 pub const LINGER: Duration = Duration::from_millis(100);
 
 /// A pause that adds at most a quarter to a wait that has lasted `so_far`.

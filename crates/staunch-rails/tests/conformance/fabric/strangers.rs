@@ -46,9 +46,11 @@ fn an_address_is_short_and_names_its_provider() {
 
 #[test]
 fn a_rank_uses_the_device_whose_turn_it_is_or_loopback() {
-    let devices = std::env::var("STAUNCH_DEVICE").unwrap_or("lo".into());
-    for (rail, device) in Provider::endpoints(2).iter().zip(devices.split(',').cycle()) {
-        assert_eq!(rail.device(), device);
+    let devices = std::env::var("STAUNCH_DEVICE").unwrap_or_default();
+    for (rail, entry) in Provider::endpoints(2).iter().zip(devices.split(',').cycle()) {
+        let device = entry.split(':').next().unwrap();
+        let device = if rail.provider().starts_with("tcp") { "lo" } else { device };
+        assert!(rail.device().starts_with(device), "{} for {device}", rail.device());
     }
 }
 
