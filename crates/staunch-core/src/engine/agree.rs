@@ -234,7 +234,7 @@ impl<R: Rail> Engine<R> {
                     .find(|&it| decision.dead.contains(it) && !decision.acknowledged.contains(it))
                     .map(|rank| Fault::ProcFailed(members.peer(rank)));
                 let left = missing()
-                    .find(|&rank| !decision.dead.contains(rank))
+                    .find(|&it| !decision.dead.contains(it) && !decision.acknowledged.contains(it))
                     .map(|rank| Fault::Left(members.peer(rank)));
                 let from_higher = state.members.boundary.is_some_and(|first| state.view.me < first);
                 let flag = (decision.flag >> flag_shift(from_higher)) as u32;

@@ -402,19 +402,33 @@ impl<R: Rail> Engine<R> {
     /// A run has taken all its steps.
     fn conclude(&mut self, index: usize) {
         let run = &self.runs[index];
-        match run.vote {
-            Vote::Needless => self.end_run(index, run.job.plan.fault),
-            Vote::Working => self.offer_vote(index),
-            Vote::Ready | Vote::Cast => {}
-            Vote::Carried(fault) => self.end_run(index, fault),
-        }
+        let blank = match run.vote {
+            Vote::Needless => run.job.plan.fault,
+            Vote::Working => return self.offer_vote(index),
+            Vote::Ready | Vote::Cast => return,
+            Vote::Carried(fault) => fault,
+        };
+        let fault = match blank {
+            Some(Fault::ProcFailed(peer)) if !self.has_failed(peer) => Some(Fault::Left(peer)),
+            other => other,
+        };
+        self.end_run(index, fault);
     }
 
     fn end_run(&mut self, index: usize, fault: Option<Fault>) {
         let Run { request, comm, tag, job, target, scratch_memory, vote, .. } =
             self.runs.remove(index);
-        if let (Some(target), None) = (target, fault) {
-            Use::Written.copy(&job.plan.schedule.steps, job.output, target, &mut self.span_buffer);
+        match target {
+            Some(target) if fault.is_none() => {
+                Use::Written.copy(
+                    &job.plan.schedule.steps,
+                    job.output,
+                    target,
+                    &mut self.span_buffer,
+                );
+            }
+            Some(_) => self.counters.stages_dropped += 1,
+            None => {}
         }
         self.keep_scratch(scratch_memory);
         self.keep_plan(comm, job.plan);

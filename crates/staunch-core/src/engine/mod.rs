@@ -120,6 +120,8 @@ pub struct Counters {
     pub duplicates_dropped: u64,
     /// Frames that were dropped for making no sense.
     pub malformed_frames: u64,
+    /// Receives and collectives that failed with their data in a stage.
+    pub stages_dropped: u64,
     /// Requests for a sign of life.
     pub pings: u64,
     /// Votes that this process called and saw pass.

@@ -4,14 +4,25 @@
 //! RESET messages do too. So a frame of an old epoch can match nothing, and one of the new epoch
 //! that comes early is parked like any frame for a communicator that is about to exist.
 
+use std::borrow::Cow;
+
 use super::agree::Purpose;
 use super::policy::marks;
 use super::{CommId, Engine, MessageMode, Notice, RequestId};
 use crate::matching::Pattern;
-use crate::membership::Ballot;
+use crate::membership::{Ballot, RankSet, View};
 use crate::rail::Rail;
 use crate::wire::Context;
 use crate::{Fault, Outcome, Peer};
+
+/// The view among those that know the epoch. Blanks that are alive have left, and do not.
+pub(super) fn in_epoch<'a>(view: &'a View, blanks: &RankSet) -> Cow<'a, View> {
+    let mut view = Cow::Borrowed(view);
+    if !blanks.is_empty() {
+        view.to_mut().gone.add_all(blanks);
+    }
+    view
+}
 
 impl<R: Rail> Engine<R> {
     /// Starts to repair the communicator in place. All survivors get the same blanks, which are

@@ -252,7 +252,8 @@ impl<R: Rail> Engine<R> {
 
     #[cold]
     fn drop_extra(&mut self, id: RequestId) {
-        self.extras.remove(&id);
+        let stage = self.extras.remove(&id).and_then(|extra| extra.stage);
+        self.counters.stages_dropped += u64::from(stage.is_some());
     }
 
     /// Starts a send or a receive, unless the communicator is revoked or reset.

@@ -5,6 +5,7 @@ use zerocopy::IntoBytes;
 use super::communicator::is_at_or_after;
 use super::dispatch::Frame;
 use super::policy::marks;
+use super::recover::in_epoch;
 use super::{CommId, Engine, Notice};
 use crate::matching::Pattern;
 use crate::rail::{Rail, Urgency};
@@ -125,7 +126,13 @@ impl<R: Rail> Engine<R> {
     pub(super) fn spread_notice(&mut self, comm: CommId) {
         let state = self.comm_mut(comm);
         if state.has_notice() {
-            for rank in state.notice_flood.next_targets(&state.view) {
+            let mut targets = state.notice_flood.next_targets(&state.view);
+            if !state.blanks.is_empty() {
+                // A blank that is alive passes on a revoke, but not an abort.
+                let view = in_epoch(&state.view, &state.blanks);
+                targets.extend(state.notice_flood.next_targets(&view));
+            }
+            for rank in targets {
                 self.send_notice(comm, self.comm(comm).members.all.peer(rank));
             }
         }

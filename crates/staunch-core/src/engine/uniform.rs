@@ -5,13 +5,13 @@
 //! The votes are agreements apart from the program's: one poll for the collectives that are in
 //! order, and one for each series. A failure aborts all later collectives, so it closes the poll.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use super::communicator::{Comm, SERIES};
 use super::dispatch::Frame;
+use super::recover::in_epoch;
 use super::{CommId, Engine};
-use crate::membership::{Agreements, Ballot, Effect, Message, RankSet, View};
+use crate::membership::{Agreements, Ballot, Effect, Message, View};
 use crate::rail::{Rail, Urgency};
 use crate::wire::{Context, Kind, Label, Malformed, Reader};
 use crate::{Fault, Peer, Tag};
@@ -42,15 +42,6 @@ pub(super) enum Vote {
 /// The poll of a collective with this tag.
 fn poll_of(tag: Tag) -> Tag {
     if tag >= SERIES { tag } else { 0 }
-}
-
-/// Blanks that are alive have left, and do not know this epoch.
-fn voters<'a>(view: &'a View, blanks: &RankSet) -> Cow<'a, View> {
-    let mut view = Cow::Borrowed(view);
-    if !blanks.is_empty() {
-        view.to_mut().gone.add_all(blanks);
-    }
-    view
 }
 
 impl<R: Rail> Engine<R> {
@@ -147,7 +138,7 @@ impl<R: Rail> Engine<R> {
     ) {
         let mut effects = Vec::new();
         let Comm { polls, view, blanks, collectives, .. } = self.comm_mut(comm);
-        event(polls.entry(key).or_default(), &voters(view, blanks), &mut effects);
+        event(polls.entry(key).or_default(), &in_epoch(view, blanks), &mut effects);
         let address = (*collectives, key);
         for effect in effects {
             match effect {

@@ -82,6 +82,7 @@ fn made(engine: &mut Engine<Void>, request: RequestId) -> CommId {
 #[test]
 fn a_blank_root_fails_only_its_own_collective() {
     let mut engine = engine();
+    engine.peer_failed(2);
     blank_the_others(&mut engine);
     for _ in 0..2 {
         let broadcast = run(&mut engine, CommId::WORLD, &Collective::Broadcast { root: 2, len: 0 });
