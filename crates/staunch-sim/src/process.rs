@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use staunch_core::rail::Urgency;
-use staunch_core::{Engine, Fault, Outcome, Outlook, Peer, RequestId};
+use staunch_core::{Engine, Fault, Outcome, Outlook, Peer, Piggyback, RequestId};
 
 use crate::agenda::{Due, Time};
 use crate::buffer::{Arena, Buffer};
@@ -32,6 +32,8 @@ pub struct Process {
     pub awaited: RefCell<String>,
     /// It waits for the simulation to find that nothing more is due to happen.
     pub wants_quiet: Cell<bool>,
+    /// What came with the request that was last taken.
+    pub piggyback: Cell<Piggyback>,
     engine: RefCell<Engine<SimulatedRail>>,
     activity: Cell<Activity>,
     next_turn: Cell<u64>,
@@ -50,6 +52,7 @@ impl Process {
             step: RefCell::default(),
             awaited: RefCell::default(),
             wants_quiet: Cell::new(false),
+            piggyback: Cell::default(),
             activity: Cell::new(Activity::Running),
             next_turn: Cell::new(0),
             keeper_timer: Cell::new(0),
@@ -193,6 +196,7 @@ impl Process {
     ) -> Result<Outcome, Fault> {
         let poll = || {
             let interruption = self.engine().interruption(id);
+            self.piggyback.set(self.engine().piggyback(id));
             self.engine().take(id).map(Ok).or(interruption.map(Err))
         };
         let stalled = || {

@@ -18,18 +18,24 @@ pub enum Moment {
     Agreement,
     AfterAgreement,
     Shrink,
+    Recover,
+    Policy,
+    Transfer,
     Revoke,
     Finalize,
 }
 
 impl Moment {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Step,
         Self::AfterCollective,
         Self::Creation,
         Self::Agreement,
         Self::AfterAgreement,
         Self::Shrink,
+        Self::Recover,
+        Self::Policy,
+        Self::Transfer,
         Self::Revoke,
         Self::Finalize,
     ];

@@ -13,6 +13,7 @@ pub struct Scenario {
     pub crowded: bool,
     pub hosts: Hosts,
     pub spread_deaths: bool,
+    pub fail_atomic: bool,
     pub tuning: Tuning,
     pub network: NetworkPlan,
     pub deaths: DeathPlan,
@@ -63,6 +64,12 @@ pub struct ProgramPlan {
     pub revoke_chance: f64,
     /// Ranks revoke and abandon collectives with no fault to make them.
     pub disrupts: bool,
+    /// The share of steps that change the policy, beside the first, if there are any.
+    pub policy_chance: f64,
+    /// The share of recoveries that are in place.
+    pub in_place_chance: f64,
+    /// For a start to be tried first with the request table full.
+    pub squeeze_chance: f64,
     pub compute_chance: f64,
     /// Ranks that finalize early, and the step that each leaves out first.
     pub quitters: Vec<(Peer, u32)>,
@@ -82,11 +89,12 @@ impl Scenario {
             size,
             crowded: dice.chance(0.3),
             spread_deaths: dice.chance(0.5),
+            fail_atomic: dice.chance(0.5),
             tuning: Tuning {
                 credit_bytes: dice.pick(&[256, 1024, 4096, 64 << 10]),
                 replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
                 slice_bytes: dice.pick(&[20, 512, 64 << 10]),
-                ..Tuning::for_job(size)
+                most_requests: 2000,
             },
             network: NetworkPlan::draw(dice),
             deaths: DeathPlan::draw(dice, size),
@@ -110,7 +118,7 @@ impl Scenario {
             hosts,
             deadline,
             partition,
-            fail_atomic: false,
+            fail_atomic: self.fail_atomic,
             notices: false,
             tuning,
         }
@@ -175,6 +183,9 @@ impl ProgramPlan {
             repair_chance: dice.pick(&[0.05, 0.25, 0.7]),
             revoke_chance: dice.pick(&[0.0, 0.0, 0.3, 1.0]),
             disrupts: dice.chance(0.3),
+            policy_chance: dice.pick(&[0.0, 0.02, 0.02, 0.2]),
+            in_place_chance: dice.pick(&[0.0, 0.5, 1.0]),
+            squeeze_chance: dice.pick(&[0.0, 0.0, 0.0, 0.002]),
             compute_chance: dice.pick(&[0.0, 0.02, 0.2]),
             quitters: quitters.map(|peer| (peer, dice.within(0..steps))).collect(),
             audits: dice.chance(0.5),

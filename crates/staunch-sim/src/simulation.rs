@@ -108,6 +108,7 @@ impl Simulation {
             coverage.add(Path::Break, counters.breaks);
             coverage.add(Path::Replay, counters.frames_replayed);
             coverage.add(Path::Duplicate, counters.duplicates_dropped);
+            coverage.add(Path::DroppedStage, counters.stages_dropped);
             coverage.add(Path::Fragment, counters.fragments_sent);
             coverage.add(Path::SendWithoutCredit, counters.sends_without_credit);
         }

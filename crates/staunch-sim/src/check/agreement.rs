@@ -9,16 +9,16 @@ use crate::coverage::Path;
 
 /// What one member brought.
 #[derive(Clone)]
-struct Contribution {
+pub(super) struct Contribution {
     flag: u32,
     acknowledged: Vec<Peer>,
     known_dead: Vec<Peer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Verdict {
+pub(super) enum Verdict {
     Flag(u32, Option<Fault>),
-    Survivors(Vec<Peer>),
+    Survivors(Vec<Peer>, Option<Fault>),
 }
 
 #[derive(Default)]
@@ -38,11 +38,10 @@ impl Member<'_> {
     pub fn begin_agreement(&self, flag: u32) -> u64 {
         let number = self.agreements.replace(self.agreements.get() + 1);
         let known_dead = self.peers.iter().filter(|&&it| self.process.engine().has_failed(it));
-        let contribution = Contribution {
-            flag,
-            acknowledged: self.acknowledged.borrow().clone(),
-            known_dead: known_dead.copied().collect(),
-        };
+        let mut acknowledged = self.acknowledged.borrow().clone();
+        acknowledged.extend(self.process.engine().blanks(self.id));
+        let contribution =
+            Contribution { flag, acknowledged, known_dead: known_dead.copied().collect() };
         let agreements = &mut self.record().agreements;
         agreements.entry(number).or_default().contributions.insert(self.process.me, contribution);
         number
@@ -94,10 +93,14 @@ impl Member<'_> {
 
     pub fn check_shrink(&self, number: u64, survivors: &[Peer]) {
         self.process.world.cover(Path::Shrink);
-        let all = self.check_uniform(number, Verdict::Survivors(survivors.to_vec()));
+        self.check_survivors(number, survivors, None);
+    }
+
+    pub(super) fn check_survivors(&self, number: u64, survivors: &[Peer], fault: Option<Fault>) {
+        let all = self.check_uniform(number, Verdict::Survivors(survivors.to_vec(), fault));
         let is_alive = |peer| !self.process.world.was_killed(peer);
         let in_order = self.peers.iter().filter(|peer| survivors.contains(peer)).eq(survivors);
-        assert!(in_order, "{self}: shrink {number} gave {survivors:?}");
+        assert!(in_order, "{self}: repair {number} gave {survivors:?}");
         for &peer in &self.peers {
             let has_joined = all.contains_key(&peer);
             let is_right = if survivors.contains(&peer) {
@@ -106,12 +109,16 @@ impl Member<'_> {
             } else {
                 !is_alive(peer) || !has_joined && self.is_excused(peer)
             };
-            assert!(is_right, "{self}: shrink {number} gave {survivors:?}, wrongly for {peer}");
+            assert!(is_right, "{self}: repair {number} gave {survivors:?}, wrongly for {peer}");
         }
     }
 
     /// Any two ranks that are alive at once may both survive, so they must not differ.
-    fn check_uniform(&self, number: u64, verdict: Verdict) -> BTreeMap<Peer, Contribution> {
+    pub(super) fn check_uniform(
+        &self,
+        number: u64,
+        verdict: Verdict,
+    ) -> BTreeMap<Peer, Contribution> {
         let (world, mut record) = (&self.process.world, self.record());
         let agreement = record.agreements.entry(number).or_default();
         for (&peer, theirs) in agreement.verdicts.iter().filter(|(_, theirs)| **theirs != verdict) {

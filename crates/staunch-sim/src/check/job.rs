@@ -14,6 +14,7 @@ pub fn convergence(world: &World, running: &[&Process]) {
             let (me, is_known) = (process.me, process.engine().has_failed(peer));
             assert!(is_known != world.is_running(peer), "rank {me} is wrong about {peer}'s life");
         }
+        world.ledger.borrow().check_reactions(process);
     }
     for record in world.ledger.borrow().records.values() {
         let revoked = |wanted| {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use staunch_core::{CommId, Peer};
+use staunch_core::{CommId, ErrorRange, Peer, Piggyback};
 
 use super::agreement::Agreement;
 use crate::coverage::Path;
@@ -25,6 +25,19 @@ pub(super) struct Record {
     /// Members whose creation of it failed.
     pub lacking: BTreeSet<Peer>,
     pub revoked: bool,
+    pub parent: Option<u64>,
+    pub family_revokers: BTreeSet<Peer>,
+    /// Every error range that a member has asked for.
+    pub ranges: Vec<ErrorRange>,
+    pub changing_policy: BTreeSet<Peer>,
+    /// The epochs that a member has begun to recover from.
+    pub recovering: BTreeSet<u64>,
+    /// The order in which each member had learnt of deaths, by the epoch that they led to.
+    pub death_orders: BTreeMap<u64, Vec<Vec<Peer>>>,
+    /// Whether each uniform collective succeeded, at each member.
+    pub uniform: BTreeMap<u64, BTreeMap<Peer, bool>>,
+    /// A series or a recover may have aborted collectives that the culprit had finished.
+    pub aborts_early: bool,
     /// The first collective that each member abandoned.
     pub abandoned: BTreeMap<Peer, u64>,
     /// The collectives that each member has started, and those that succeeded there.
@@ -38,6 +51,8 @@ pub(super) struct Record {
 pub(super) struct Progress {
     /// A receive that could match it has been started.
     pub awaited: bool,
+    /// The epoch in which its send started, and what it was to carry.
+    pub start: Option<(u64, Piggyback)>,
     pub sent: bool,
     pub received: bool,
 }
@@ -55,6 +70,10 @@ pub struct Ledger {
 impl Ledger {
     pub fn phase(&self, peer: Peer) -> Phase {
         self.phases.get(&peer).copied().unwrap_or_default()
+    }
+
+    pub(super) fn has_entered_finalize(&self, peer: Peer) -> bool {
+        self.phase(peer) == Phase::Finalizing
     }
 
     pub fn enter(&mut self, peer: Peer, phase: Phase) {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::fmt;
 
-use staunch_core::{CommId, Fault, Peer, Rank};
+use staunch_core::{CommId, Fault, Peer, Policy, Rank};
 
 use super::ledger::Record;
 use crate::coverage::Path;
@@ -20,6 +20,9 @@ pub struct Member<'a> {
     /// A call has failed.
     pub troubled: Cell<bool>,
     pub acknowledged: RefCell<Vec<Peer>>,
+    pub blanks: RefCell<Vec<Peer>>,
+    pub(super) policy: Cell<Policy>,
+    pub(super) epoch: Cell<u64>,
     failed: RefCell<Vec<Peer>>,
     /// The deaths that the program has been told of.
     pub(super) reported: RefCell<BTreeSet<Peer>>,
@@ -46,6 +49,9 @@ impl<'a> Member<'a> {
             rank: process.engine().rank(id),
             troubled: Cell::new(false),
             acknowledged: RefCell::default(),
+            blanks: RefCell::default(),
+            policy: Cell::default(),
+            epoch: Cell::new(0),
             failed: RefCell::default(),
             reported: RefCell::default(),
             doomed_from: Cell::new(u64::MAX),
@@ -62,6 +68,10 @@ impl<'a> Member<'a> {
 
     pub fn peer(&self, rank: Rank) -> Peer {
         self.peers[rank as usize]
+    }
+
+    pub fn is_blank(&self, rank: Rank) -> bool {
+        self.blanks.borrow().contains(&self.peer(rank))
     }
 
     pub fn free(&self) {
@@ -108,11 +118,12 @@ impl<'a> Member<'a> {
             Fault::ProcFailed(peer) | Fault::ProcFailedPending(peer) => {
                 return self.check_death(peer);
             }
-            Fault::Revoked => self.record().revoked,
+            Fault::Revoked => self.may_be_revoked(),
+            Fault::Reset => self.may_be_reset(),
             Fault::Left(peer) => self.is_excused(peer),
             Fault::Abandoned(peer) => self.record().abandoned.contains_key(&peer),
             Fault::Truncated | Fault::Mismatched(_) | Fault::Finalized => false,
-            Fault::ProcAborted(_) | Fault::Excluded | Fault::Reset | Fault::Exhausted => false,
+            Fault::ProcAborted(_) | Fault::Excluded | Fault::Exhausted => false,
         };
         assert!(is_true, "{self}: nothing has happened to cause {fault:?}");
     }

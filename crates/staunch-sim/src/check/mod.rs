@@ -6,6 +6,7 @@ mod job;
 mod ledger;
 mod member;
 mod message;
+mod policy;
 
 pub use job::{aftermath, census, convergence, finalized};
 pub use ledger::{Ledger, Phase};

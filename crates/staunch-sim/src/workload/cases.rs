@@ -45,6 +45,8 @@ struct Shape {
     salt: u64,
     me: Rank,
     size: u32,
+    /// Whether each rank is one.
+    blanks: Vec<bool>,
     root: Rank,
     /// Words in one vector, and in one of a block for each rank.
     vector: usize,
@@ -56,13 +58,15 @@ struct Shape {
 }
 
 impl Case {
-    pub fn draw(dice: Dice, me: Rank, size: u32) -> Self {
+    pub fn draw(dice: Dice, me: Rank, blanks: Vec<bool>) -> Self {
+        let size = blanks.len() as u32;
         // Long operands reach the other algorithms, but cost too much among many ranks.
         let is_long = size <= 10 && dice.chance(0.04);
         let shape = Shape {
             salt: dice.word(),
             me,
             size,
+            blanks,
             root: dice.within(0..size),
             vector: if is_long { 2000 + dice.below(9000) } else { dice.skewed(200) as usize },
             block: if is_long { 400 + dice.below(400) } else { dice.skewed(40) as usize },
@@ -85,6 +89,18 @@ impl Case {
         }
     }
 
+    pub fn root(&self) -> Option<Rank> {
+        match self.collective {
+            Collective::Broadcast { root, .. }
+            | Collective::Reduce { root, .. }
+            | Collective::Gather { root, .. }
+            | Collective::Gatherv { root, .. }
+            | Collective::Scatter { root, .. }
+            | Collective::Scatterv { root, .. } => Some(root),
+            _ => None,
+        }
+    }
+
     fn new(collective: Collective, operand: Vec<u64>, expected: Vec<u64>, in_place: bool) -> Self {
         let (input, output) =
             if in_place { (Vec::new(), operand) } else { (operand, vec![0; expected.len()]) };
@@ -102,6 +118,12 @@ impl Shape {
     fn block(&self, from: Rank, to: Rank) -> Vec<u64> {
         let uneven_len = mix(self.salt, (from + to).into()) as usize % (self.block + 1);
         self.words(from, to, 0..if self.uneven { uneven_len } else { self.block })
+    }
+
+    /// What a buffer of zeros holds after a block has come, unless its sender is a blank.
+    fn arrived(&self, from: Rank, to: Rank) -> Vec<u64> {
+        let is_sent = u64::from(!self.blanks[from as usize]);
+        self.block(from, to).into_iter().map(|word| word * is_sent).collect()
     }
 
     /// A block for each rank, end to end, and where each lies.
@@ -123,7 +145,8 @@ impl Shape {
     /// The result at `indices` over the first `ranks` operands.
     fn fold(&self, ranks: u32, indices: Range<usize>) -> Vec<u64> {
         let combine = if self.commutative { u64::wrapping_add } else { compose };
-        let operands = (0..ranks).map(|rank| self.words(rank, 0, indices.clone()));
+        let operands = (0..ranks).filter(|&rank| !self.blanks[rank as usize]);
+        let operands = operands.map(|rank| self.words(rank, 0, indices.clone()));
         let fold = |left: Vec<_>, right| left.into_iter().zip(right).map(|(l, r)| combine(l, r));
         operands.reduce(|left, right| fold(left, right).collect()).unwrap_or_default()
     }
@@ -184,7 +207,7 @@ impl Shape {
 
     fn gather(&self) -> Case {
         let Self { root, in_place, .. } = *self;
-        let (own, (all, extents)) = (self.block(self.me, 0), self.blocks(|it| self.block(it, 0)));
+        let (own, (all, extents)) = (self.block(self.me, 0), self.blocks(|it| self.arrived(it, 0)));
         let len = own.len() * WORD;
         let call = match self.uneven {
             true => Collective::Gatherv { root, len, extents, in_place },
@@ -198,7 +221,7 @@ impl Shape {
     }
 
     fn allgather(&self) -> Case {
-        let (in_place, (all, extents)) = (self.in_place, self.blocks(|rank| self.block(rank, 0)));
+        let (in_place, (all, extents)) = (self.in_place, self.blocks(|rank| self.arrived(rank, 0)));
         let call = match self.uneven {
             true => Collective::Allgatherv { extents, in_place },
             false => Collective::Allgather { len: self.block * WORD, in_place },
@@ -219,9 +242,13 @@ impl Shape {
     }
 
     fn alltoall(&self) -> Case {
-        let (operand, sends) = self.blocks(|rank| self.block(self.me, rank));
-        let (expected, receives) = self.blocks(|rank| self.block(rank, self.me));
         let in_place = self.in_place;
+        let (operand, sends) = self.blocks(|rank| self.block(self.me, rank));
+        let (expected, receives) =
+            self.blocks(|rank| match in_place && self.blanks[rank as usize] {
+                true => self.block(self.me, rank),
+                false => self.arrived(rank, self.me),
+            });
         let call = match self.uneven {
             true => Collective::Alltoallv { sends, receives, in_place },
             false => Collective::Alltoall { len: self.block * WORD, in_place },
@@ -234,7 +261,7 @@ impl Shape {
         let targets = [1, root].map(|shift| (me + shift) % size);
         let sources = [1, root].map(|shift| (me + size - shift) % size);
         let (operand, sends) = lay_out(targets.map(|rank| self.block(me, rank)));
-        let (expected, receives) = lay_out(sources.map(|rank| self.block(rank, me)));
+        let (expected, receives) = lay_out(sources.map(|rank| self.arrived(rank, me)));
         let call = Collective::Neighbours {
             sends: targets.into_iter().zip(sends).collect(),
             receives: sources.into_iter().zip(receives).collect(),

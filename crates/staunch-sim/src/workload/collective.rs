@@ -1,18 +1,20 @@
 //! Collectives, one at a time or several at once.
 
-use staunch_core::RequestId;
 use staunch_core::collective::Collective;
+use staunch_core::{RequestId, Series};
 
 use super::Step;
 use super::cases::Case;
 use crate::buffer::Buffer;
 use crate::check::Member;
-use crate::dice::Dice;
+use crate::dice::{Dice, mix};
 use crate::reaper::Moment;
 
 pub struct Running {
     case: Case,
+    /// Or a name, in a series.
     number: u64,
+    in_series: bool,
     request: RequestId,
     input: Buffer,
     output: Buffer,
@@ -29,6 +31,7 @@ impl Step<'_, '_> {
             all.push(self.start_collective(self.comm, self.shared.word()));
             self.process.dawdle().await;
         }
+        self.tempt(Moment::Transfer);
         let abandon_chance = 0.1 / f64::from(self.comm.size());
         for running in self.world.dice.shuffled(all) {
             if self.world.scenario.program.disrupts && self.world.dice.chance(abandon_chance) {
@@ -40,28 +43,60 @@ impl Step<'_, '_> {
         self.tempt(Moment::AfterCollective);
     }
 
+    /// Two persistent collectives, which members start in different orders, twice over.
+    pub async fn series(&self) {
+        let comm = self.comm;
+        comm.begin_series();
+        let both =
+            [(); 2].map(|()| (self.process.engine().new_series(comm.id), self.shared.word()));
+        for round in 0..2 {
+            self.tempt(Moment::Transfer);
+            let start = |(series, seed)| self.start(comm, Some((series, mix(seed, round))), seed);
+            for running in Vec::from_iter(self.world.dice.shuffled(both).into_iter().map(start)) {
+                self.finish_collective(comm, running).await;
+            }
+        }
+    }
+
     pub fn start_collective(&self, comm: &Member<'_>, seed: u64) -> Running {
-        let case = Case::draw(Dice::new(seed), comm.rank, comm.size());
+        self.start(comm, None, seed)
+    }
+
+    fn start(&self, comm: &Member<'_>, series: Option<(Series, u64)>, seed: u64) -> Running {
+        let blanks = (0..comm.size()).map(|rank| comm.is_blank(rank)).collect();
+        let case = Case::draw(Dice::new(seed), comm.rank, blanks);
         let [input, output] = [&case.input, &case.output].map(|it| self.process.lend(&bytes(it)));
-        let (number, operation) = (comm.begin_collective(), case.operation.clone());
+        let number = series.map_or_else(|| comm.begin_collective(), |(_, name)| name);
         self.process.trace(format_args!("collective {number} is {:?}", case.collective));
-        let request = (self.process.engine())
-            .start_collective(comm.id, &case.collective, input.source(), output.sink(), operation)
-            .expect("the program's collectives are valid");
-        Running { case, number, request, input, output }
+        let request = self.start_squeezed(|engine| {
+            let (call, operation) = (&case.collective, case.operation.clone());
+            let (input, output) = (input.source(), output.sink());
+            let started = match series {
+                Some((series, _)) => engine.start_series(series, call, input, output, operation),
+                None => engine.start_collective(comm.id, call, input, output, operation),
+            };
+            started.expect("the program's collectives are valid")
+        });
+        Running { case, number, in_series: series.is_some(), request, input, output }
     }
 
     pub async fn finish_collective(&self, comm: &Member<'_>, running: Running) {
-        let Running { case, number, request, input, output } = running;
+        let Running { case, number, in_series, request, input, output } = running;
         let outcome = self.process.wait(request, format!("collective {number}")).await;
-        comm.check_collective(number, outcome.fault);
+        comm.check_uniformity(number, false, outcome.fault.is_none());
+        match comm.check_blank_root(case.root(), outcome.fault) {
+            true => {}
+            false if in_series => comm.check_series(outcome.fault),
+            false => comm.check_collective(number, outcome.fault),
+        }
         let (input, output) = (self.process.take_back(input), self.process.take_back(output));
         let Case { collective, .. } = &case;
         assert!(input == bytes(&case.input), "{comm}: {collective:?} wrote to its input");
+        comm.check_untouched(outcome.fault, output == bytes(&case.output));
         if outcome.fault.is_none() {
             let is_right = output.starts_with(&bytes(&case.expected));
             assert!(is_right, "{comm}: {collective:?} gave the wrong result");
-            if *collective == Collective::Barrier {
+            if *collective == Collective::Barrier && !in_series {
                 comm.check_barrier(number);
             }
         }

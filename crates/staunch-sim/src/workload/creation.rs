@@ -1,16 +1,17 @@
 //! Duplicates and splits that overlap, and are used before every member has them.
 
-use staunch_core::{Peer, RequestId, Value};
+use staunch_core::{Peer, Policy, RequestId, Value};
 
 use super::{Step, take_step};
 use crate::check::Member;
 use crate::dice::mix;
 use crate::reaper::Moment;
 
-struct Creating {
+pub struct Creating {
     number: u64,
     request: RequestId,
     name: u64,
+    whole: bool,
     /// The members that this rank must get: none if it has no colour.
     peers: Vec<Peer>,
 }
@@ -18,11 +19,12 @@ struct Creating {
 impl<'p> Step<'_, 'p> {
     pub async fn create(&self) {
         self.tempt(Moment::Creation);
-        let started: Vec<_> =
-            (0..self.shared.pick(&[1, 1, 3])).map(|_| self.start_creation()).collect();
+        let started: Vec<_> = (0..self.shared.pick(&[1, 1, 3]))
+            .map(|_| self.start_creation(self.comm, self.shared.chance(0.5)))
+            .collect();
         let (mut children, mut has_all) = (Vec::new(), true);
         for creating in self.world.dice.shuffled(started) {
-            match self.finish_creation(creating).await {
+            match self.finish_creation(self.comm, creating).await {
                 Some(child) => children.extend(child),
                 None => has_all = false,
             }
@@ -52,12 +54,13 @@ impl<'p> Step<'_, 'p> {
         }
     }
 
-    fn start_creation(&self) -> Creating {
-        let (dice, comm) = (&self.shared, self.comm);
+    /// Starts a duplicate if `whole`, or else a split.
+    pub fn start_creation(&self, comm: &Member<'_>, whole: bool) -> Creating {
+        let dice = &self.shared;
         let (number, name) = (comm.begin_collective(), dice.word());
-        if dice.chance(0.5) {
-            let request = self.process.engine().start_duplicate(comm.id);
-            return Creating { number, request, name, peers: comm.peers.clone() };
+        if whole {
+            let request = self.start_squeezed(|engine| engine.start_duplicate(comm.id));
+            return Creating { number, request, name, whole, peers: comm.peers.clone() };
         }
         let colours = dice.within(1..=3);
         let draw = |&peer| {
@@ -67,9 +70,11 @@ impl<'p> Step<'_, 'p> {
         let mut choices: Vec<_> = comm.peers.iter().map(draw).collect();
         let (colour, key, _) = choices[comm.rank as usize];
         choices.retain(|choice| choice.0 == colour && colour.is_some());
+        choices.retain(|choice| !comm.blanks.borrow().contains(&choice.2));
         choices.sort_by_key(|choice| choice.1);
         Creating {
             number,
+            whole,
             request: self.process.engine().start_split(comm.id, colour, key),
             name: mix(name, colour.map_or(u64::MAX, u64::from)),
             peers: choices.into_iter().map(|(.., peer)| peer).collect(),
@@ -77,10 +82,15 @@ impl<'p> Step<'_, 'p> {
     }
 
     /// `None` if it failed. Otherwise the child, if this rank has one, with its creation's number.
-    async fn finish_creation(&self, creating: Creating) -> Option<Option<(u64, Member<'p>)>> {
-        let Creating { number, request, name, peers } = creating;
+    pub async fn finish_creation(
+        &self,
+        comm: &Member<'p>,
+        creating: Creating,
+    ) -> Option<Option<(u64, Member<'p>)>> {
+        let Creating { number, request, name, whole, peers } = creating;
         let outcome = self.process.wait(request, format!("creation {number}")).await;
-        self.comm.check_collective(number, outcome.fault);
+        comm.check_collective(number, outcome.fault);
+        comm.check_uniformity(number, true, outcome.fault.is_none());
         if outcome.fault.is_some() {
             self.world.ledger.borrow_mut().lack(name, self.process.me);
             return None;
@@ -90,7 +100,12 @@ impl<'p> Step<'_, 'p> {
             _ => None,
         };
         let got = child.as_ref().map_or(&[][..], |child| &child.peers);
-        assert_eq!(got, peers, "{}: creation {number} has the wrong members", self.comm);
+        assert_eq!(got, peers, "{comm}: creation {number} has the wrong members");
+        match &child {
+            Some(child) if whole => child.inherit(Some(comm), comm.policy(), &comm.blanks.borrow()),
+            Some(child) => child.inherit(Some(comm), Policy::default(), &[]),
+            None => {}
+        }
         Some(child.map(|child| (number, child)))
     }
 

@@ -2,6 +2,7 @@
 
 use super::{Step, TAGS_PER_STEP};
 use crate::check::Message;
+use crate::reaper::Moment;
 
 impl Step<'_, '_> {
     pub async fn exchange(&self) {
@@ -23,6 +24,7 @@ impl Step<'_, '_> {
         let (early, late) = incoming.split_at(dice.below(incoming.len() + 1));
         let mut receives: Vec<_> = early.iter().map(|message| post(message)).collect();
         let mut sends = Vec::new();
+        self.tempt(Moment::Transfer);
         for &message in messages.iter().filter(|message| message.from == me) {
             sends.push(self.start_send(message));
             self.process.dawdle().await;
@@ -67,7 +69,12 @@ impl Step<'_, '_> {
         let look = || self.process.engine().probe(comm.id, from, Some(message.tag));
         let found = self.await_probe(from, look).await;
         match found {
-            Ok(status) => assert_eq!(status, message.status(), "{comm}: probed the wrong message"),
+            Ok(status) => {
+                assert_eq!(status, message.status(), "{comm}: probed the wrong message");
+                let found =
+                    self.process.engine().probed_piggyback(comm.id, from, Some(message.tag));
+                comm.check_piggyback(message, found);
+            }
             Err(fault) => comm.check_peer_fault(message.from, fault),
         }
         found.is_ok()

@@ -8,7 +8,9 @@ mod cancel;
 mod cases;
 mod collective;
 mod creation;
+mod epoch;
 mod exchange;
+mod policy;
 mod repair;
 mod transfer;
 mod wildcard;
@@ -37,7 +39,11 @@ enum Kind {
     Create,
     Agree,
     Recover,
+    RecoverInPlace,
     Revoke,
+    Policy,
+    Family,
+    Series,
 }
 
 /// One step, as one member takes it.
@@ -97,7 +103,7 @@ async fn wait_for_no_one(process: &Process) {
     };
     let is_right = match outcome.fault {
         Some(Fault::Left(_) | Fault::ProcFailed(_)) => is_alone(),
-        fault => fault == Some(Fault::Revoked),
+        fault => matches!(fault, Some(Fault::Revoked | Fault::Reset)),
     };
     assert!(is_right, "rank {} waited for no one, and got {outcome:?}", process.me);
 }
@@ -108,7 +114,7 @@ async fn take_step(comm: Member<'_>, number: u32, outermost: u32, depth: u32) ->
     let shared = Dice::new(mix(comm.name, number.into()));
     let first_tag = number * TAGS_PER_STEP;
     let step = Step { comm: &comm, process, world, shared, first_tag, outermost, depth };
-    let kind = step.draw_kind();
+    let kind = step.draw_kind(number);
     process.step.replace(format!("step {number} ({kind:?}) at depth {depth}"));
     process.trace(format_args!("{} on {:?}", process.step.borrow(), comm.peers));
     step.tempt(Moment::Step);
@@ -121,6 +127,10 @@ async fn take_step(comm: Member<'_>, number: u32, outermost: u32, depth: u32) ->
         Kind::Create => step.create().await,
         Kind::Agree => step.agreements().await,
         Kind::Revoke => step.revoke().await,
+        Kind::Policy => step.change_policy().await,
+        Kind::Family => step.family().await,
+        Kind::Series => step.series().await,
+        Kind::RecoverInPlace => step.recover_in_place().await,
         Kind::Recover => {
             if let Some(shrunk) = step.recover().await {
                 comm.free();
@@ -136,17 +146,25 @@ async fn take_step(comm: Member<'_>, number: u32, outermost: u32, depth: u32) ->
 }
 
 impl Step<'_, '_> {
-    fn draw_kind(&self) -> Kind {
+    fn draw_kind(&self, number: u32) -> Kind {
         let plan = &self.world.scenario.program;
-        if self.shared.chance(plan.repair_chance) {
-            return self.shared.pick(&[Kind::Agree, Kind::Recover, Kind::Recover]);
+        let is_first = number + self.depth == 0 && plan.policy_chance > 0.0;
+        if is_first || self.shared.chance(plan.policy_chance) {
+            return Kind::Policy;
         }
-        match self.shared.below(20) {
+        if self.shared.chance(plan.repair_chance) {
+            let in_place = self.shared.chance(plan.in_place_chance);
+            let recover = if in_place { Kind::RecoverInPlace } else { Kind::Recover };
+            return self.shared.pick(&[Kind::Agree, recover, recover]);
+        }
+        match self.shared.below(22) {
             0..4 => Kind::Exchange,
             4..7 => Kind::Wildcards,
             7..9 => Kind::Cancel,
             9..12 if self.depth < MOST_DEPTH => Kind::Create,
             12 if plan.disrupts => Kind::Revoke,
+            13 if plan.disrupts => Kind::Family,
+            14 => Kind::Series,
             _ => Kind::Collectives,
         }
     }

@@ -59,6 +59,7 @@ impl<'p> Step<'_, 'p> {
         comm.check_shrink(number, &survivors);
         let name = survivors.into_iter().map(u64::from).fold(self.shared.word(), mix);
         let shrunk = Member::new(self.process, id, name);
+        shrunk.inherit(None, comm.policy(), &[]);
         self.tempt(Moment::AfterAgreement);
         if let Some(agreement) = overlapping {
             self.finish_agree(comm, agreement).await;
@@ -79,7 +80,7 @@ impl<'p> Step<'_, 'p> {
         self.process.await_quiet().await;
     }
 
-    fn start_agree(&self, comm: &Member<'_>, well: bool) -> (u64, RequestId) {
+    pub fn start_agree(&self, comm: &Member<'_>, well: bool) -> (u64, RequestId) {
         let dice = &self.world.dice;
         if comm.name.is_multiple_of(2) || dice.chance(0.3) {
             comm.acknowledge(dice.pick(&[1, usize::MAX, usize::MAX]));
@@ -92,7 +93,11 @@ impl<'p> Step<'_, 'p> {
     }
 
     /// Whether all were well, and whether there was a fault.
-    async fn finish_agree(&self, comm: &Member<'_>, agreement: (u64, RequestId)) -> (bool, bool) {
+    pub async fn finish_agree(
+        &self,
+        comm: &Member<'_>,
+        agreement: (u64, RequestId),
+    ) -> (bool, bool) {
         let (number, request) = agreement;
         let outcome = self.process.wait(request, format!("agreement {number}")).await;
         let flag = comm.check_agree(number, outcome);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use staunch_core::{Fault, Outcome, Outlook, Rank, RequestId, SendMode, Tag, Value};
+use staunch_core::{Fault, Outcome, Outlook, Piggyback, Rank, RequestId, SendMode, Tag, Value};
 
 use super::Step;
 use crate::buffer::Buffer;
@@ -41,9 +41,11 @@ impl Step<'_, '_> {
         let (Message { to, tag, mode, .. }, id) = (message, self.comm.id);
         let buffer = self.process.lend(&message.contents());
         let tries = mode == SendMode::Standard && self.world.dice.chance(0.5);
-        let mut engine = self.process.engine();
-        let is_sent = tries && engine.try_send(id, to, tag, buffer.source());
-        let request = (!is_sent).then(|| engine.start_send(id, to, tag, buffer.source(), mode));
+        let piggyback = self.comm.begin_send(&message);
+        self.process.engine().set_piggyback(id, piggyback);
+        let is_sent = tries && self.process.engine().try_send(id, to, tag, buffer.source());
+        let start = || self.start_squeezed(|it| it.start_send(id, to, tag, buffer.source(), mode));
+        let request = (!is_sent).then(start);
         Sending { message, request, buffer }
     }
 
@@ -72,7 +74,8 @@ impl Step<'_, '_> {
     pub fn start_receive(&self, from: Option<Rank>, tag: Option<Tag>, len: usize) -> Receiving {
         let buffer = self.process.lend(&vec![0; len]);
         let known_dead = (0..self.comm.size()).filter(|&it| self.comm.knows_dead(it)).collect();
-        let request = self.process.engine().start_receive(self.comm.id, from, tag, buffer.sink());
+        let request =
+            self.start_squeezed(|it| it.start_receive(self.comm.id, from, tag, buffer.sink()));
         Receiving { request, buffer, known_dead }
     }
 
@@ -83,7 +86,8 @@ impl Step<'_, '_> {
 
     pub fn receipt(&self, receiving: Receiving, from: Rank, outcome: Outcome) -> Receipt {
         let after_report = receiving.known_dead.contains(&from);
-        Receipt { outcome, bytes: self.process.take_back(receiving.buffer), after_report }
+        let bytes = self.process.take_back(receiving.buffer);
+        Receipt { outcome, bytes, piggyback: self.process.piggyback.get(), after_report }
     }
 
     pub async fn await_receive(&self, receiving: Receiving, from: Rank) -> Receipt {
@@ -106,8 +110,8 @@ impl Step<'_, '_> {
         let bytes = self.process.take_back(buffer);
         if let Some(status) = status {
             self.world.cover(Path::DirectReceive);
-            let outcome = Value::Message(status).into();
-            self.comm.check_receive(message, &Receipt { outcome, bytes, after_report });
+            let (outcome, piggyback) = (Value::Message(status).into(), Piggyback::default());
+            self.comm.check_receive(message, &Receipt { outcome, bytes, piggyback, after_report });
         }
         status.is_some()
     }
@@ -136,6 +140,8 @@ impl Step<'_, '_> {
         let outcome = match self.await_probe(from, look).await {
             Ok((claimed, status)) => {
                 assert_eq!(status, message.status(), "{}: claimed the wrong message", self.comm);
+                self.comm
+                    .check_piggyback(message, self.process.engine().claimed_piggyback(&claimed));
                 self.process.dawdle().await;
                 self.comm.expect(message);
                 let request = self.process.engine().start_claimed(claimed, buffer.sink());
@@ -143,7 +149,7 @@ impl Step<'_, '_> {
             }
             Err(fault) => fault.into(),
         };
-        let bytes = self.process.take_back(buffer);
-        self.comm.check_receive(message, &Receipt { outcome, bytes, after_report });
+        let (bytes, piggyback) = (self.process.take_back(buffer), self.process.piggyback.get());
+        self.comm.check_receive(message, &Receipt { outcome, bytes, piggyback, after_report });
     }
 }

@@ -48,7 +48,7 @@ impl Step<'_, '_> {
                 let look = || self.process.engine().probe(comm.id, None, tag);
                 match self.await_probe(None, look).await {
                     Ok(status) => probed = Some(status),
-                    Err(Fault::Revoked) => return comm.check_fault(Fault::Revoked),
+                    Err(fault @ (Fault::Revoked | Fault::Reset)) => return comm.check_fault(fault),
                     Err(fault) => {
                         comm.check_interruption(fault);
                         comm.acknowledge(usize::MAX);
@@ -60,10 +60,11 @@ impl Step<'_, '_> {
             let receiving = self.start_receive(None, tag, longest.unwrap_or_default());
             let outcome = self.await_any(&receiving, &awaited, probed).await;
             let Value::Message(status) = outcome.value else {
-                self.receipt(receiving, comm.rank, outcome);
+                let bytes = self.receipt(receiving, comm.rank, outcome).bytes;
+                comm.check_untouched(outcome.fault, bytes.iter().all(|&byte| byte == 0));
                 outcome.fault.into_iter().for_each(|fault| comm.check_fault(fault));
                 match outcome.fault {
-                    Some(Fault::Revoked) => return,
+                    Some(Fault::Revoked | Fault::Reset) => return,
                     _ => continue,
                 }
             };
@@ -76,7 +77,8 @@ impl Step<'_, '_> {
 
     /// Forgets the senders that are done or reported dead, and says whether any is left.
     fn prune(&self, awaited: &mut Awaited) -> bool {
-        awaited.retain(|&rank, messages| !messages.is_empty() && !self.comm.knows_dead(rank));
+        let is_gone = |rank| self.comm.knows_dead(rank) || self.comm.is_blank(rank);
+        awaited.retain(|&rank, messages| !messages.is_empty() && !is_gone(rank));
         !awaited.is_empty()
     }
 
