@@ -33,6 +33,10 @@ pub use witnesses::{Witnesses, WitnessesConfig};
 /// A peer that floods a socket must not starve the rest of a loop.
 const READS_PER_TURN: usize = 64;
 
+/// A launcher that ends a job kills its processes one by one. Whoever sees a rank killed waits this
+/// long before blaming it, and by then has been killed too if the launcher did it.
+pub const SWEEP: Duration = Duration::from_millis(100);
+
 /// Prints a line that is about to be followed by the end of the job.
 ///
 /// It waits a moment for the launcher to take the line, which it would not do after an abort.

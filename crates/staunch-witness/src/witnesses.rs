@@ -15,7 +15,7 @@ use staunch_rails::{Directory, Host, Secret, Testimony};
 use crate::guards::{self, Guards};
 use crate::link::{Arrival, Kind, Link};
 use crate::message::{Answer, Message, Question, Stage};
-use crate::{READS_PER_TURN, say_last};
+use crate::{READS_PER_TURN, SWEEP, say_last};
 
 /// The wait before a question is first repeated. Each repetition doubles it, up to the longest.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -207,9 +207,8 @@ impl Witnesses {
     /// Comes before the abort with which this rank ends the job for the death of `victim`, under a
     /// launcher that would not say why. Where another process is about to, it leaves that one time.
     pub fn explain_fatal_death(&self, victim: Peer) {
-        if self.host.is_witnessed(victim) || !self.host.claim_last_word() {
-            std::thread::sleep(DEFERENCE);
-        }
+        let defers = self.host.is_witnessed(victim) || !self.host.claim_last_word();
+        std::thread::sleep(if defers { DEFERENCE } else { SWEEP });
         say_last(format_args!("rank {victim} has died, so rank {} ends the job", self.me));
     }
 

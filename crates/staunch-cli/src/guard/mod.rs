@@ -7,11 +7,12 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 use staunch_pmi::{Deputy, OnDeath};
-use staunch_witness::{Link, RankWitness, Stage, say_last};
+use staunch_witness::{Link, RankWitness, SWEEP, Stage, say_last};
 
 use self::ward::Ward;
 use crate::death::Death;
@@ -80,7 +81,7 @@ impl Guard<'_> {
     /// Gives the guard's exit status.
     fn watch(&mut self) -> io::Result<u8> {
         let death = loop {
-            self.take_turn()?;
+            self.take_turn(None)?;
             if let Some(death) = self.death() {
                 break death;
             }
@@ -92,6 +93,12 @@ impl Guard<'_> {
                 return Ok(status);
             }
         };
+        if death.exit == Exit::Signal(libc::SIGKILL) && death.cause.is_none() {
+            let began = Instant::now();
+            while let Some(left) = SWEEP.checked_sub(began.elapsed()) {
+                self.take_turn(Some(left))?;
+            }
+        }
         // A rank exits when its launcher goes, which is no news.
         if self.launcher.is_closed() && death.exit == Exit::Code(1) && death.cause.is_none() {
             return Ok(death.status());
@@ -103,7 +110,7 @@ impl Guard<'_> {
 
         say(death);
         while self.ward.status().is_none() || !self.is_done() {
-            self.take_turn()?;
+            self.take_turn(None)?;
         }
         self.launcher.finalize();
         // Launchers fail the job if any task fails, so the outcome is left to those who go on.
@@ -114,11 +121,11 @@ impl Guard<'_> {
         !self.witness.is_running() && self.witness.next_service().is_none()
     }
 
-    fn take_turn(&mut self) -> io::Result<()> {
+    fn take_turn(&mut self, limit: Option<Duration>) -> io::Result<()> {
         let own = [self.signals.as_fd()].into_iter().chain(self.ward.descriptor());
         let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let mut ready: Vec<_> = own.chain(self.witness.descriptors()).map(watch).collect();
-        poll(&mut ready, self.witness.next_service())?;
+        poll(&mut ready, limit.into_iter().chain(self.witness.next_service()).min())?;
 
         // In this order, all that a rank said is known by the time that its exit is.
         self.ward.collect();
