@@ -62,6 +62,7 @@ settings! {
     HOST = "", "Ranks with different values count as being on different hosts.";
     DEADLINE = "30s", "How long a rank may be silent before it is given up, or `never`. The same on every rank.";
     PARTITION = "majority", "Which sides of a split job go on: `majority` or `both`. The same on every rank.";
+    MAX_REQUESTS = "16777216", "How many requests a process may hold at once. Beyond that, calls give Exhausted.";
     FT = "off", "`on` lets an MPI program survive deaths.";
     INITIAL_ERRHANDLER = "mpi_errors_are_fatal", "An MPI program's first error handler.";
 }
@@ -90,6 +91,12 @@ pub(crate) fn partition() -> Result<Partition, StartError> {
         "both" => Ok(Partition::Both),
         _ => Err(PARTITION.refuse("`majority` or `both`")),
     }
+}
+
+/// An exchange needs two requests, and a request's place in the table has 32 bits.
+pub(crate) fn max_requests() -> Result<usize, StartError> {
+    let count = MAX_REQUESTS.word().parse().ok().filter(|count| (2..=1 << 30).contains(count));
+    count.ok_or_else(|| MAX_REQUESTS.refuse("a number from 2 to 1073741824"))
 }
 
 #[cfg(test)]

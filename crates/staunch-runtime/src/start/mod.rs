@@ -40,6 +40,7 @@ impl Runtime {
             return Err(StartError::Repeated);
         }
         let mut terms = Terms::propose(options.level)?;
+        let most_requests = settings::max_requests()?;
         let launcher = Client::from_env()?.map(Arc::new);
         let link = launcher.as_ref().and_then(|_| Link::inherit());
         let (me, size) = launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size()));
@@ -99,7 +100,7 @@ impl Runtime {
             partition: terms.partition,
             fail_atomic: options.level >= Level::FailAtomic,
             notices: events.is_some(),
-            tuning: Tuning::for_job(size),
+            tuning: Tuning { most_requests, ..Tuning::for_job(size) },
         };
         let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
