@@ -88,6 +88,12 @@ impl Job {
         Ok(self.runtime.rail_name(self.world.check_rank(rank)?))
     }
 
+    /// A number for the host of a rank of the world. Ranks that share a host get the same one.
+    pub fn host_of(&self, rank: usize) -> Result<usize> {
+        let peer = self.world.check_rank(rank)?;
+        Ok(self.runtime.lock().host_of(peer) as usize)
+    }
+
     /// This process's counters, such as `shm.frames_sent`. They are for diagnosis, and which of
     /// them exist may change between releases.
     pub fn counters(&self) -> BTreeMap<&'static str, u64> {

@@ -134,6 +134,11 @@ impl Running {
         }
     }
 
+    /// Makes a mark that the ranks can wait for.
+    pub fn mark(&self, name: &str) {
+        std::os::unix::fs::symlink("0", self.directory.path().join(name)).unwrap();
+    }
+
     /// Waits until the ranks have added `bytes` to a file, or the job is over. It looks often.
     pub fn await_growth(&mut self, name: &str, bytes: u64) {
         let file = File::open(self.directory.path().join(name)).unwrap();

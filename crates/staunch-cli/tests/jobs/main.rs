@@ -21,6 +21,7 @@ mod promises;
 mod rank;
 mod repair;
 mod requests;
+mod silence;
 mod threads;
 #[cfg(feature = "hw-tests")]
 mod verbs;

@@ -1,6 +1,6 @@
 //! Checkpoints in memory: each rank keeps its own rows, and its buddy keeps a copy.
 
-use staunch::{Communicator, Group};
+use staunch::{Communicator, Group, Job};
 
 use crate::Failure;
 use crate::slab::{Slab, initial_temperatures, share};
@@ -8,14 +8,15 @@ use crate::slab::{Slab, initial_temperatures, share};
 const SAVE_TAG: u32 = 1;
 const RESTORE_TAG: u32 = 2;
 
-/// The rank that keeps a copy of `rank`'s rows.
-fn buddy_of(rank: usize, ranks: usize) -> usize {
-    (rank + 1) % ranks
-}
-
-/// The rank whose buddy is `rank`.
-fn ward_of(rank: usize, ranks: usize) -> usize {
-    (rank + ranks - 1) % ranks
+/// How far round the ring each rank's buddy is: the least distance that puts most of them on
+/// another host, so that a whole host can be lost.
+fn buddy_distance(job: &Job, world: &Communicator) -> staunch::Result<usize> {
+    let hosts: Vec<_> =
+        world.group().job_ranks().map(|rank| job.host_of(rank)).collect::<Result<_, _>>()?;
+    let at_risk = |&distance: &usize| {
+        hosts.iter().zip(hosts.iter().cycle().skip(distance)).filter(|(own, it)| own == it).count()
+    };
+    Ok((1..hosts.len()).min_by_key(at_risk).unwrap_or(0))
 }
 
 /// This rank's part of the plate as it was after `step` steps.
@@ -24,26 +25,36 @@ pub struct Checkpoint {
     size: usize,
     /// The ranks that made it, in the order of their shares.
     holders: Group,
+    /// From each to its buddy, and to each from its ward.
+    distance: usize,
     own_rows: Vec<f64>,
     ward_rows: Vec<f64>,
 }
 
 impl Checkpoint {
     /// The plate at step 0, which takes no messages.
-    pub fn initial(world: &Communicator, size: usize) -> Self {
-        let (rank, ranks) = (world.rank(), world.size());
-        let [own_rows, ward_rows] = [rank, ward_of(rank, ranks)]
+    pub fn initial(job: &Job, world: &Communicator, size: usize) -> staunch::Result<Self> {
+        let (rank, ranks, distance) = (world.rank(), world.size(), buddy_distance(job, world)?);
+        let [own_rows, ward_rows] = [rank, (rank + ranks - distance) % ranks]
             .map(|owner| initial_temperatures(size, share(size, owner, ranks)));
-        Self { step: 0, size, holders: world.group(), own_rows, ward_rows }
+        Ok(Self { step: 0, size, holders: world.group(), distance, own_rows, ward_rows })
     }
 
     /// Copies `slab`, here and to the buddy. It is complete only if this succeeds on every rank.
-    pub fn save(world: &Communicator, step: u64, slab: &Slab) -> staunch::Result<Self> {
+    pub fn save(job: &Job, world: &Communicator, step: u64, slab: &Slab) -> staunch::Result<Self> {
         let (rank, ranks, size) = (world.rank(), world.size(), slab.size());
-        let (buddy, ward) = (buddy_of(rank, ranks), ward_of(rank, ranks));
+        let distance = buddy_distance(job, world)?;
+        let (buddy, ward) = ((rank + distance) % ranks, (rank + ranks - distance) % ranks);
         let mut ward_rows = vec![0.0; share(size, ward, ranks).len()];
         world.send_receive(slab.rows(), buddy, &mut ward_rows, ward, SAVE_TAG)?;
-        Ok(Self { step, size, holders: world.group(), own_rows: slab.rows().to_vec(), ward_rows })
+        Ok(Self {
+            step,
+            size,
+            holders: world.group(),
+            distance,
+            own_rows: slab.rows().to_vec(),
+            ward_rows,
+        })
     }
 
     /// Whether `world` has shrunk since this was saved.
@@ -88,7 +99,7 @@ impl Checkpoint {
 
     /// The rank of `world` that still has `owner`'s rows, and the rows if that is this rank.
     fn find_copy(&self, world: &Communicator, owner: usize) -> Result<(usize, &[f64]), Failure> {
-        let [owner, buddy] = [owner, buddy_of(owner, self.holders.size())]
+        let [owner, buddy] = [owner, (owner + self.distance) % self.holders.size()]
             .map(|rank| self.holders.job_rank(rank).expect("both are holders"));
         let survivors = world.group();
         match (survivors.rank_of(owner), survivors.rank_of(buddy)) {

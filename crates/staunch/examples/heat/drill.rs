@@ -8,7 +8,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use rustix::time::{ClockId, clock_gettime};
 use staunch::{Communicator, Group, Job, Result};
 
-use crate::options::Kill;
+use crate::options::Options;
 
 /// A victim announces the time of its death this long before, so that the announcement arrives on
 /// any rail and its cost is not counted. Only the report reads it: it helps no one detect the death.
@@ -26,6 +26,7 @@ pub struct Drill {
     /// Carries the announcements, and is never revoked.
     everyone: Communicator,
     fatal_step: Option<u64>,
+    pause_step: Option<u64>,
     /// The ranks that were alive at the last report.
     alive: Group,
     /// When this rank first saw a fault, since the last report.
@@ -35,11 +36,19 @@ pub struct Drill {
 }
 
 impl Drill {
-    pub fn new(job: &Job, world: &Communicator, kills: &[Kill]) -> Self {
+    pub fn new(job: &Job, world: &Communicator, options: &Options) -> Self {
         let everyone = job.world();
-        let own_kills = kills.iter().filter(|kill| kill.rank == everyone.rank());
+        let own_kills = options.kill.iter().filter(|kill| kill.rank == everyone.rank());
         let fatal_step = own_kills.map(|kill| kill.step).min();
-        Self { everyone, fatal_step, alive: world.group(), detected: None, saved: 0 }
+        let pause_step = options.pause.filter(|_| everyone.rank() == 0);
+        Self { everyone, fatal_step, pause_step, alive: world.group(), detected: None, saved: 0 }
+    }
+
+    pub fn pause_if_due(&mut self, step: u64) {
+        if self.pause_step.take_if(|due| *due == step).is_some() {
+            println!("heat: paused at step {step}; press Enter to go on");
+            _ = std::io::stdin().read_line(&mut String::new());
+        }
     }
 
     /// Does not return if this rank is to die after `step` steps.

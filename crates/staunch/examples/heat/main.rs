@@ -1,4 +1,4 @@
-//! Heat spreads through a square plate, while the ranks that compute it die.
+//! Heat spreads through a square plate, while the ranks and hosts that compute it die.
 //!
 //! ```text
 //! staunch run -n 4 heat --kill 2@550 --output plate.bin
@@ -52,7 +52,8 @@ fn main() -> staunch::Result<()> {
     let options = Options::parse();
     let job = staunch::init()?;
     if let Err(failure) = solve(&job, &options) {
-        eprintln!("heat: {failure}");
+        eprintln!("heat: rank {}: {failure}", job.world().rank());
+        // A rank that has been excluded ends only itself.
         job.abort(1);
     }
     job.finalize()
@@ -62,8 +63,8 @@ fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
     options.check(job.world().size()).map_err(Failure::Usage)?;
     // A communicator of our own to revoke. Unlike a duplicate, a shrink is made whoever dies.
     let mut world = job.world().shrink()?;
-    let mut drill = Drill::new(job, &world, &options.kill);
-    let mut saved = Checkpoint::initial(&world, options.size);
+    let mut drill = Drill::new(job, &world, options);
+    let mut saved = Checkpoint::initial(job, &world, options.size)?;
     if world.rank() == 0 {
         let Options { size, steps, .. } = options;
         let (ranks, rail) = (world.size(), job.rail_to(job.world().size() - 1)?);
@@ -71,7 +72,7 @@ fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
     }
 
     loop {
-        let stage = match run_stage(&world, &saved, options, &mut drill) {
+        let stage = match run_stage(job, &world, &saved, options, &mut drill) {
             Ok(stage) => Some(stage),
             Err(Failure::Staunch(error)) if error.is_fault() => {
                 drill.note_fault();
@@ -98,6 +99,7 @@ fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
 
 /// Goes from `saved` to the next checkpoint, or to the end. A fault leaves `saved` as it was.
 fn run_stage(
+    job: &Job,
     world: &Communicator,
     saved: &Checkpoint,
     options: &Options,
@@ -106,18 +108,19 @@ fn run_stage(
     let mut slab = saved.restore(world)?;
     if saved.has_lost_a_holder(world) {
         // Some rows have only one copy left, so save them again before anything else.
-        return Ok(Stage::Saved(Checkpoint::save(world, saved.step, &slab)?));
+        return Ok(Stage::Saved(Checkpoint::save(job, world, saved.step, &slab)?));
     }
     drill.report_recovery(world, saved.step)?;
 
     let end = saved.step.saturating_add(options.checkpoint_every.get()).min(options.steps);
     for step in saved.step..end {
+        drill.pause_if_due(step);
         drill.die_if_due(step);
         slab.exchange_halos(world)?;
         slab.diffuse();
     }
     if end < options.steps {
-        return Ok(Stage::Saved(Checkpoint::save(world, end, &slab)?));
+        return Ok(Stage::Saved(Checkpoint::save(job, world, end, &slab)?));
     }
 
     drill.die_if_due(end);

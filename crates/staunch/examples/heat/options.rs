@@ -30,6 +30,10 @@ pub struct Options {
     /// Have RANK send itself SIGKILL once it has taken STEP steps; can be repeated
     #[arg(long, value_name = "RANK@STEP")]
     pub kill: Vec<Kill>,
+
+    /// Have rank 0 wait for a line of input after STEP steps, so that a fault can be made by hand
+    #[arg(long, value_name = "STEP")]
+    pub pause: Option<u64>,
 }
 
 impl Options {
