@@ -22,6 +22,7 @@ mod tuning;
 mod vigil;
 mod wire;
 
+pub use channel::gauge::{Gauge, Symptom};
 pub use engine::{
     Census, Combine, CommId, Config, Counters, Description, Engine, ErrorRange, MessageId,
     MessageMode, Notice, Operation, Outlook, Piggyback, Policy, RequestId, SendMode, Series,

@@ -3,6 +3,8 @@
 //! A rail moves frames and reads remote memory. It reports "full" and "broken", and knows nothing
 //! of tags, communicators or who is dead. No call blocks on a peer.
 
+use std::time::Duration;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Peer;
@@ -23,7 +25,27 @@ pub struct RemoteKey(pub [u64; 4]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ReadId(pub u64);
 
-/// What the path to one peer can carry. Both ends see the same `lossless`.
+/// One of the direct ways to a peer, such as an adapter or another rail. Both ends number them
+/// alike, from the best, which is 0.
+pub type Path = u8;
+
+/// What the transport itself has seen of a connection, whatever the peer's program is doing. The
+/// counts start again with each connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Health {
+    /// Bytes that the peer's host has acknowledged.
+    pub delivered: u64,
+    /// The time for which bytes were on their way, less that for which the peer had no room.
+    pub busy: Duration,
+    /// The smoothed round trip.
+    pub round_trip: Duration,
+    /// Packets sent.
+    pub packets: u64,
+    /// Those of them that were repeats.
+    pub repeats: u64,
+}
+
+/// What every path to one peer can carry. Both ends see the same `lossless`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The longest payload of one frame: at least [`Limits::MIN_PAYLOAD`].
@@ -57,6 +79,10 @@ pub struct Full;
 /// the peer send it in frames instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Declined;
+
+/// Something that a connection needs, such as a descriptor, is used up for now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scarce;
 
 /// What a rail reports.
 #[derive(Clone, Copy, Debug)]
@@ -145,4 +171,36 @@ pub unsafe trait Rail {
     /// Stops a read whose end has not been reported, and now never is. This may break the
     /// connection.
     fn cancel_read(&mut self, peer: Peer, id: ReadId);
+
+    /// Sets aside what a first connection to `peer` needs, so that a call can be refused rather
+    /// than left to wait for it.
+    fn reserve(&mut self, _peer: Peer) -> Result<(), Scarce> {
+        Ok(())
+    }
+
+    /// How many paths lead to `peer`. `send`, exposures and reads use path 0. Events come from all.
+    fn paths(&self, _peer: Peer) -> Path {
+        1
+    }
+
+    /// As `send`, by any path. Frames on different paths may overtake each other.
+    fn send_by(
+        &mut self,
+        peer: Peer,
+        _path: Path,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        self.send(peer, header, payload, urgency)
+    }
+
+    /// Breaks a path's connection, if it has one, as a failure would: frames that it holds are
+    /// dropped, reads fail, and [`Event::Broken`] follows. A dial goes on undisturbed.
+    fn sever(&mut self, _peer: Peer, _path: Path) {}
+
+    /// The state of a path's connection, if it has one and the rail can tell.
+    fn health(&mut self, _peer: Peer, _path: Path) -> Option<Health> {
+        None
+    }
 }

@@ -5,6 +5,7 @@
 //! break. So a redial needs no handshake: duplicates fall away at the other end.
 
 mod credit;
+pub mod gauge;
 mod replay;
 
 use credit::Credit;
