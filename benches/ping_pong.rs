@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     // Criterion exits at once on a bad flag, which must not look like a death.
     let criterion = Criterion::default().configure_from_args();
-    let job = staunch::init_with(Level::Fatal)?;
+    let job = staunch::init_ft(Level::Fatal)?;
     let world = job.world();
     match (world.rank(), world.size()) {
         (0, 2) => measure(criterion, &world)?,

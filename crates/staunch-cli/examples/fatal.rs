@@ -3,7 +3,7 @@
 use rustix::process::{Signal, getpid, kill_process};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let job = staunch::init_with(staunch::Level::Fatal)?;
+    let job = staunch::init_ft(staunch::Level::Fatal)?;
     job.world().barrier()?;
     if job.world().rank() == 1 {
         kill_process(getpid(), Signal::KILL)?;

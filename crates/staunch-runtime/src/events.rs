@@ -147,10 +147,13 @@ impl Events {
         self.queue.is_empty() && self.dropped.load(SeqCst) == 0
     }
 
-    /// The callback, if it has work and no thread is in it.
-    fn due_callback(&self) -> Option<Callback> {
-        let is_due = !self.is_empty() && !self.is_calling.load(Relaxed);
-        is_due.then(|| self.callback.lock().unwrap_or_else(PoisonError::into_inner).clone())?
+    /// Looks at the callback, if it has work and no thread is in it. A clone may be its last, so
+    /// none is dropped under the engine's lock.
+    fn due_callback<T>(&self, look: impl FnOnce(&Callback) -> T) -> Option<T> {
+        if self.is_empty() || self.is_calling.load(Relaxed) {
+            return None;
+        }
+        self.callback.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(look)
     }
 }
 
@@ -204,7 +207,7 @@ impl Turn {
 
     pub(crate) fn has_events_for_callback(&mut self) -> bool {
         self.collect_events();
-        self.runtime.events().and_then(Events::due_callback).is_some()
+        self.runtime.events().and_then(|events| events.due_callback(|_| ())).is_some()
     }
 
     /// Says whether it ran. A panic in it goes no further, because this thread may be waiting with
@@ -212,7 +215,7 @@ impl Turn {
     pub(crate) fn run_event_callback(&mut self) -> bool {
         let Some(events) = self.runtime.events() else { return false };
         self.collect_events();
-        let Some(callback) = events.due_callback() else { return false };
+        let Some(callback) = events.due_callback(Arc::clone) else { return false };
         // The engine's lock orders this with the test in `due_callback`.
         events.is_calling.store(true, Relaxed);
         self.state.unlocked(|| {

@@ -100,7 +100,10 @@ impl<T: Element> Registered<T> {
         let layout = std::alloc::Layout::array::<T>(len)
             .map_err(|_| Error::Memory(format!("{len} elements do not fit in memory")))?;
         let allocation = runtime.allocate(layout.size().max(1));
-        let allocation = allocation.map_err(|cause| Error::Memory(cause.to_string()))?;
+        let allocation = allocation.map_err(|cause| match cause.to_string() {
+            text if cause.is_exhaustion() => Error::Exhausted { cause: text },
+            text => Error::Memory(text),
+        })?;
         Ok(Self { runtime, allocation: Some(allocation), len, elements: PhantomData })
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use staunch_core::{CommId, RequestId};
+use staunch_core::{CommId, Fault, RequestId, Value};
 use staunch_runtime::{Engine, Runtime, Turn};
 
 use crate::error::finalized;
@@ -23,6 +23,11 @@ pub struct Communicator {
     rank: u32,
     _ownership: Option<Arc<Ownership>>,
 }
+
+/// Tells a communicator from every other that this process has ever had, as in an
+/// [`Event`](crate::Event). It means nothing to another process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CommunicatorId(pub(crate) u64);
 
 struct Ownership(&'static Runtime, CommId);
 
@@ -56,7 +61,12 @@ impl Communicator {
         Group(self.members.clone())
     }
 
-    /// A new communicator of the same members. It is a collective.
+    /// What its clones share, and a recover keeps.
+    pub fn id(&self) -> CommunicatorId {
+        CommunicatorId(self.runtime.lock().name(self.id))
+    }
+
+    /// A new communicator of the same members, blanks and policy. It is a collective.
     pub fn duplicate(&self) -> Result<Self> {
         self.call(|engine| Ok(engine.start_duplicate(self.id)))
     }
@@ -99,6 +109,22 @@ impl Communicator {
     #[inline(always)]
     pub(crate) fn enter(&self) -> Result<Turn> {
         self.runtime.enter().map_err(finalized)
+    }
+
+    /// Starts a request that the caller will wait for. One that is refused takes up no room.
+    #[inline(always)]
+    pub(crate) fn start(
+        &self,
+        start: impl FnOnce(&mut Engine) -> Result<RequestId>,
+    ) -> Result<RequestId> {
+        let mut turn = self.enter()?;
+        let request = start(&mut turn)?;
+        turn.started(request).map_err(|fault| self.error(fault))
+    }
+
+    #[inline(always)]
+    pub(crate) fn error(&self, fault: Fault) -> Error {
+        Error::from_fault(fault, Value::Nothing, &self.members)
     }
 
     /// Starts a request and waits for it. Once it has started, this does not return, or unwind,

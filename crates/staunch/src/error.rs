@@ -2,7 +2,7 @@
 
 use staunch_core::{Fault, Group, Outcome, Value};
 
-use crate::Status;
+use crate::{ErrorClass, Status};
 
 /// The result of a Staunch call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,6 +24,7 @@ pub enum Error {
         job_rank: usize,
     },
     /// As [`Self::ProcFailed`], where the process was aborted or killed on request.
+    /// [`abort_code`](crate::Communicator::abort_code) says with what code.
     #[error("{} was aborted", name(*rank, *job_rank))]
     #[non_exhaustive]
     ProcAborted {
@@ -42,7 +43,7 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
-    /// A member has revoked the communicator. Only agree and shrink still work on it.
+    /// A member has revoked the communicator. Only agree, shrink and kill still work on it.
     #[error("the communicator was revoked")]
     Revoked,
     /// A death has emptied a communicator whose message mode is reset, or a recover has ended the
@@ -50,8 +51,12 @@ pub enum Error {
     #[error("the communicator was reset")]
     Reset,
     /// A bounded resource is full. The call had no effect, and can be tried again.
-    #[error("too many requests, or too little memory")]
-    Exhausted,
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Exhausted {
+        /// Which resource, and what limits it.
+        cause: String,
+    },
     /// A process has entered finalize or dropped the communicator, and will never do its part.
     #[error("{} has finalized or freed the communicator without doing its part", name(*rank, *job_rank))]
     #[non_exhaustive]
@@ -71,8 +76,9 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
-    /// A process found that the ranks gave different lengths to this collective or an earlier one.
-    #[error("{} found that the ranks disagree on the lengths of a collective", name(*rank, *job_rank))]
+    /// A process found that the ranks gave different lengths to this collective or an earlier one,
+    /// or different policies.
+    #[error("{} found that the ranks disagree on the lengths of a collective, or on a policy", name(*rank, *job_rank))]
     #[non_exhaustive]
     Mismatched {
         /// Its rank here.
@@ -80,7 +86,7 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
-    /// The message was longer than the buffer, which holds its front.
+    /// The message was longer than the buffer, which holds its front unless it is fail-atomic.
     #[error(
         "a message of {} bytes from rank {} with tag {} does not fit its buffer",
         status.bytes, status.source, status.tag
@@ -103,10 +109,13 @@ pub enum Error {
     /// The call was wrong, and had no effect.
     #[error("invalid argument: {0}")]
     InvalidArgument(String),
+    /// The job's level or the communicator's policy does not offer this. The call had no effect.
+    #[error("{0}")]
+    Unsupported(String),
     /// The process could not join its job.
     #[error("cannot start: {0}")]
     Start(String),
-    /// Memory could not be allocated or registered.
+    /// More memory was asked for than there can be.
     #[error("{0}")]
     Memory(String),
 }
@@ -122,7 +131,8 @@ fn name(rank: usize, job_rank: usize) -> String {
 impl Error {
     /// Whether the cause is something that happened to the job rather than a mistake in the call.
     /// [`revoke`](crate::Communicator::revoke) and [`shrink`](crate::Communicator::shrink) get past
-    /// every such error.
+    /// every such error. They do not get past [`Self::Excluded`], and [`Self::Exhausted`] needs no
+    /// repair, so neither counts.
     pub fn is_fault(&self) -> bool {
         matches!(
             self,
@@ -134,6 +144,20 @@ impl Error {
                 | Self::Left { .. }
                 | Self::Abandoned { .. }
         )
+    }
+
+    /// Its class, for [`Job::after`](crate::Job::after). Errors that programs cause have none.
+    pub fn class(&self) -> Option<ErrorClass> {
+        Some(match self {
+            Self::ProcFailed { .. } => ErrorClass::ProcFailed,
+            Self::ProcAborted { .. } => ErrorClass::ProcAborted,
+            Self::ProcFailedPending { .. } => ErrorClass::ProcFailedPending,
+            Self::Revoked => ErrorClass::Revoked,
+            Self::Reset => ErrorClass::Reset,
+            Self::Exhausted { .. } => ErrorClass::Exhausted,
+            Self::Excluded => ErrorClass::Excluded,
+            _ => return None,
+        })
     }
 
     /// The rank of the other process that the error is about, in the communicator of the call.
@@ -180,7 +204,10 @@ impl Error {
             Fault::Truncated => Self::Truncated { status: Status::of(value) },
             Fault::Revoked => Self::Revoked,
             Fault::Reset => Self::Reset,
-            Fault::Exhausted => Self::Exhausted,
+            Fault::Exhausted => Self::Exhausted {
+                cause: "this process holds STAUNCH_MAX_REQUESTS requests, or is out of memory"
+                    .into(),
+            },
             Fault::Finalized => Self::Finalized,
             Fault::Excluded => Self::Excluded,
         }

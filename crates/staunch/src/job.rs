@@ -6,17 +6,7 @@ use std::fmt;
 use staunch_core::{CommId, Group, Value};
 use staunch_runtime::{Options, Runtime};
 
-use crate::{Communicator, Element, Error, Registered, Result};
-
-/// What a death does. Every rank of a job must choose the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Level {
-    /// It ends the whole job at once, with a message that names the rank and the cause.
-    Fatal,
-    /// It is an error of the calls that it touches, and the other ranks go on.
-    Return,
-}
+use crate::{Communicator, Element, Error, Level, Registered, Result};
 
 /// Joins the job at [`Level::Return`]. A process can do so once.
 ///
@@ -26,19 +16,16 @@ pub enum Level {
 /// # Ok::<(), staunch::Error>(())
 /// ```
 pub fn init() -> Result<Job> {
-    init_with(Level::Return)
+    init_ft(Level::Return)
 }
 
-/// Joins the job at `level`. A process can do so once.
-pub fn init_with(level: Level) -> Result<Job> {
-    let runtime_level = match level {
-        Level::Fatal => staunch_runtime::Level::Fatal,
-        Level::Return => staunch_runtime::Level::Return,
-    };
-    let runtime = Runtime::start(Options { level: runtime_level, serial: false })
+/// Joins the job at the level that the program requires, and [`Job::level`] is the one provided.
+/// A process can do so once. Ranks that require different levels get [`Error::Start`].
+pub fn init_ft(required: Level) -> Result<Job> {
+    let runtime = Runtime::start(Options { level: required.into_inner(), serial: false })
         .map_err(|cause| Error::Start(cause.to_string()))?;
     let predefined = |id| Communicator::new(runtime, &runtime.lock(), id);
-    Ok(Job { runtime, level, world: predefined(CommId::WORLD), alone: predefined(CommId::SELF) })
+    Ok(Job { runtime, world: predefined(CommId::WORLD), alone: predefined(CommId::SELF) })
 }
 
 /// This process's place in a job.
@@ -47,8 +34,7 @@ pub fn init_with(level: Level) -> Result<Job> {
 /// job, the other ranks see a death.
 #[must_use = "dropping the job finalizes it"]
 pub struct Job {
-    runtime: &'static Runtime,
-    level: Level,
+    pub(crate) runtime: &'static Runtime,
     world: Communicator,
     alone: Communicator,
 }
@@ -64,13 +50,9 @@ impl Job {
         self.alone.clone()
     }
 
-    /// What a death does.
-    pub fn level(&self) -> Level {
-        self.level
-    }
-
     /// `len` zeroed elements in memory that adapters keep registered and that ranks on this host
     /// can map. Large messages from and to it need no registration or system call of their own.
+    /// At a limit on memory, locked memory or descriptors it gives [`Error::Exhausted`].
     ///
     /// ```
     /// let job = staunch::init()?;
@@ -124,6 +106,6 @@ impl Drop for Job {
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("level", &self.level).field("world", &self.world).finish()
+        f.debug_struct("Job").field("level", &self.level()).field("world", &self.world).finish()
     }
 }

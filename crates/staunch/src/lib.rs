@@ -30,7 +30,18 @@
 //! 1. No call waits for ever on a dead peer.
 //! 2. Success means the right data: whole, once and in order.
 //! 3. When a call returns or a request ends, even in error, nothing writes to its buffers again.
-//!    After an error, what a receive buffer holds is unspecified.
+//!    After an error, what a receive buffer holds is unspecified, unless the job is at
+//!    [`Level::FailAtomic`] or above.
+//!
+//! # Faults
+//!
+//! | To | Use |
+//! |---|---|
+//! | choose what a death does, and ask what the job can do | [`init_ft`], [`Job::supports`], [`Job::after`] |
+//! | choose what it does to one communicator | [`Policy`] |
+//! | hear of it while computing | [`Events`] |
+//! | go on without the dead | [`Communicator::shrink`], or [`Communicator::recover`] to keep the numbering |
+//! | end some processes | [`Communicator::abort`], [`Communicator::kill`] |
 //!
 //! # Nonblocking calls
 //!
@@ -44,29 +55,41 @@
 //! order, and likewise its agreements and shrinks. A forked child must neither make calls nor drop
 //! anything from this crate.
 
+#[macro_use]
+mod translate;
+
+mod abort;
 mod buffer;
 mod collective;
 mod communicator;
 mod error;
+mod events;
 mod group;
 mod job;
+mod level;
 mod message;
 mod op;
 mod owned;
 mod pending;
+mod piggyback;
+mod policy;
 mod probe;
 mod queue;
 mod repair;
 mod scope;
 
 pub use buffer::{Buffer, BufferMut, Element, Registered};
-pub use communicator::Communicator;
+pub use communicator::{Communicator, CommunicatorId};
 pub use error::{Error, Result};
+pub use events::{Event, EventKind, Events};
 pub use group::Group;
-pub use job::{Job, Level, init, init_with};
+pub use job::{Job, init, init_ft};
+pub use level::{Capability, ErrorClass, Level, Survival};
 pub use message::{ANY_SOURCE, ANY_TAG, MAX_TAG, Status};
 pub use op::{Integer, Number, Op};
 pub use owned::OwnedRequest;
+pub use piggyback::Piggyback;
+pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
 pub use probe::Message;
 pub use queue::{Completion, CompletionQueue};
 pub use repair::Agreement;

@@ -1,9 +1,9 @@
 //! Sends and receives: blocking, scoped and owned.
 
 use staunch_core::memory::{Sink, Source};
-use staunch_core::{RequestId, SendMode, Value};
+use staunch_core::{Fault, RequestId, SendMode, Value};
 use staunch_runtime::{Engine, Turn};
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::buffer::{sink, source};
 use crate::{
@@ -144,7 +144,8 @@ impl Communicator {
         self.complete(turn, request)
     }
 
-    /// Sends and receives at once, with one tag, so that a ring of ranks cannot deadlock.
+    /// Sends and receives at once, with one tag, so that a ring of ranks cannot deadlock. If one
+    /// half fails, the other may have happened. Even so, a fail-atomic `buffer` stays as it was.
     pub fn send_receive<T: Element>(
         &self,
         data: &[T],
@@ -153,14 +154,38 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<Status> {
-        let filter = self.filter(from, tag)?;
+        let (filter, to) = (self.filter(from, tag)?, self.check_rank(to)?);
+        let (data, buffer) = (data.as_bytes(), buffer.as_mut_bytes());
         let mut turn = self.enter()?;
-        // SAFETY: both requests end before this returns, and nothing between them can fail.
+        if !turn.is_fail_atomic(self.id) {
+            return self.exchange(&mut turn, data, (to, tag), buffer, filter);
+        }
+        // The engine would commit the receive, and the send may fail after that.
+        let mut stage =
+            u8::new_vec_zeroed(buffer.len()).map_err(|_| self.error(Fault::Exhausted))?;
+        let status = self.exchange(&mut turn, data, (to, tag), &mut stage, filter)?;
+        drop(turn);
+        buffer[..status.bytes].copy_from_slice(&stage[..status.bytes]);
+        Ok(status)
+    }
+
+    fn exchange(
+        &self,
+        turn: &mut Turn,
+        data: &[u8],
+        (to, tag): (u32, u32),
+        buffer: &mut [u8],
+        filter: Filter,
+    ) -> Result<Status> {
+        turn.room_for(2).map_err(|fault| self.error(fault))?;
+        // SAFETY: a refused receive has ended, and otherwise both requests end before this returns.
         let (data, buffer) = unsafe { (source(data), sink(buffer)) };
-        let send = self.post_send(&mut turn, data, to, tag, SendMode::Standard)?;
-        let receive = self.post_receive(&mut turn, buffer, filter);
-        let received = self.complete(&mut turn, receive);
-        self.complete::<()>(&mut turn, send).and(received)
+        // Only the receive can still be refused, so it comes first.
+        let receive = self.post_receive(turn, buffer, filter);
+        let receive = turn.started(receive).map_err(|fault| self.error(fault))?;
+        let send = turn.start_send(self.id, to, tag, data, SendMode::Standard);
+        let received = self.complete(turn, receive);
+        self.complete::<()>(turn, send).and(received)
     }
 
     /// Starts [`Self::send`]. A fault is reported when the request is waited for.
@@ -197,7 +222,16 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Request<'scope, Status>> {
-        let filter = self.filter(from, tag)?;
+        self.receive_in_scope(scope, buffer, self.filter(from, tag)?)
+    }
+
+    #[inline]
+    pub(crate) fn receive_in_scope<'scope, T: Element, O>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        buffer: &'scope mut [T],
+        filter: Filter,
+    ) -> Result<Request<'scope, O>> {
         // SAFETY: the scope ends the request before the borrow ends.
         scope.start(self, |engine| Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter)))
     }
@@ -219,7 +253,15 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> OwnedRequest<Status, B> {
-        let filter = self.filter(from, tag);
+        self.receive_owned(buffer, self.filter(from, tag))
+    }
+
+    #[inline]
+    pub(crate) fn receive_owned<B: BufferMut, O>(
+        &self,
+        buffer: B,
+        filter: Result<Filter>,
+    ) -> OwnedRequest<O, B> {
         self.start_owned(buffer, true, |engine, buffer| {
             // SAFETY: the request keeps the buffer, untouched, until it has ended.
             Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter?))
@@ -248,7 +290,12 @@ impl Communicator {
     }
 
     #[inline(always)]
-    fn post_receive(&self, engine: &mut Engine, into: Sink<'static>, filter: Filter) -> RequestId {
+    pub(crate) fn post_receive(
+        &self,
+        engine: &mut Engine,
+        into: Sink<'static>,
+        filter: Filter,
+    ) -> RequestId {
         engine.start_receive(self.id, filter.from, filter.tag, into)
     }
 }

@@ -38,7 +38,7 @@ impl Communicator {
         is_receive: bool,
         start: impl FnOnce(&mut Engine, &mut B) -> Result<RequestId>,
     ) -> OwnedRequest<T, B> {
-        let started = self.enter().and_then(|mut turn| start(&mut turn, &mut buffer));
+        let started = self.start(|engine| start(engine, &mut buffer));
         let pending = started.map_or_else(|error| Pending::Ended(Err(error)), Pending::Active);
         OwnedRequest { runtime: self.runtime, pending, buffer: Some(buffer), is_receive }
     }

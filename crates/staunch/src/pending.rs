@@ -8,6 +8,12 @@ use crate::{Communicator, Error, Result, Status};
 /// What a request gives. No one outside this crate can name it.
 pub trait Output: Clone {
     fn from_outcome(outcome: Outcome, members: &Group, context: Context<'_>) -> Result<Self>;
+
+    /// Adds what the engine keeps apart from the outcome.
+    #[inline(always)]
+    fn with_extras(self, _: &Engine, _: RequestId) -> Self {
+        self
+    }
 }
 
 /// What it takes to make a handle for a new communicator.
@@ -24,13 +30,6 @@ impl Output for Status {
     #[inline(always)]
     fn from_outcome(outcome: Outcome, members: &Group, _: Context<'_>) -> Result<Self> {
         Error::check(outcome, members).map(Self::of)
-    }
-}
-
-impl Output for Option<Status> {
-    fn from_outcome(outcome: Outcome, members: &Group, _: Context<'_>) -> Result<Self> {
-        let value = Error::check(outcome, members)?;
-        Ok(matches!(value, Value::Message(_)).then(|| Status::of(value)))
     }
 }
 
@@ -57,8 +56,18 @@ pub(crate) fn take<T: Output>(
 ) -> Result<T> {
     let outcome = engine.peek(request).expect("the request has ended");
     let result = T::from_outcome(outcome, engine.peers(engine.comm_of(request)), (runtime, engine));
+    let result = result.map(|output| output.with_extras(engine, request));
     engine.take(request);
     result
+}
+
+/// How a request has ended. A wildcard receive that a death interrupts is withdrawn.
+#[inline]
+pub(crate) fn outcome_of(engine: &mut Engine, request: RequestId) -> Option<Outcome> {
+    if let Some(Fault::ProcFailedPending(peer)) = engine.interruption(request) {
+        engine.give_up(request, Fault::ProcFailed(peer));
+    }
+    engine.peek(request)
 }
 
 /// The error of a wildcard receive that stays posted.

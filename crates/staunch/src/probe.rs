@@ -1,13 +1,13 @@
 //! Looking at a message before receiving it.
 
 use staunch_core::memory::Sink;
-use staunch_core::{CommId, Fault, MessageId, Value};
+use staunch_core::{CommId, Fault, MessageId};
 use staunch_runtime::Engine;
 
 use crate::buffer::sink;
 use crate::message::Filter;
 use crate::owned::Orphan;
-use crate::{Communicator, Element, Error, Result, Status};
+use crate::{Communicator, Element, Error, Piggyback, Result, Status};
 
 type Look<T> = fn(&mut Engine, CommId, Option<u32>, Option<u32>) -> Result<Option<T>, Fault>;
 
@@ -67,12 +67,12 @@ impl Communicator {
     fn look_until_found<T>(&self, Filter { from, tag }: Filter, look: Look<T>) -> Result<T> {
         let found =
             self.enter()?.wait_for_message(self.id, from, |it| look(it, self.id, from, tag));
-        found.map_err(|fault| Error::from_fault(fault, Value::Nothing, &self.members))
+        found.map_err(|fault| self.error(fault))
     }
 
     fn look_once<T>(&self, Filter { from, tag }: Filter, look: Look<T>) -> Result<Option<T>> {
         let found = self.enter()?.try_for_message(|engine| look(engine, self.id, from, tag));
-        found.map_err(|fault| Error::from_fault(fault, Value::Nothing, &self.members))
+        found.map_err(|fault| self.error(fault))
     }
 }
 
@@ -92,7 +92,15 @@ impl Message {
         self.status
     }
 
-    /// Receives it into `buffer`.
+    /// What its sender had [set](Communicator::set_piggyback).
+    pub fn piggyback(&self) -> Piggyback {
+        let (Some(id), Ok(turn)) = (&self.id, self.communicator.enter()) else {
+            return Piggyback::default();
+        };
+        Piggyback(turn.claimed_piggyback(id))
+    }
+
+    /// Receives it into `buffer`. After [`Error::Exhausted`] it can be matched again.
     pub fn receive<T: Element>(mut self, buffer: &mut [T]) -> Result<Status> {
         let id = self.id.take().expect("only this call and drop take it");
         // SAFETY: the request ends within the call.

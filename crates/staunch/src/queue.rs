@@ -1,6 +1,7 @@
 //! A queue of ended requests that any thread can drain.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam::queue::SegQueue;
@@ -8,8 +9,8 @@ use rustc_hash::FxHashMap;
 use staunch_core::RequestId;
 use staunch_runtime::{Engine, Recipient, Runtime};
 
-use crate::pending::{Pending, interruption, take};
-use crate::{Buffer, OwnedRequest, Result, Status};
+use crate::pending::{Output, Pending, interruption, take};
+use crate::{Buffer, OwnedRequest, Piggyback, Result, Status};
 
 /// A request that has ended.
 #[derive(Debug)]
@@ -19,6 +20,10 @@ pub struct Completion<B> {
     pub token: u64,
     /// How it ended. Only a receive has a status.
     pub result: Result<Option<Status>>,
+    /// What came with the message of a [piggybacked] receive that succeeded. Otherwise empty.
+    ///
+    /// [piggybacked]: crate::Communicator::start_receive_piggybacked_owned
+    pub piggyback: Piggyback,
     /// Its buffer, which nothing uses any more.
     pub buffer: B,
 }
@@ -49,6 +54,13 @@ pub struct CompletionQueue<B> {
     runtime: OnceLock<&'static Runtime>,
 }
 
+impl<B> Completion<B> {
+    fn new<T: Queued>(token: u64, result: Result<T>, buffer: B) -> Self {
+        let piggyback = result.as_ref().map(T::piggyback).unwrap_or_default();
+        Self { token, result: result.map(T::status), piggyback, buffer }
+    }
+}
+
 struct Shared<B> {
     ended: SegQueue<Completion<B>>,
     /// Used only under the engine's lock, so never contended.
@@ -67,19 +79,20 @@ impl<B> Shared<B> {
     }
 }
 
-struct Delivery<B> {
+struct Delivery<T, B> {
     runtime: &'static Runtime,
     shared: Arc<Shared<B>>,
     buffer: Option<B>,
+    output: PhantomData<fn() -> T>,
 }
 
-impl<B: Send> Recipient for Delivery<B> {
+impl<T: Queued, B: Send> Recipient for Delivery<T, B> {
     fn receive(&mut self, engine: &mut Engine, request: RequestId) {
-        let result = take(self.runtime, engine, request);
+        let result = take::<T>(self.runtime, engine, request);
         if let Some(Entry { token, .. }) = self.shared.active().remove(&request)
             && let Some(buffer) = self.buffer.take()
         {
-            self.shared.ended.push(Completion { token, result, buffer });
+            self.shared.ended.push(Completion::new(token, result, buffer));
         }
     }
 }
@@ -99,14 +112,11 @@ impl<B: Buffer> CompletionQueue<B> {
         match (&request.pending, buffer) {
             (&Pending::Active(id), buffer) => {
                 self.shared.active().insert(id, Entry { token, is_receive: request.is_receive });
-                turn.hand_over(
-                    id,
-                    Box::new(Delivery { runtime, shared: self.shared.clone(), buffer }),
-                );
+                let (shared, output) = (self.shared.clone(), PhantomData);
+                turn.hand_over(id, Box::new(Delivery::<T, B> { runtime, shared, buffer, output }));
             }
             (Pending::Ended(result), Some(buffer)) => {
-                let result = result.clone().map(T::status);
-                self.shared.ended.push(Completion { token, result, buffer });
+                self.shared.ended.push(Completion::new(token, result.clone(), buffer));
             }
             (Pending::Ended(_), None) => {}
         }
@@ -183,8 +193,12 @@ impl<B> fmt::Debug for CompletionQueue<B> {
 }
 
 /// The result of a request with a buffer. No one outside this crate can name it.
-pub trait Queued: Clone {
+pub trait Queued: Output + 'static {
     fn status(self) -> Option<Status>;
+
+    fn piggyback(&self) -> Piggyback {
+        Piggyback::default()
+    }
 }
 
 impl Queued for () {
@@ -196,5 +210,15 @@ impl Queued for () {
 impl Queued for Status {
     fn status(self) -> Option<Status> {
         Some(self)
+    }
+}
+
+impl Queued for (Status, Piggyback) {
+    fn status(self) -> Option<Status> {
+        Some(self.0)
+    }
+
+    fn piggyback(&self) -> Piggyback {
+        self.1
     }
 }

@@ -33,13 +33,22 @@ impl Output for Agreement {
     }
 }
 
-/// These calls work whoever has died, and on a revoked communicator too.
+/// These calls work whoever has died. All but a recover work on a revoked communicator too.
 impl Communicator {
     /// Ends every send, receive and collective on the communicator, now and later, on every member,
     /// with [`Error::Revoked`]. One member calls it, and it does not wait for the others.
     pub fn revoke(&self) {
         if let Ok(mut turn) = self.enter() {
             turn.revoke(self.id);
+            turn.catch_up();
+        }
+    }
+
+    /// As [`Self::revoke`], and on every member also revokes all communicators that were made from
+    /// this one, or from those. A shrink starts a new family, and is spared.
+    pub fn revoke_with_descendants(&self) {
+        if let Ok(mut turn) = self.enter() {
+            turn.revoke_with_descendants(self.id);
             turn.catch_up();
         }
     }
@@ -52,7 +61,7 @@ impl Communicator {
     }
 
     /// Gives every survivor the same [`Agreement`], however many die while it runs. Every living
-    /// member must call it. It fails only after finalize.
+    /// member must call it. It fails only if this process has finalized or been excluded.
     ///
     /// ```
     /// let job = staunch::init()?;
@@ -71,8 +80,8 @@ impl Communicator {
     }
 
     /// Gives every survivor the same new communicator, in the old order, without any rank that a
-    /// member knew to be dead. Every living member must call it. It fails only after finalize. A
-    /// rank that dies while it runs may be a member of the result.
+    /// member knew to be dead. Every living member must call it. It fails only as
+    /// [`Self::agree`] does. A rank that dies while it runs may be a member of the result.
     pub fn shrink(&self) -> Result<Self> {
         self.call(|engine| Ok(engine.start_shrink(self.id)))
     }
@@ -80,6 +89,40 @@ impl Communicator {
     /// Starts [`Self::shrink`].
     pub fn start_shrink(&self) -> OwnedRequest<Self> {
         self.start_owned((), false, |engine, ()| Ok(engine.start_shrink(self.id)))
+    }
+
+    /// Repairs the communicator in place. All survivors get the same [blanks](Self::blanks), ranks
+    /// keep their numbers, and receives from any source and collectives work again. In
+    /// [`MessageMode::Reset`](crate::MessageMode::Reset) it opens a new epoch, in which no earlier
+    /// message is ever delivered; otherwise messages among the living are untouched.
+    ///
+    /// Every living member must call it, in one order with the agreements, and start no collective
+    /// or shrink on the communicator until it has ended. A rank that dies while it runs may need
+    /// another recover. If a member knew of a revoke, all get [`Error::Revoked`], which only a
+    /// shrink gets past.
+    ///
+    /// ```
+    /// let job = staunch::init()?;
+    /// let world = job.world();
+    /// world.recover()?;
+    /// let mut living = [1];
+    /// world.allreduce_in_place(&mut living, staunch::Op::sum())?;
+    /// assert_eq!(living[0], world.size() - world.blanks().len());
+    /// # Ok::<(), staunch::Error>(())
+    /// ```
+    pub fn recover(&self) -> Result<()> {
+        self.call(|engine| Ok(engine.start_recover(self.id)))
+    }
+
+    /// Starts [`Self::recover`].
+    pub fn start_recover(&self) -> OwnedRequest<()> {
+        self.start_owned((), false, |engine, ()| Ok(engine.start_recover(self.id)))
+    }
+
+    /// The ranks that the last [`Self::recover`] left empty, in order. They are the same on every
+    /// survivor. Collectives go round them, and a call that names one fails.
+    pub fn blanks(&self) -> Vec<usize> {
+        self.ranks_of(&Vec::from_iter(self.runtime.lock().blanks(self.id)))
     }
 
     /// The ranks that this process knows to be dead. The list only grows, at its end.

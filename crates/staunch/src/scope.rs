@@ -5,10 +5,10 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use slab::Slab;
-use staunch_core::{Fault, Outcome, RequestId};
+use staunch_core::RequestId;
 use staunch_runtime::{Engine, Runtime};
 
-use crate::pending::{Output, Pending, interruption, take};
+use crate::pending::{Output, Pending, interruption, outcome_of, take};
 use crate::{Communicator, Error, Result};
 
 /// Runs `body`, in which requests may borrow buffers, and returns once they have all ended.
@@ -101,15 +101,6 @@ impl Requests {
     }
 }
 
-/// How a request has ended. A wildcard receive that a death interrupts is withdrawn.
-#[inline]
-fn outcome_of(engine: &mut Engine, request: RequestId) -> Option<Outcome> {
-    if let Some(Fault::ProcFailedPending(peer)) = engine.interruption(request) {
-        engine.give_up(request, Fault::ProcFailed(peer));
-    }
-    engine.peek(request)
-}
-
 impl Drop for Requests {
     fn drop(&mut self) {
         let active = self.active.get_mut();
@@ -128,7 +119,7 @@ impl<'scope> Scope<'scope, '_> {
         start: impl FnOnce(&mut Engine) -> Result<RequestId>,
     ) -> Result<Request<'scope, T>> {
         let runtime = communicator.runtime;
-        let request = start(&mut *communicator.enter()?)?;
+        let request = communicator.start(start)?;
         self.requests.runtime.set(Some(runtime));
         let slot = Some(self.requests.active.borrow_mut().insert(request));
         Ok(Request { runtime, scope: &self.requests, slot, pending: Pending::Active(request) })

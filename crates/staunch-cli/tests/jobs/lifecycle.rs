@@ -14,7 +14,7 @@ use crate::rank::*;
 #[test]
 fn at_level_fatal_a_death_ends_the_job_while_the_others_compute() {
     let program = Program::bare(|| {
-        let job = checked(staunch::init_with(Level::Fatal));
+        let job = checked(staunch::init_ft(Level::Fatal));
         assert_eq!(job.level(), Level::Fatal);
         assert_works(&job.world().shrink().unwrap());
         mark(&format!("ready {}", number()));
@@ -40,7 +40,7 @@ fn at_level_fatal_a_death_ends_the_job_while_the_others_compute() {
 #[test]
 fn at_level_fatal_no_call_returns_a_death() {
     let program = Program::bare(|| {
-        let job = checked(staunch::init_with(Level::Fatal));
+        let job = checked(staunch::init_ft(Level::Fatal));
         meet_and_kill(&job.world(), 1);
         _ = job.world().barrier();
     });
@@ -50,7 +50,7 @@ fn at_level_fatal_no_call_returns_a_death() {
 
 /// Joins as `level`, or says why not and fails.
 fn join_or_exit(level: Level) {
-    if let Err(error) = staunch::init_with(level) {
+    if let Err(error) = staunch::init_ft(level) {
         eprintln!("{error}");
         exit(5);
     }

@@ -74,6 +74,15 @@ pub enum RailsError {
 }
 
 impl RailsError {
+    /// Whether an allocation met a limit, and may succeed once something is freed.
+    pub fn is_exhaustion(&self) -> bool {
+        use libc::{EMFILE, ENFILE, ENOMEM, ENOSPC};
+        let Self::Memory { cause, .. } = self else { return false };
+        // An adapter's refusal is of this kind. It refuses good memory only for lack of room.
+        cause.kind() == io::ErrorKind::Other
+            || matches!(cause.raw_os_error(), Some(ENOMEM | ENOSPC | EMFILE | ENFILE))
+    }
+
     fn absent(kind: Kind, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self::Absent { rail: kind.name(), cause: cause.into() }
     }
