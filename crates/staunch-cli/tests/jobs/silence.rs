@@ -112,7 +112,7 @@ fn ranks_that_stay_stopped_are_killed_even_if_they_are_the_majority() {
 #[test]
 fn a_rank_that_stays_stopped_ends_a_job_at_fatal() {
     let program = Program::bare(|| {
-        let job = checked(staunch::init_with(Level::Fatal));
+        let job = checked(staunch::init_ft(Level::Fatal));
         if job.world().rank() == 1 {
             signal(std::process::id() as i32, Signal::STOP);
         }
