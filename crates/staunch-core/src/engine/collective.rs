@@ -65,6 +65,8 @@ pub(super) struct Job {
     pub output: Sink<'static>,
     pub operation: Option<Operation>,
     pub creation: Option<Creation>,
+    /// It is a creation, or a step of one.
+    pub creates: bool,
 }
 
 impl Job {
@@ -144,7 +146,11 @@ impl<R: Rail> Engine<R> {
     ) -> Result<RequestId, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.start_job(comm, None, Job { plan, input, output, operation, creation: None }))
+        Ok(self.start_job(
+            comm,
+            None,
+            Job { plan, input, output, operation, creation: None, creates: false },
+        ))
     }
 
     /// Makes the communicator's next series.
@@ -165,7 +171,11 @@ impl<R: Rail> Engine<R> {
     ) -> Result<RequestId, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.start_job(comm, Some(tag), Job { plan, input, output, operation, creation: None }))
+        Ok(self.start_job(
+            comm,
+            Some(tag),
+            Job { plan, input, output, operation, creation: None, creates: false },
+        ))
     }
 
     /// A step of the program's own reduction that is ready to run.
@@ -236,7 +246,7 @@ impl<R: Rail> Engine<R> {
         let is_uniform = match state.policy.uniform {
             Uniform::Local => false,
             Uniform::Coll => true,
-            Uniform::Create => job.creation.is_some(),
+            Uniform::Create => job.creates,
         };
         let fault = state.fault_at(number);
         self.runs.insert(Run {

@@ -118,7 +118,12 @@ impl<R: Rail> Engine<R> {
         creation.heritage.parent = Some(comm);
         let plan = self.plan(comm, collective).expect("the engine's own collectives are valid");
         let (input, output) = (Source::EMPTY, creation.exchanged);
-        self.launch(comm, None, Job { plan, input, output, operation, creation: Some(creation) }, 0)
+        self.launch(
+            comm,
+            None,
+            Job { plan, input, output, operation, creation: Some(creation), creates: true },
+            0,
+        )
     }
 
     /// Gives this process's proposal for a new communicator's name, of which the highest among its
@@ -191,7 +196,8 @@ impl<R: Rail> Engine<R> {
     ) -> Result<RequestId, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(0, output.len())?;
-        let job = Job { plan, input: Source::EMPTY, output, operation, creation: None };
+        let job =
+            Job { plan, input: Source::EMPTY, output, operation, creation: None, creates: true };
         Ok(self.launch(comm, None, job, 0))
     }
 

@@ -24,7 +24,7 @@ pub enum Uniform {
     Local,
     /// All, creations included.
     Coll,
-    /// Duplicate, split and merge.
+    /// Those that make communicators.
     Create,
 }
 
