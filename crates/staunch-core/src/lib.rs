@@ -22,11 +22,12 @@ mod tuning;
 mod vigil;
 mod wire;
 
+pub use channel::Way;
 pub use channel::gauge::{Gauge, Symptom};
 pub use engine::{
-    Census, Combine, CommId, Config, Counters, Description, Engine, ErrorRange, MessageId,
-    MessageMode, Notice, Operation, Outlook, Piggyback, Policy, RequestId, SendMode, Series,
-    Uniform, UserReduction, Witnesses,
+    Census, Combine, CommId, Condition, Config, Counters, Description, Engine, ErrorRange,
+    MessageId, MessageMode, Notice, Notify, Operation, Outlook, Piggyback, Policy, RequestId,
+    SendMode, Series, Trace, Uniform, UserReduction, Witnesses,
 };
 pub use group::{Group, Membership};
 pub use hosts::Hosts;

@@ -11,6 +11,10 @@ pub enum Fault {
     ProcAborted(Peer),
     /// A wildcard receive might have been for this dead process. It stays posted.
     ProcFailedPending(Peer),
+    /// There is no way to this process, which may be alive. The operation had no effect.
+    Network(Peer),
+    /// The same, but the operation is under way, and stays so.
+    NetworkPending(Peer),
     /// The communicator was revoked.
     Revoked,
     /// A death or a recover has ended the communicator's epoch.

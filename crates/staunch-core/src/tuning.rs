@@ -23,6 +23,12 @@ pub const ROUNDS_IN_DEADLINE: u32 = 32;
 /// The longest that a round of the vigil lasts, however long the deadline is.
 pub const LONGEST_ROUND: Duration = Duration::from_secs(1);
 
+/// The longest time between two looks at the ways that are in use. There are two in a round.
+pub const LONGEST_BEAT: Duration = Duration::from_millis(250);
+
+/// More than any rail puts in one frame.
+pub const LONGEST_FRAME: usize = 1 << 20;
+
 /// Sizes that the simulator shrinks to reach the edges quickly. The same on every rank.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {

@@ -508,6 +508,8 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPIX_ERR_RESET 16388
 #define MPIX_ERR_EXHAUSTED 16389
 #define MPIX_ERR_EXCLUDED 16390
+#define MPIX_ERR_NETWORK 16391
+#define MPIX_ERR_NETWORK_PENDING 16392
 #define MPIX_FT 16385
 
 #define MPI_ERR_PROC_FAILED MPIX_ERR_PROC_FAILED

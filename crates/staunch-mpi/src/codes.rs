@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
 
 /// The highest code that is not the program's.
-const LAST_OWN: c_int = MPIX_ERR_EXCLUDED;
+const LAST_OWN: c_int = MPIX_ERR_NETWORK_PENDING;
 
 /// The highest class or code in use. `MPI_LASTUSEDCODE` gives its address.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(LAST_OWN);
@@ -103,6 +103,8 @@ classes! {
     MPIX_ERR_RESET "a death has emptied the communicator"
     MPIX_ERR_EXHAUSTED "a resource is used up, and the call had no effect"
     MPIX_ERR_EXCLUDED "the job has given this process up"
+    MPIX_ERR_NETWORK "a process cannot be reached, and the call had no effect"
+    MPIX_ERR_NETWORK_PENDING "a process cannot be reached, and the request is still under way"
 }
 
 fn unknown(code: c_int) -> Error {

@@ -95,6 +95,12 @@ impl From<Fault> for Error {
                 peer,
                 "has died, and a receive from any source may have been for it",
             ),
+            Fault::Network(peer) => about(MPIX_ERR_NETWORK, peer, "cannot be reached"),
+            Fault::NetworkPending(peer) => about(
+                MPIX_ERR_NETWORK_PENDING,
+                peer,
+                "cannot be reached, and the request is still under way",
+            ),
             Fault::Revoked => Self::new(MPIX_ERR_REVOKED, "the communicator was revoked"),
             Fault::Reset => Self::new(MPIX_ERR_RESET, "the communicator was reset"),
             Fault::Exhausted => {

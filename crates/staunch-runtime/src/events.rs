@@ -192,6 +192,7 @@ impl Turn {
                     let kind = self.abort_code(peer).map(EventKind::ProcAborted);
                     (kind.unwrap_or(EventKind::ProcFailed), Some(peer), None, Some(evidence))
                 }
+                Notice::Network { .. } | Notice::Trace(_) => continue,
                 Notice::Excluded => (EventKind::Excluded, Some(self.runtime.me()), None, None),
                 Notice::Revoked { comm, victim } => (EventKind::Revoked, victim, Some(comm), None),
                 Notice::Reset { comm, victim } => {

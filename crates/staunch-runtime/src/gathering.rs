@@ -46,6 +46,7 @@ fn encode(report: &Report, me: Peer) -> Vec<u64> {
         Err(Fault::Truncated) => (5, me),
         Err(Fault::Exhausted) => (4, me),
         Err(Fault::Reset) => (6, me),
+        Err(Fault::Network(peer) | Fault::NetworkPending(peer)) => (7, peer),
     };
     vec![kind, peer.into()]
 }
@@ -62,6 +63,7 @@ fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
             3 => Fault::Revoked,
             4 => Fault::Abandoned(peer as Peer),
             6 => Fault::Reset,
+            7 => Fault::Network(peer as Peer),
             _ => Fault::Mismatched(peer as Peer),
         }),
         _ => Err(Fault::Mismatched(from)),

@@ -43,6 +43,24 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
+    /// There is no way to a process, which may be alive. The call had no effect.
+    #[error("{} cannot be reached", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    Network {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
+    /// As [`Self::Network`], but the request is under way, and can be waited for again.
+    #[error("{} cannot be reached, and a request is still under way", name(*rank, *job_rank))]
+    #[non_exhaustive]
+    NetworkPending {
+        /// Its rank here.
+        rank: usize,
+        /// Its rank in the job.
+        job_rank: usize,
+    },
     /// A member has revoked the communicator. Only agree, shrink and kill still work on it.
     #[error("the communicator was revoked")]
     Revoked,
@@ -193,6 +211,10 @@ impl Error {
             }
             Fault::ProcFailedPending(peer) => {
                 named(peer, |rank, job_rank| Self::ProcFailedPending { rank, job_rank })
+            }
+            Fault::Network(peer) => named(peer, |rank, job_rank| Self::Network { rank, job_rank }),
+            Fault::NetworkPending(peer) => {
+                named(peer, |rank, job_rank| Self::NetworkPending { rank, job_rank })
             }
             Fault::Left(peer) => named(peer, |rank, job_rank| Self::Left { rank, job_rank }),
             Fault::Abandoned(peer) => {

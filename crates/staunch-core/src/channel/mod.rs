@@ -1,23 +1,36 @@
 //! The ordered, exactly-once stream of frames to and from one peer.
 //!
 //! Every frame has a sequence number, and the receiver takes only the next one. On a rail that can
-//! break, the sender keeps each frame until it is acknowledged and sends them all again after a
-//! break. So a redial needs no handshake: duplicates fall away at the other end.
+//! break, the sender keeps each frame until it is acknowledged, and sends them all again after a
+//! break or a change of way. So neither needs a handshake: duplicates fall away at the other end.
 
+mod carrier;
 mod credit;
 pub mod gauge;
 mod replay;
+mod route;
 
-use credit::Credit;
-use replay::Replay;
+pub use carrier::{Carrier, Parcel, Probe};
+pub use replay::Lender;
+pub use route::Way;
+
+use zerocopy::IntoBytes;
 
 use crate::memory::Source;
-use crate::rail::{Full, Limits, Rail, Urgency};
+use crate::rail::{Full, Header, Limits, Rail, Urgency};
 use crate::tuning::Tuning;
 use crate::wire::{Kind, Label, Sequence};
 use crate::{Peer, Tag};
+use credit::Credit;
+use replay::Replay;
+use route::Route;
 
-#[derive(Debug)]
+/// What only a channel that can lose frames has.
+struct Lossy {
+    replay: Replay,
+    carrier: Carrier,
+}
+
 pub struct Channel {
     peer: Peer,
     pub limits: Limits,
@@ -29,12 +42,16 @@ pub struct Channel {
     ping_due: Option<Tag>,
     /// `next_in` when [`Self::take_heard`] was last called, unless an acknowledgement has come since.
     last_heard: Option<Sequence>,
-    /// Absent on a rail that loses nothing.
-    replay: Option<Box<Replay>>,
+    lossy: Option<Box<Lossy>>,
 }
 
 impl Channel {
-    pub fn new(peer: Peer, limits: Limits, tuning: &Tuning) -> Self {
+    pub fn new(peer: Peer, rail: &impl Rail, tuning: &Tuning) -> Self {
+        let limits = rail.limits(peer);
+        let lossy = || Lossy {
+            replay: Replay::new(tuning.replay_bytes),
+            carrier: Carrier::new(peer, Route::new(rail.paths(peer))),
+        };
         Self {
             peer,
             limits,
@@ -44,8 +61,21 @@ impl Channel {
             ack_due: false,
             ping_due: None,
             last_heard: Some(Sequence::default()),
-            replay: (!limits.lossless).then(|| Box::new(Replay::new(tuning.replay_bytes))),
+            lossy: (!limits.lossless).then(|| Box::new(lossy())),
         }
+    }
+
+    /// Absent on a rail that loses nothing.
+    pub fn carrier(&self) -> Option<&Carrier> {
+        self.lossy.as_ref().map(|lossy| &lossy.carrier)
+    }
+
+    pub fn carrier_mut(&mut self) -> Option<&mut Carrier> {
+        self.lossy.as_mut().map(|lossy| &mut lossy.carrier)
+    }
+
+    pub fn way(&self) -> Way {
+        self.carrier().map_or(Way::BEST, |carrier| carrier.route.way)
     }
 
     /// Whether a message of `len` bytes may travel with its envelope.
@@ -63,16 +93,34 @@ impl Channel {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        if self.replay.as_ref().is_some_and(|replay| !replay.has_room()) {
-            return Err(Full);
-        }
         let header = label.pack(self.next_out);
-        rail.send(self.peer, header, payload, urgency)?;
-        self.next_out = self.next_out.next();
-        if let Some(replay) = &mut self.replay {
-            replay.keep(header, payload, urgency);
+        match &mut self.lossy {
+            None => rail.send(self.peer, header, payload, urgency)?,
+            Some(lossy) => lossy.send(rail, header.0[0], header.0[1], payload, urgency)?,
         }
+        self.next_out = self.next_out.next();
         Ok(())
+    }
+
+    /// As [`Self::send`], but it keeps no copy. The payload stays until [`Self::end_loans`].
+    pub fn lend(
+        &mut self,
+        rail: &mut impl Rail,
+        label: Label,
+        payload: Source<'static>,
+        lender: Lender,
+    ) -> Result<(), Full> {
+        let Lossy { replay, carrier } =
+            self.lossy.as_deref_mut().filter(|it| it.replay.has_room()).ok_or(Full)?;
+        let header = label.pack(self.next_out);
+        carrier.send(rail, header, payload, Urgency::Normal)?;
+        replay.borrow(header, payload, lender);
+        self.next_out = self.next_out.next();
+        Ok(())
+    }
+
+    pub fn end_loans(&mut self, lender: Lender) {
+        self.lossy.iter_mut().for_each(|lossy| lossy.replay.end_loans(lender));
     }
 
     /// Whether a frame that arrived is the next one. Any other is a duplicate, or lies beyond a
@@ -84,8 +132,8 @@ impl Channel {
             return false;
         }
         self.next_in = sequence.next();
-        if let Some(replay) = &mut self.replay {
-            self.ack_due |= replay.count_received(len);
+        if let Some(lossy) = &mut self.lossy {
+            self.ack_due |= lossy.replay.count_received(len);
         }
         true
     }
@@ -97,21 +145,56 @@ impl Channel {
         self.ack_due
     }
 
-    pub fn on_ack(&mut self, ack: Label) {
+    /// `echoed` is the probe that it answers, if it answers one.
+    pub fn on_ack(&mut self, ack: Label, echoed: Option<Probe>) {
         self.last_heard = None;
         self.credit.on_returned(ack.subject);
-        if let Some(replay) = &mut self.replay {
-            replay.keep_last(self.next_out.since(Sequence::new(ack.tag)));
+        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return };
+        let unacknowledged = self.next_out.since(Sequence::new(ack.tag));
+        replay.keep_last(unacknowledged);
+        if echoed.is_some_and(|probe| probe.way() != Some(carrier.route.way)) {
+            return;
+        }
+        carrier.awaits_answer = false;
+        carrier.route.on_life();
+        if let Some(probe) = echoed.filter(|probe| probe.rewinds == replay.rewinds) {
+            carrier.route.is_announcing &= probe.is_announcement == 0;
+            // The probe has overtaken frames on the same way, so a relay has dropped them.
+            if unacknowledged > self.next_out.since(Sequence::new(probe.unsent)) {
+                replay.rewind();
+            }
         }
     }
 
     /// Asks for an acknowledgement, as a sign of life. Pings that cannot go yet become one.
     pub fn ping(&mut self, alarm: bool) {
-        self.ping_due = Some(alarm.into());
+        self.ping_due = Some(self.ping_due.unwrap_or(0) | Tag::from(alarm));
+        self.carrier_mut().into_iter().for_each(|carrier| carrier.awaits_answer = true);
     }
 
     pub fn on_ping(&mut self) {
         self.ack_due = true;
+    }
+
+    /// Asks for an acknowledgement by `way`, if there is room now.
+    pub fn probe(&mut self, rail: &mut impl Rail, way: Way) {
+        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return };
+        let is_own = way == carrier.route.way;
+        let unsent = self.next_out.number().wrapping_sub(replay.unsent() as u32);
+        let probe = Probe::new(way, is_own && carrier.route.is_announcing, unsent, replay.rewinds);
+        let header = Label::new(Kind::Ping, 0).pack(Sequence::default());
+        let sent = carrier.send_by(rail, way, header, probe.as_bytes().into(), Urgency::Urgent);
+        if sent.is_err() && is_own {
+            self.ping(false);
+        }
+    }
+
+    pub fn echo(&mut self, rail: &mut impl Rail, way: Way, probe: Probe) {
+        let (header, payload) = (self.ack(), probe.as_bytes().into());
+        if let Some(carrier) = self.carrier_mut() {
+            let sent = carrier.send_by(rail, way, header, payload, Urgency::Urgent);
+            self.ack_due |= sent.is_err() && way == self.way();
+        }
     }
 
     /// Whether a frame or an acknowledgement has come since the last call.
@@ -121,12 +204,13 @@ impl Channel {
 
     /// Whether frames may not have arrived.
     pub fn is_unacknowledged(&self) -> bool {
-        self.replay.as_ref().is_some_and(|replay| !replay.is_empty())
+        self.lossy.as_ref().is_some_and(|lossy| !lossy.replay.is_empty())
     }
 
-    pub fn on_broken(&mut self) {
-        if let Some(replay) = &mut self.replay {
-            replay.rewind();
+    /// Sends everything again that has not been acknowledged.
+    pub fn rewind(&mut self) {
+        if let Some(lossy) = &mut self.lossy {
+            lossy.replay.rewind();
             // The last acknowledgement may be among the lost frames.
             self.ack_due = true;
         }
@@ -140,19 +224,55 @@ impl Channel {
     /// Sends the acknowledgement, the ping and the replay that are due, and counts replayed frames.
     pub fn flush(&mut self, rail: &mut impl Rail, replayed: &mut u64) -> Result<(), Full> {
         if self.ack_due {
-            let (tag, subject) = (self.next_in.number(), self.credit.released());
-            let header = Label { kind: Kind::Ack, tag, subject }.pack(Sequence::default());
-            rail.send(self.peer, header, Source::EMPTY, Urgency::Normal)?;
+            self.send_aside(rail, self.ack(), Urgency::Normal)?;
             self.ack_due = false;
         }
         if let Some(tag) = self.ping_due {
             let header = Label { kind: Kind::Ping, tag, subject: 0 }.pack(Sequence::default());
-            rail.send(self.peer, header, Source::EMPTY, Urgency::Urgent)?;
+            self.send_aside(rail, header, Urgency::Urgent)?;
             self.ping_due = None;
         }
-        let Some(replay) = &mut self.replay else { return Ok(()) };
+        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return Ok(()) };
         replay.resend(|header, payload, urgency| {
-            rail.send(self.peer, header, payload, urgency).inspect(|()| *replayed += 1)
+            carrier.send(rail, header, payload, urgency).inspect(|()| *replayed += 1)
         })
+    }
+
+    fn ack(&self) -> Header {
+        let (tag, subject) = (self.next_in.number(), self.credit.released());
+        Label { kind: Kind::Ack, tag, subject }.pack(Sequence::default())
+    }
+
+    /// Sends a frame that has no sequence number.
+    fn send_aside(
+        &mut self,
+        rail: &mut impl Rail,
+        header: Header,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        match &mut self.lossy {
+            None => rail.send(self.peer, header, Source::EMPTY, urgency),
+            Some(lossy) => lossy.carrier.send(rail, header, Source::EMPTY, urgency),
+        }
+    }
+}
+
+impl Lossy {
+    /// It takes the header in two words, so that the other path can keep it in registers.
+    #[inline(never)]
+    fn send(
+        &mut self,
+        rail: &mut impl Rail,
+        first: u64,
+        second: u64,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        if !self.replay.has_room() {
+            return Err(Full);
+        }
+        self.carrier.send(rail, Header([first, second]), payload, urgency)?;
+        self.replay.keep(Header([first, second]), payload, urgency);
+        Ok(())
     }
 }

@@ -5,20 +5,23 @@ use std::collections::VecDeque;
 use crate::memory::Source;
 use crate::rail::{Full, Header, Urgency};
 
-#[derive(Clone, Copy, Debug)]
+/// Names the long message whose buffer a frame's payload is still in.
+pub type Lender = u64;
+
+#[derive(Clone, Copy)]
 struct Kept {
     header: Header,
     urgency: Urgency,
-    /// Where the payload starts, counted from the channel's first byte.
+    /// Where its copy starts, counted from the channel's first byte.
     start: usize,
     len: usize,
+    loan: Option<(Lender, Source<'static>)>,
 }
 
-#[derive(Debug)]
 pub struct Replay {
     window: usize,
     frames: VecDeque<Kept>,
-    /// Payloads end to end, of which the first byte is number `bytes_start`.
+    /// Copies of payloads end to end, of which the first byte is number `bytes_start`.
     bytes: Vec<u8>,
     bytes_start: usize,
     /// What `frames` count against the window.
@@ -27,6 +30,8 @@ pub struct Replay {
     unsent: usize,
     /// The load that has arrived since this end last asked for an acknowledgement to be sent.
     received: usize,
+    /// How many times it has been rewound.
+    pub rewinds: u32,
 }
 
 fn load(len: usize) -> usize {
@@ -43,11 +48,16 @@ impl Replay {
             load: 0,
             unsent: 0,
             received: 0,
+            rewinds: 0,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.frames.is_empty()
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.unsent
     }
 
     /// Whether a new frame may be sent.
@@ -56,11 +66,31 @@ impl Replay {
         self.unsent == 0 && self.load < self.window
     }
 
-    #[inline(never)]
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
-        let (start, len) = (self.bytes_start + self.bytes.len(), payload.len());
-        self.frames.push_back(Kept { header, urgency, start, len });
+        self.push(header, payload.len(), urgency, None);
         payload.append_to(&mut self.bytes);
+    }
+
+    /// Keeps a frame without a copy, until it is acknowledged or [`Self::end_loans`] is called.
+    pub fn borrow(&mut self, header: Header, payload: Source<'static>, lender: Lender) {
+        self.push(header, payload.len(), Urgency::Normal, Some((lender, payload)));
+    }
+
+    /// The lender's frames are empty from now on. They have arrived, or their message has failed.
+    pub fn end_loans(&mut self, lender: Lender) {
+        let loans = self.frames.iter_mut().filter_map(|frame| frame.loan.as_mut());
+        loans.filter(|loan| loan.0 == lender).for_each(|loan| loan.1 = Source::EMPTY);
+    }
+
+    fn push(
+        &mut self,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        loan: Option<(Lender, Source<'static>)>,
+    ) {
+        let start = self.bytes_start + self.bytes.len();
+        self.frames.push_back(Kept { header, urgency, start, len, loan });
         self.load += load(len);
     }
 
@@ -90,6 +120,7 @@ impl Replay {
 
     pub fn rewind(&mut self) {
         self.unsent = self.frames.len();
+        self.rewinds = self.rewinds.wrapping_add(1);
     }
 
     pub fn resend(
@@ -98,8 +129,8 @@ impl Replay {
     ) -> Result<(), Full> {
         while self.unsent > 0 {
             let frame = self.frames[self.frames.len() - self.unsent];
-            let payload = &self.bytes[frame.start - self.bytes_start..][..frame.len];
-            send(frame.header, payload.into(), frame.urgency)?;
+            let copy = || self.bytes[frame.start - self.bytes_start..][..frame.len].into();
+            send(frame.header, frame.loan.map_or_else(copy, |loan| loan.1), frame.urgency)?;
             self.unsent -= 1;
         }
         Ok(())

@@ -243,7 +243,8 @@ impl<R: Rail> Engine<R> {
             Purpose::Shrink => {
                 let living = decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
                 let survivors = state.members.select(&living.collect::<Vec<_>>());
-                let heritage = Heritage { policy: state.policy, ..Heritage::default() };
+                let (policy, forecast) = (state.policy, state.forecast.inherited());
+                let heritage = Heritage { policy, forecast, ..Heritage::default() };
                 self.end_creation_with(Some((decision.proposal, survivors)), heritage)
             }
             Purpose::Recover => self.open_epoch(comm, decision),

@@ -11,7 +11,7 @@ use crate::matching::Pattern;
 use crate::memory::{Sink, Source};
 use crate::rail::{Rail, ReadId, Urgency};
 use crate::wire::{Context, Kind, Label, Malformed, OfferBody, PullBody, Reader};
-use crate::{Fault, Outcome, Peer, Value};
+use crate::{Fault, Outcome, Peer, Value, Way};
 
 impl<R: Rail> Engine<R> {
     #[inline(always)]
@@ -128,8 +128,12 @@ impl<R: Rail> Engine<R> {
                 self.finish(id, Fault::ProcFailed(peer).into());
             }
             Arrival::Offer { send, access: Access::Read(key), .. }
-                if self.rail.read(peer, key, into, ReadId(id.0)).is_ok() =>
+                if self.way_to(peer) == Way::BEST
+                    && self.rail.read(peer, key, into, ReadId(id.0)).is_ok() =>
             {
+                if let Some(link) = self.link(peer).filter(|link| !link.channel.limits.lossless) {
+                    link.transfers.push(id);
+                }
                 self.request_mut(id).state = State::Reading { peer, send, into, outcome };
             }
             Arrival::Offer { send, .. } => self.pull(id, peer, send, into, outcome),
@@ -169,7 +173,8 @@ impl<R: Rail> Engine<R> {
         into: Sink<'static>,
         outcome: Outcome,
     ) {
-        self.request_mut(id).state = State::Pulling { peer, rest: into, outcome };
+        let is_lent = self.is_lent(peer, into.len());
+        self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest: into, outcome };
         let body = PullBody { receive: id.0, len: into.len() as u64 };
         self.send_control(peer, Label::new(Kind::Pull, send), body.as_bytes(), Urgency::Normal);
     }
@@ -195,17 +200,23 @@ impl<R: Rail> Engine<R> {
         id: RequestId,
         chunk: Source<'_>,
     ) -> Result<(), Malformed> {
-        let Some(State::Pulling { peer, rest, outcome }) = self.state_of(id) else { return Ok(()) };
+        let Some(State::Pulling { peer, send, is_lent, rest, outcome }) = self.state_of(id) else {
+            return Ok(());
+        };
         if peer != from || chunk.len() > rest.len() {
             return Err(Malformed);
         }
         rest.fill_from(chunk);
         let rest = rest.part(chunk.len(), usize::MAX);
-        if rest.is_empty() {
-            self.commit(id);
-            self.finish(id, outcome);
+        if !rest.is_empty() {
+            self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest, outcome };
+            return Ok(());
+        }
+        self.commit(id);
+        if is_lent {
+            self.confirm(id, peer, send, outcome);
         } else {
-            self.request_mut(id).state = State::Pulling { peer, rest, outcome };
+            self.finish(id, outcome);
         }
         Ok(())
     }

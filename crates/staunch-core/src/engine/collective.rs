@@ -248,7 +248,7 @@ impl<R: Rail> Engine<R> {
             Uniform::Coll => true,
             Uniform::Create => job.creates,
         };
-        let fault = state.fault_at(number);
+        let fault = state.fault_at(number).or_else(|| self.use_members(comm));
         self.runs.insert(Run {
             request,
             comm,

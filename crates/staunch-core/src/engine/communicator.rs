@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::agree::{Agreeing, Purpose};
+use super::forecast::Forecast;
 use super::plan::Plan;
 use super::policy::marks;
 use super::uniform::Poll;
@@ -31,11 +32,13 @@ impl CommId {
 }
 
 /// All that the fast path must know of a communicator's state, in one byte.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gate {
     Open,
     /// Sends carry a piggyback.
     Laden,
+    /// Calls must look at the weather. Sends may carry a piggyback too.
+    Wary,
     /// It is revoked or reset.
     Shut,
 }
@@ -61,6 +64,7 @@ pub(super) struct Comm {
     pub is_reset_held: bool,
     pub policy: Policy,
     pub piggyback: Piggyback,
+    pub forecast: Forecast,
     /// Deaths in the job from before its error range became global.
     pub earlier_deaths: RankSet,
     /// The nearest ancestor that has not been forgotten, and the number that have this one as theirs.
@@ -122,11 +126,17 @@ impl Comm {
     pub fn update_gate(&mut self) {
         self.gate = if self.halt().is_some() {
             Gate::Shut
-        } else if self.policy.piggyback && !self.piggyback.as_bytes().is_empty() {
+        } else if self.forecast.is_wary() {
+            Gate::Wary
+        } else if self.is_laden() {
             Gate::Laden
         } else {
             Gate::Open
         };
+    }
+
+    pub fn is_laden(&self) -> bool {
+        self.policy.piggyback && !self.piggyback.as_bytes().is_empty()
     }
 
     /// Why only repair calls work.
@@ -283,6 +293,7 @@ impl<R: Rail> Engine<R> {
             is_reset_held: false,
             policy: Policy::default(),
             piggyback: Piggyback::default(),
+            forecast: Forecast::default(),
             earlier_deaths: RankSet::default(),
             parent: None,
             children: 0,

@@ -3,6 +3,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::collective::{Job, Operation};
+use super::forecast::Forecast;
 use super::request::Owner;
 use super::send::Outbound;
 use super::stored::Scratch;
@@ -30,6 +31,7 @@ pub(super) struct Creation {
 pub(super) struct Heritage {
     pub parent: Option<CommId>,
     pub policy: Policy,
+    pub forecast: Forecast,
     pub blanks: RankSet,
 }
 
@@ -73,6 +75,7 @@ impl<R: Rail> Engine<R> {
         let mut creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
         creation.heritage.blanks = self.comm(comm).blanks.clone();
         creation.heritage.policy = self.policy(comm);
+        creation.heritage.forecast = self.comm(comm).forecast.inherited();
         let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
         let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
         self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
@@ -143,11 +146,12 @@ impl<R: Rail> Engine<R> {
     pub(super) fn end_creation_with(
         &mut self,
         made: Option<(u64, Membership)>,
-        Heritage { parent, policy, blanks }: Heritage,
+        Heritage { parent, policy, forecast, blanks }: Heritage,
     ) -> Outcome {
         let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
         if let Some(comm) = comm {
-            self.comm_mut(comm).blanks = blanks;
+            let state = self.comm_mut(comm);
+            (state.blanks, state.forecast) = (blanks, forecast);
             parent.into_iter().for_each(|parent| self.join_family(comm, parent));
             self.adopt_policy(comm, policy);
         }

@@ -140,6 +140,8 @@ impl<R: Rail> Engine<R> {
         self.job.mark_dead(peer);
         self.setbacks += 1;
         self.links[peer as usize] = None;
+        self.lose_relay(peer);
+        self.forget_weather(peer);
         self.apply_policies(peer);
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);

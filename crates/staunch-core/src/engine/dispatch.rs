@@ -1,11 +1,12 @@
 //! Takes events from the rail, and hands each frame to its protocol.
 
-use super::{Engine, RequestId};
+use super::{Engine, RequestId, Trace};
 use crate::matching::Pattern;
 use crate::memory::Source;
 use crate::rail::{Event, Header, Rail};
+use crate::tuning::LONGEST_FRAME;
 use crate::wire::{Context, Kind, Label, Malformed, Reader};
-use crate::{Outcome, Peer, Value};
+use crate::{Peer, Value};
 
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
@@ -73,6 +74,13 @@ impl<R: Rail> Engine<R> {
         }
     }
 
+    /// Takes in a frame that has come by way of a relay.
+    pub(super) fn take_frame(&mut self, peer: Peer, header: Header, payload: Source<'_>) {
+        if let Some(frame) = self.sequence(peer, header, payload) {
+            self.on_frame(frame);
+        }
+    }
+
     /// Deals with everything but a channel's next frame, which it gives back.
     #[inline(always)]
     fn admit<'a>(&mut self, event: Event<'a>) -> Option<Frame<'a>> {
@@ -88,8 +96,9 @@ impl<R: Rail> Engine<R> {
     fn on_broken(&mut self, peer: Peer) {
         self.counters.breaks += 1;
         if let Some(link) = &mut self.links[peer as usize] {
-            link.channel.on_broken();
+            link.channel.rewind();
             self.mark_busy(peer);
+            self.trace(Trace::Broken(peer));
         }
     }
 
@@ -107,10 +116,7 @@ impl<R: Rail> Engine<R> {
         // Nothing is accepted from a peer once it is known to be dead.
         let link = self.link(peer)?;
         if matches!(label.kind, Kind::Ping | Kind::Ack) {
-            match label.kind {
-                Kind::Ack => link.channel.on_ack(label),
-                _ => self.on_ping(peer, label.tag != 0),
-            }
+            self.on_unsequenced(Frame { peer, label, payload });
             return None;
         }
         let is_next = link.channel.accept(sequence, payload.len());
@@ -137,8 +143,8 @@ impl<R: Rail> Engine<R> {
         if self.is_excluded {
             return Ok(());
         }
-        // The longest control frame is a toll in which each rank was killed with a code of its own.
-        let longest = 64 + 24 * self.config.size as usize;
+        // The longest are a parcel, and a toll in which each rank was killed with a code of its own.
+        let longest = LONGEST_FRAME + 24 * self.config.size as usize;
         let Some(link) = self.link(frame.peer) else { return Ok(()) };
         if frame.label.kind != Kind::Fragment && link.fragments.is_empty() {
             return self.dispatch(frame);
@@ -165,7 +171,7 @@ impl<R: Rail> Engine<R> {
             Kind::Retract => self.on_retract(frame)?,
             Kind::Pull => self.on_pull(peer, request, Reader(payload).read()?),
             Kind::Chunk => self.on_chunk(peer, request, payload)?,
-            Kind::Taken => self.on_answer(peer, request, Outcome::DONE),
+            Kind::Taken => self.on_taken(peer, request),
             Kind::Retracted => self.on_answer(peer, request, Value::Cancelled.into()),
             Kind::Refused => self.on_refused(peer, request),
             Kind::Ballot | Kind::Decision | Kind::Query | Kind::Decline
@@ -186,6 +192,9 @@ impl<R: Rail> Engine<R> {
                 None => self.signal(peer, Kind::Absent, label.subject),
             },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
+            Kind::Relay => self.on_relay(frame)?,
+            Kind::Relayed => self.on_relayed(frame)?,
+            Kind::Report => self.on_report(payload)?,
             Kind::Toll => self.on_toll(payload)?,
             Kind::Vigil => self.on_vigil_frame(peer, payload)?,
             Kind::Leaving => self.on_leaving(peer),

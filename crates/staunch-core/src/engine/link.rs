@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use super::request::State;
 use super::{Engine, RequestId};
-use crate::Peer;
 use crate::channel::Channel;
-use crate::rail::{Full, Rail, Urgency};
+use crate::rail::{Full, Rail, Scarce, Urgency};
 use crate::wire::{Kind, Label};
+use crate::{Fault, Peer};
 
 pub(super) struct Link {
     pub channel: Channel,
@@ -15,6 +15,8 @@ pub(super) struct Link {
     pub backlog: VecDeque<Outgoing>,
     /// Sends that go in chunks, behind everything else.
     pub streams: VecDeque<RequestId>,
+    /// Reads and exposures that were under way at the last beat, or have begun since.
+    pub transfers: Vec<RequestId>,
     /// The front of a long control frame that is arriving.
     pub fragments: Vec<u8>,
     /// It is in the engine's busy list.
@@ -59,8 +61,13 @@ impl<R: Rail> Engine<R> {
         if self.job.dead.contains(peer) {
             return;
         }
+        let channel = Channel::new(peer, &self.rail, &self.config.tuning);
+        if !channel.limits.lossless {
+            self.lossy_peers.push(peer);
+        }
         self.links[peer as usize] = Some(Box::new(Link {
-            channel: Channel::new(peer, self.rail.limits(peer), &self.config.tuning),
+            channel,
+            transfers: Vec::new(),
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
             fragments: Vec::new(),
@@ -73,6 +80,15 @@ impl<R: Rail> Engine<R> {
         if self.leaving {
             self.tell_leaving(peer);
         }
+    }
+
+    /// Whether a first message to `peer` can have what its connection needs.
+    #[inline]
+    pub(super) fn reserve_link(&mut self, peer: Peer) -> Result<(), Fault> {
+        if self.links[peer as usize].is_some() || self.job.dead.contains(peer) {
+            return Ok(());
+        }
+        self.rail.reserve(peer).map_err(|Scarce| Fault::Exhausted)
     }
 
     /// Has the next turn flush the link.
@@ -126,7 +142,9 @@ impl<R: Rail> Engine<R> {
         let mut progressed = false;
         let mut next = 0;
         while let Some(&peer) = self.busy.get(next) {
+            self.carrier(peer).into_iter().for_each(|carrier| carrier.is_collecting = true);
             let flushed = self.flush_link(peer, &mut progressed).is_ok();
+            self.post_parcels(peer);
             match &mut self.links[peer as usize] {
                 Some(link) if !(flushed && link.streams.is_empty()) => next += 1,
                 link => {

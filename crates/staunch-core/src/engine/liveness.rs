@@ -6,7 +6,7 @@ use super::{Config, Engine};
 use crate::membership::RankSet;
 use crate::memory::Source;
 use crate::rail::{Rail, Urgency};
-use crate::tuning::{LONGEST_ROUND, ROUNDS_IN_DEADLINE};
+use crate::tuning::{LONGEST_BEAT, LONGEST_ROUND, ROUNDS_IN_DEADLINE};
 use crate::vigil::{Message, Order, Vigil};
 use crate::wire::{Kind, Label, Malformed, Reader};
 use crate::{Evidence, Peer};
@@ -31,6 +31,14 @@ pub(super) struct Liveness {
     pub vigil: Vigil,
     round: Option<Duration>,
     next_round: Option<Duration>,
+    beat: Duration,
+    next_beat: Duration,
+    /// Beats so far, and whether the last left something to watch.
+    pub beats: u64,
+    is_restless: bool,
+    /// The program wants to know of links that fail while they are not in use.
+    pub probes_in_rotation: bool,
+    last_probed: Peer,
     subscribed_to: Option<Peer>,
     /// Deaths that the witnesses have not been told of.
     pub buried: Vec<(Peer, Evidence)>,
@@ -45,6 +53,12 @@ impl Liveness {
             vigil: Vigil::new(config.size, config.hosts.clone(), config.partition, rounds as u32),
             round,
             next_round: None,
+            beat: round.map_or(LONGEST_BEAT, |round| LONGEST_BEAT.min(round / 2)),
+            next_beat: Duration::ZERO,
+            beats: 0,
+            is_restless: false,
+            probes_in_rotation: false,
+            last_probed: config.me,
             subscribed_to: None,
             buried: Vec::new(),
         }
@@ -75,6 +89,7 @@ impl<R: Rail> Engine<R> {
                 |&peer: &Peer| self.links[peer as usize].as_ref().is_some_and(|it| it.is_owed());
             let owing = self.linked.iter().copied().filter(is_owed).collect();
             self.liveness.vigil.begin_round(owing);
+            self.probe_in_rotation();
         }
         if self.liveness.vigil.is_stirred {
             let links = &mut self.links;
@@ -84,10 +99,38 @@ impl<R: Rail> Engine<R> {
             for order in self.liveness.vigil.act(&self.job, was_heard) {
                 self.obey(order, witnesses);
             }
-            self.flush_links();
+            self.review_partition();
         }
+        if now >= self.liveness.next_beat {
+            self.liveness.next_beat = now + self.liveness.beat;
+            self.liveness.is_restless = self.beat(now);
+        } else {
+            // The program may have sent something since.
+            self.liveness.is_restless |= !self.lossy_peers.is_empty();
+        }
+        self.flush_links();
         self.instruct(witnesses);
-        Some(self.liveness.next_round? - now)
+        let Liveness { next_round, next_beat, is_restless, .. } = self.liveness;
+        Some(next_round.into_iter().chain(is_restless.then_some(next_beat)).min()? - now)
+    }
+
+    /// Pings the next rank on another host, so that in time every link is tried.
+    fn probe_in_rotation(&mut self) {
+        let (Config { me, size, hosts, .. }, liveness) = (&self.config, &self.liveness);
+        let mut next = (liveness.last_probed + 1..*size).chain(0..=liveness.last_probed);
+        let is_remote = |&peer: &Peer| hosts.of(peer) != hosts.of(*me) && !self.has_failed(peer);
+        if let Some(peer) = liveness.probes_in_rotation.then(|| next.find(is_remote)).flatten() {
+            self.liveness.last_probed = peer;
+            self.ping(peer, false);
+        }
+    }
+
+    fn ping(&mut self, peer: Peer, alarm: bool) {
+        if let Some(link) = self.link(peer) {
+            link.channel.ping(alarm);
+            self.counters.pings += 1;
+            self.mark_busy(peer);
+        }
     }
 
     /// A silent process over which this one has called a vote, or has given up.
@@ -107,13 +150,7 @@ impl<R: Rail> Engine<R> {
 
     fn obey(&mut self, order: Order, witnesses: &mut impl Witnesses) {
         match order {
-            Order::Ping { to, alarm } => {
-                if let Some(link) = self.link(to) {
-                    link.channel.ping(alarm);
-                    self.counters.pings += 1;
-                    self.mark_busy(to);
-                }
-            }
+            Order::Ping { to, alarm } => self.ping(to, alarm),
             Order::Send { to, message } => self.send_vigil_frame(to, &message),
             Order::Inquire { peer, overdue } => witnesses.inquire(peer, overdue),
             Order::RecordVote(size) => witnesses.record_vote(size),
@@ -177,7 +214,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn on_vigil_frame(&mut self, from: Peer, body: Source<'_>) -> Result<(), Malformed> {
         let vigil = &mut self.liveness.vigil;
         match Message::read(&mut Reader(body), self.config.size)? {
-            Message::Call(call) => vigil.on_call(from, call),
+            Message::Call(call) => vigil.on_call(&self.job, from, call),
             Message::Reply(reply) => vigil.on_reply(from, reply),
             Message::Resignation(resignation) if vigil.must_follow(from, &resignation) => {
                 self.note_death(self.config.me, Evidence::Vote);

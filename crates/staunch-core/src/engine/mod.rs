@@ -8,6 +8,7 @@ mod creation;
 mod death;
 mod dispatch;
 mod finalize;
+mod forecast;
 mod link;
 mod liveness;
 mod notice;
@@ -18,12 +19,14 @@ mod receive;
 mod recover;
 mod request;
 mod revoke;
+mod routing;
 mod send;
 mod sentence;
 mod staging;
 mod stored;
 mod toll;
 mod uniform;
+mod weather;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -35,14 +38,17 @@ use slab::Slab;
 pub use collective::{Combine, Operation, Series, UserReduction};
 pub use communicator::CommId;
 pub use finalize::Outlook;
+pub use forecast::Notify;
 pub use liveness::Witnesses;
-pub use notice::Notice;
+pub use notice::{Notice, Trace};
 pub use piggyback::Piggyback;
 pub use plan::Description;
 pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
 pub use receive::MessageId;
 pub use request::RequestId;
 pub use send::SendMode;
+pub use weather::Condition;
+use weather::Weather;
 
 use crate::matching::{Posted, Unexpected};
 use crate::membership::View;
@@ -124,6 +130,14 @@ pub struct Counters {
     pub stages_dropped: u64,
     /// Requests for a sign of life.
     pub pings: u64,
+    /// Tests of one way to a peer.
+    pub probes: u64,
+    /// Moves of a channel to a worse way.
+    pub failovers: u64,
+    /// Moves back to the best way.
+    pub failbacks: u64,
+    /// Frames that were passed on for others.
+    pub frames_relayed: u64,
     /// Votes that this process called and saw pass.
     pub votes_passed: u64,
 }
@@ -153,6 +167,11 @@ pub struct Engine<R> {
     links: Vec<Option<Box<Link>>>,
     /// Peers that have had a link.
     linked: Vec<Peer>,
+    /// Those of them whose frames can be lost.
+    lossy_peers: Vec<Peer>,
+    /// How many parcels the frame in hand came in.
+    parcel_depth: u8,
+    weather: Weather,
     /// Peers whose links have something to send.
     busy: Vec<Peer>,
     /// Where offers are put together, so that they cost no allocation.
@@ -206,6 +225,9 @@ impl<R: Rail> Engine<R> {
             counters: Counters::default(),
             links: (0..size).map(|_| None).collect(),
             linked: Vec::new(),
+            lossy_peers: Vec::new(),
+            parcel_depth: 0,
+            weather: Weather::default(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),
             requests: Slab::new(),

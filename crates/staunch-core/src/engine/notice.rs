@@ -1,8 +1,8 @@
 //! What has happened to processes and communicators, for the runtime's events.
 
-use super::{CommId, Engine};
+use super::{CommId, Condition, Engine};
 use crate::rail::Rail;
-use crate::{Evidence, Peer};
+use crate::{Evidence, Peer, Way};
 
 /// Something that has just taken effect in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,17 @@ pub enum Notice {
     },
     /// This process has been given up.
     Excluded,
+    /// The network has a fault, or has lost one, and the communicator's notices ask for it.
+    Network {
+        /// Which communicator.
+        comm: CommId,
+        /// Which fault.
+        condition: Condition,
+        /// It has been repaired.
+        is_over: bool,
+    },
+    /// Something for an operator's account of the job, which the program is not told.
+    Trace(Trace),
     /// A communicator was revoked.
     Revoked {
         /// Which.
@@ -32,11 +43,38 @@ pub enum Notice {
     },
 }
 
+/// What has become of this process's ways to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trace {
+    /// A connection broke.
+    Broken(Peer),
+    /// A channel has moved.
+    Rerouted {
+        /// Its other end.
+        peer: Peer,
+        /// Where it goes now.
+        way: Way,
+    },
+    /// A search has found no way to a peer.
+    Unreachable(Peer),
+    /// There is one again.
+    Reachable(Peer),
+    /// A fault that touches this process has been classified, or repaired.
+    Condition {
+        /// Which.
+        condition: Condition,
+        /// It has been repaired.
+        is_over: bool,
+    },
+}
+
 impl Notice {
     fn comm(self) -> Option<CommId> {
         match self {
-            Self::Revoked { comm, .. } | Self::Reset { comm, .. } => Some(comm),
-            Self::Failed { .. } | Self::Excluded => None,
+            Self::Network { comm, .. } | Self::Revoked { comm, .. } | Self::Reset { comm, .. } => {
+                Some(comm)
+            }
+            Self::Failed { .. } | Self::Excluded | Self::Trace(_) => None,
         }
     }
 }
@@ -58,6 +96,10 @@ impl<R: Rail> Engine<R> {
         if self.config.notices && notice.comm().is_none_or(|comm| self.comm(comm).uses > 0) {
             self.notices.push_back(notice);
         }
+    }
+
+    pub(super) fn trace(&mut self, trace: Trace) {
+        self.record_notice(Notice::Trace(trace));
     }
 
     pub(super) fn drop_notices(&mut self, comm: CommId) {

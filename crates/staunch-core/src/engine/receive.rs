@@ -35,7 +35,7 @@ impl<R: Rail> Engine<R> {
         mut keep_polling: impl FnMut() -> bool,
     ) -> Option<Status> {
         let pattern = self.pattern(comm, from, tag);
-        if self.comm(comm).gate == Gate::Shut
+        if self.comm(comm).gate >= Gate::Wary
             || self.has_chores()
             || !self.posted.is_empty()
             || self.unexpected.find(pattern).is_some()
@@ -87,17 +87,30 @@ impl<R: Rail> Engine<R> {
             return self.stillborn(comm, fault);
         }
         let pattern = self.pattern(comm, from, tag);
+        if self.comm(comm).gate == Gate::Wary
+            && let Err(fault) = self.use_source(comm, pattern)
+        {
+            return self.stillborn(comm, fault);
+        }
         self.unless_halted(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
     }
 
-    /// Why a wildcard receive that has not matched should not be waited for: a member has died,
-    /// and the program has not acknowledged it. The receive stays posted.
+    #[cold]
+    fn use_source(&mut self, comm: CommId, pattern: Pattern) -> Result<(), Fault> {
+        let Some(peer) = pattern.source() else { return Ok(()) };
+        let needs_way = self.unexpected.find(pattern).is_none();
+        self.use_peer(comm, peer, needs_way)
+    }
+
+    /// Why a request that stays under way should not be waited for: it is a wildcard receive, and a
+    /// member has died that the program has not acknowledged; or there is no way to its peer, and
+    /// the program has asked to be told.
     #[inline]
     pub fn interruption(&mut self, id: RequestId) -> Option<Fault> {
-        if self.job.dead.is_empty() {
+        if self.job.dead.is_empty() & !self.weather.is_anyone_unreachable() {
             return None;
         }
-        self.wildcard_interruption(id)
+        self.wildcard_interruption(id).or_else(|| self.network_interruption(id))
     }
 
     #[cold]
@@ -223,6 +236,9 @@ impl<R: Rail> Engine<R> {
         }
         // A recover may have ended meanwhile.
         let pattern = self.pattern(comm, from, tag);
+        if self.comm(comm).gate == Gate::Wary {
+            self.use_source(comm, pattern)?;
+        }
         if let Some(position) = self.unexpected.find(pattern) {
             let (envelope, arrival) = self.unexpected.get(position);
             let (peer, tag) = envelope.address();

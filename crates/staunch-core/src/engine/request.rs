@@ -72,6 +72,8 @@ pub(super) enum State {
         peer: Peer,
         receive: u64,
         rest: Source<'static>,
+        /// The channel replays from the buffer, so the send ends only when the receiver says so.
+        is_lent: bool,
     },
 
     Posted {
@@ -87,6 +89,9 @@ pub(super) enum State {
     },
     Pulling {
         peer: Peer,
+        send: u64,
+        /// The sender waits to be told that all has arrived.
+        is_lent: bool,
         rest: Sink<'static>,
         outcome: Outcome,
     },
@@ -313,6 +318,9 @@ impl<R: Rail> Engine<R> {
             State::Reading { peer, .. } => self.rail.cancel_read(peer, ReadId(id.0)),
             State::Offered { message, key: Some(key), .. } => self.rail.withdraw(message.peer, key),
             State::Queued { message, key: Some(key) } => self.rail.release(message.peer, key),
+            State::Streaming { peer, is_lent: true, .. } => {
+                self.links[peer as usize].iter_mut().for_each(|link| link.channel.end_loans(id.0));
+            }
             // The data is whole, so the fault came too late to matter.
             State::Confirming { outcome, .. } => return self.finish(id, outcome),
             State::Queued { .. }

@@ -5,7 +5,7 @@
 //!  short, synchronous    OfferInline ─────▶  ◀── Taken
 //!  readable by the rail  OfferExposed ────▶  (read)  ◀── Taken
 //!  otherwise, and after  Offer ───────────▶  ◀── Pull   Chunk, Chunk, ... ──▶
-//!  a read that failed
+//!  a read that failed                        (long, on a network)  ◀── Taken
 //! ```
 
 use zerocopy::IntoBytes;
@@ -17,7 +17,7 @@ use super::{CommId, Engine, RequestId};
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Urgency};
 use crate::wire::{Context, Kind, Label, OfferBody, PiggybackBody, PullBody};
-use crate::{Fault, Outcome, Peer, Rank, Tag, Value};
+use crate::{Fault, Outcome, Peer, Rank, Tag, Value, Way};
 
 /// When a send may end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +66,17 @@ impl<R: Rail> Engine<R> {
         data: Source<'static>,
         mode: SendMode,
     ) -> RequestId {
-        if let Err(fault) = self.room_for(1) {
+        let state = self.comm(comm);
+        let (peer, gate, context) = (state.peers.peer(to), state.gate, state.messages);
+        let laden = gate != Gate::Open && state.is_laden();
+        let mut admission = self.room_for(1).and_then(|()| self.reserve_link(peer));
+        if gate == Gate::Wary {
+            admission = admission.and_then(|()| self.use_peer(comm, peer, true));
+        }
+        if let Err(fault) = admission {
             return self.stillborn(comm, fault);
         }
-        let state = self.comm(comm);
-        let (peer, laden) = (state.peers.peer(to), state.gate == Gate::Laden);
-        let message = Outbound { peer, context: state.messages, tag, data, mode, laden };
+        let message = Outbound { peer, context, tag, data, mode, laden };
         self.unless_halted(comm, |engine| engine.submit(comm, Owner::Caller, message))
     }
 
@@ -115,7 +120,8 @@ impl<R: Rail> Engine<R> {
         mut key: Option<RemoteKey>,
     ) -> Result<(), Full> {
         let Outbound { peer, data, .. } = message;
-        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
+        let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
+        let channel = &mut link.channel;
         let is_short = data.len() <= channel.limits.eager;
         let with_data = channel.may_send_eagerly(data.len());
         let is_standard = message.mode == SendMode::Standard;
@@ -137,8 +143,11 @@ impl<R: Rail> Engine<R> {
             body.extend(message.offer(id).as_bytes());
         }
         let inline = with_data && body.len() + data.len() <= max_payload;
-        if !is_short && key.is_none() {
+        if !is_short && key.is_none() && channel.way() == Way::BEST {
             key = self.rail.expose(peer, data);
+            if self.config.notices && !channel.limits.lossless {
+                link.transfers.push(id);
+            }
         }
         let kind = if inline {
             data.append_to(body);
@@ -198,7 +207,15 @@ impl<R: Rail> Engine<R> {
         Some((message, retracting))
     }
 
-    /// On `Taken` or `Retracted`.
+    pub(super) fn on_taken(&mut self, from: Peer, id: RequestId) {
+        match self.state_of(id) {
+            Some(State::Streaming { peer, is_lent: true, .. }) if peer == from => {
+                self.interrupt(id, Outcome::DONE);
+            }
+            _ => self.on_answer(from, id, Outcome::DONE),
+        }
+    }
+
     pub(super) fn on_answer(&mut self, peer: Peer, id: RequestId, outcome: Outcome) {
         if self.close_offer(peer, id).is_some() {
             self.finish(id, outcome);
@@ -221,11 +238,24 @@ impl<R: Rail> Engine<R> {
     pub(super) fn on_pull(&mut self, peer: Peer, id: RequestId, pull: PullBody) {
         let Some((message, _)) = self.close_offer(peer, id) else { return };
         let rest = message.data.part(0, pull.len as usize);
-        self.request_mut(id).state = State::Streaming { peer, receive: pull.receive, rest };
+        self.request_mut(id).state = State::Streaming {
+            peer,
+            receive: pull.receive,
+            rest,
+            is_lent: self.is_lent(peer, rest.len()),
+        };
         if let Some(link) = self.link(peer) {
             link.streams.push_back(id);
         }
         self.mark_busy(peer);
+    }
+
+    /// Whether a stream of `len` bytes is replayed from its own buffer rather than from a copy, so
+    /// that its receiver must say when it has them all.
+    pub(super) fn is_lent(&self, peer: Peer, len: usize) -> bool {
+        let link = self.links[peer as usize].as_ref();
+        len > self.config.tuning.replay_bytes / 4
+            && link.is_some_and(|it| !it.channel.limits.lossless)
     }
 
     /// Sends about one slice of the link's streams.
@@ -235,21 +265,27 @@ impl<R: Rail> Engine<R> {
             let Some(&id) = self.link(peer).and_then(|link| link.streams.front()) else { break };
             let state = self.state_of(id);
             let Some(link) = &mut self.links[peer as usize] else { break };
-            let Some(State::Streaming { receive, rest, .. }) = state else {
+            let Some(State::Streaming { receive, rest, is_lent, .. }) = state else {
                 link.streams.pop_front();
                 continue;
             };
             let chunk = rest.part(0, link.channel.limits.max_payload);
             let label = Label::new(Kind::Chunk, receive);
-            link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
+            if is_lent {
+                link.channel.lend(&mut self.rail, label, chunk, id.0)?;
+            } else {
+                link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
+            }
             *progressed = true;
             sent += chunk.len();
             let rest = rest.part(chunk.len(), usize::MAX);
             if rest.is_empty() {
                 link.streams.pop_front();
+            }
+            if rest.is_empty() && !is_lent {
                 self.finish(id, Outcome::DONE);
             } else {
-                self.request_mut(id).state = State::Streaming { peer, receive, rest };
+                self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
             }
         }
         Ok(())

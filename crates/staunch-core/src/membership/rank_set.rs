@@ -41,6 +41,17 @@ impl RankSet {
         self.insert_run(rank..rank + 1);
     }
 
+    pub fn set(&mut self, rank: Rank, is_in: bool) {
+        if is_in {
+            self.insert(rank);
+        } else if self.contains(rank) {
+            let index = self.runs.partition_point(|run| run.end <= rank);
+            let Range { start, end } = self.runs[index];
+            let parts = [start..rank, rank + 1..end].into_iter().filter(|part| !part.is_empty());
+            self.runs.splice(index..=index, parts);
+        }
+    }
+
     fn insert_run(&mut self, new: Range<Rank>) {
         let first = self.runs.partition_point(|run| run.end < new.start);
         let end = self.runs.partition_point(|run| run.start <= new.end);
@@ -116,6 +127,9 @@ mod tests {
             prop_assert_eq!(set.len() as usize, set.iter().count());
             let part: RankSet = right.iter().copied().collect();
             prop_assert!(set.covers(&part));
+            let mut rest = set.clone();
+            right.iter().for_each(|&rank| rest.set(rank, false));
+            prop_assert_eq!(rest, set.iter().filter(|rank| !right.contains(rank)).collect());
             prop_assert_eq!(part.covers(&set), part == set);
 
             let mut bytes = Vec::new();

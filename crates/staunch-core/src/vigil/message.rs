@@ -9,6 +9,10 @@ use crate::wire::{Malformed, Reader};
 pub struct Call {
     /// Those that the caller cannot reach, for others to try.
     pub silent: RankSet,
+    /// Those of them that have been so for long enough to call it a partition.
+    pub cut_off: RankSet,
+    /// Those that it reaches.
+    pub present: RankSet,
     /// Whom the caller has voted against, which asks for the same vote. Empty before it has voted.
     pub rejected: RankSet,
 }
@@ -42,7 +46,9 @@ pub enum Message {
 impl Message {
     pub fn to_bytes(&self) -> Vec<u8> {
         let (words, sets): (&[u32], &[_]) = match self {
-            Self::Call(call) => (&[0], &[&call.silent, &call.rejected]),
+            Self::Call(call) => {
+                (&[0], &[&call.silent, &call.cut_off, &call.present, &call.rejected])
+            }
             Self::Reply(reply) => (&[1], &[&reply.accused, &reply.held, &reply.rejected]),
             Self::Resignation(it) => (&[2, it.last_vote], &[&it.beyond_reach]),
         };
@@ -54,7 +60,12 @@ impl Message {
     pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
         let set = |reader: &mut Reader<'_>| RankSet::read(reader, size);
         Ok(match reader.read::<u32>()? {
-            0 => Self::Call(Call { silent: set(reader)?, rejected: set(reader)? }),
+            0 => Self::Call(Call {
+                silent: set(reader)?,
+                cut_off: set(reader)?,
+                present: set(reader)?,
+                rejected: set(reader)?,
+            }),
             1 => Self::Reply(Reply {
                 accused: set(reader)?,
                 held: set(reader)?,

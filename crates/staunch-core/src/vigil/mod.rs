@@ -74,6 +74,8 @@ pub struct Vigil {
     rejected: RankSet,
     /// A living rank against which this one has called a vote, or would have with a majority.
     pub indicted: Option<Peer>,
+    /// Ranks on other hosts that no one on this side reaches.
+    pub cut_off: RankSet,
     /// There is something to do before the next round.
     pub is_stirred: bool,
 }
@@ -91,6 +93,7 @@ impl Vigil {
             roll: None,
             rejected: RankSet::default(),
             indicted: None,
+            cut_off: RankSet::default(),
             is_stirred: false,
         }
     }
@@ -112,9 +115,19 @@ impl Vigil {
         self.alarm = MEMORY;
     }
 
-    pub fn on_call(&mut self, from: Peer, call: Call) {
+    pub fn on_call(&mut self, job: &View, from: Peer, call: Call) {
+        self.note_partition(job, &call);
         self.summonses.insert(from, Summons { call, rounds_left: MEMORY, is_answered: false });
         self.is_stirred = true;
+    }
+
+    fn note_partition(&mut self, job: &View, call: &Call) {
+        let is_present = |peer| self.watches.of(peer) == Some(Standing::Present);
+        let is_cut_off = |&peer: &Peer| {
+            let is_near = self.hosts.of(peer) == self.hosts.of(job.me);
+            !(is_near || job.dead.contains(peer) || call.present.contains(peer) || is_present(peer))
+        };
+        self.cut_off = self.cut_off.iter().chain(call.cut_off.iter()).filter(is_cut_off).collect();
     }
 
     pub fn on_reply(&mut self, from: Peer, reply: Reply) {
@@ -156,6 +169,7 @@ impl Vigil {
         self.watches.listen(&mut was_heard);
 
         let is_alarmed = self.alarm > 0
+            || !self.cut_off.is_empty()
             || !job.dead.covers(&self.rejected)
             || self.watches.missing(Standing::Suspect).next().is_some();
         let superior = self.superior(job);

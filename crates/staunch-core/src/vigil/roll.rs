@@ -41,9 +41,8 @@ impl Vigil {
             }
         }
 
-        let silent = self.watches.iter().filter(|&(_, standing, _)| standing >= Standing::Suspect);
-        let call =
-            Call { silent: silent.map(|it| it.0).collect(), rejected: self.rejected.clone() };
+        let call = self.call(job);
+        self.note_partition(job, &call);
         for to in self.watches.present().filter(|&peer| !self.rejected.contains(peer)) {
             if !roll.called.contains(to) {
                 roll.called.insert(to);
@@ -51,6 +50,20 @@ impl Vigil {
             }
         }
         self.roll = Some(roll);
+    }
+
+    fn call(&self, job: &View) -> Call {
+        let silent = self.watches.iter().filter(|&(_, standing, _)| standing >= Standing::Suspect);
+        let held = self.watches.iter().filter(|(_, _, watch)| watch.is_held()).map(|it| it.0);
+        let missing = || self.watches.missing(Standing::Suspect);
+        // They are told all together, though their silences began to count at different times.
+        let is_lasting = missing().all(|peer| self.watches.is_lasting(peer));
+        Call {
+            silent: silent.map(|it| it.0).collect(),
+            cut_off: missing().filter(|_| is_lasting).collect(),
+            present: self.watches.present().chain(held).chain([job.me]).collect(),
+            rejected: self.rejected.clone(),
+        }
     }
 
     /// Whom the job must do without, the dead included, once every rank has replied or is lost.

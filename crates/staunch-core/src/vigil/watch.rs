@@ -75,6 +75,11 @@ impl Watches {
         }
     }
 
+    /// Whether it has been silent for longer than a crowded processor would explain.
+    pub fn is_lasting(&self, peer: Peer) -> bool {
+        self.by_peer.get(&peer).is_some_and(|watch| watch.silent > self.patience / 3)
+    }
+
     pub fn of(&self, peer: Peer) -> Option<Standing> {
         self.by_peer.get(&peer).map(|watch| self.standing(watch))
     }

@@ -72,6 +72,7 @@ impl NoticeBody {
             Some((first, Fault::Abandoned(peer))) => (first, 3, peer),
             Some((first, Fault::Mismatched(peer))) => (first, 4, peer),
             Some((first, Fault::Reset)) => (first, 5, 0),
+            Some((first, Fault::Network(peer))) => (first, 6, peer),
             _ => (0, 0, 0),
         };
         let revoked_for = revoked_for.unwrap_or(NO_ONE);
@@ -92,6 +93,7 @@ impl NoticeBody {
             3 => Fault::Abandoned,
             4 => Fault::Mismatched,
             5 => |_| Fault::Reset,
+            6 => Fault::Network,
             _ => return Err(Malformed),
         };
         Ok(Some((self.first_aborted, fault(self.culprit))))

@@ -76,7 +76,13 @@ pub enum Kind {
     Leaving,
     /// The front of the next frame's payload, which is too long for the rail.
     Fragment,
-    /// Asks for an `Ack`. Tag: 1 to raise the alarm. It has no sequence number.
+    /// Subject: a process. A whole frame, to pass on to it.
+    Relay,
+    /// Subject: a process. A whole frame from it.
+    Relayed,
+    /// The state of one rank's way to another.
+    Report,
+    /// Asks for an `Ack`, which carries back any payload. Tag: 1 to raise the alarm. It has no sequence number.
     Ping,
     /// Tag: the next sequence number expected. Subject: all the credit ever returned. It has no
     /// sequence number itself, so it never waits for one of its own kind.

@@ -124,6 +124,7 @@ impl<'a> Member<'a> {
             Fault::Abandoned(peer) => self.record().abandoned.contains_key(&peer),
             Fault::Truncated | Fault::Mismatched(_) | Fault::Finalized => false,
             Fault::ProcAborted(_) | Fault::Excluded | Fault::Exhausted => false,
+            Fault::Network(_) | Fault::NetworkPending(_) => false,
         };
         assert!(is_true, "{self}: nothing has happened to cause {fault:?}");
     }

@@ -31,14 +31,21 @@ pub fn play(job: &mut Job) {
 fn strike(job: &mut Job, ranks: &[u32]) {
     let cluster = &mut *job.cluster();
     let [one, other] = [(); 2].map(|()| cluster.dice.pick(ranks));
-    match cluster.dice.below(12) {
+    match cluster.dice.below(16) {
         0..3 => _ = cluster.split(ranks),
         3..5 => {
             cluster.heal();
             cluster.split(ranks);
         }
         5 => cluster.heal(),
-        6 => cluster.cut(one, other),
+        6 | 10 => cluster.cut(one, other, cluster.dice.pick(&[1, cluster.paths])),
+        // A rank that can be reached only by way of one other.
+        11 => ranks
+            .iter()
+            .filter(|&&it| it != other)
+            .for_each(|&it| cluster.cut(one, it, cluster.paths)),
+        12 => ranks.iter().for_each(|&rank| cluster.reset(one, rank, 0)),
+        13 => cluster.latency = cluster.dice.pick(&[2, 12, 40]),
         7 => cluster.set_life(one, Life::Dead { abort: None }),
         8 => cluster.set_life(one, cluster.dice.pick(&[Life::Stopped, Life::InDebugger])),
         9 => ranks.iter().for_each(|&rank| cluster.set_life(rank, Life::Running)),

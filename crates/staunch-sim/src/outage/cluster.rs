@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Arguments;
 
 use staunch_core::Peer;
-use staunch_core::rail::Header;
+use staunch_core::rail::{Header, Path};
 
 use super::Tally;
 use crate::dice::Dice;
@@ -49,12 +49,16 @@ pub struct Cluster {
     /// When each process last had a turn.
     pub pulses: Vec<u64>,
     pub last_votes: Vec<Option<u32>>,
-    /// From and to. Ranks of one host are never cut off from each other.
-    pub cuts: BTreeSet<(Peer, Peer)>,
-    /// By receiver, and then by sender.
-    pub lanes: Vec<BTreeMap<Peer, Lane>>,
-    /// By sender: the receivers whose lanes have broken.
-    pub breaks: Vec<Vec<Peer>>,
+    /// Between any two hosts.
+    pub paths: Path,
+    /// From, to and by. Ranks of one host are never cut off from each other.
+    pub cuts: BTreeSet<(Peer, Peer, Path)>,
+    /// The most steps that a frame takes between hosts.
+    pub latency: u64,
+    /// By receiver, and then by sender and path.
+    pub lanes: Vec<BTreeMap<(Peer, Path), Lane>>,
+    /// By sender: the lanes that have broken.
+    pub breaks: Vec<Vec<(Peer, Path)>>,
     pub frames_sent: Vec<u64>,
     pub tally: Tally,
     pub tracing: bool,
@@ -71,7 +75,9 @@ impl Cluster {
             lives: vec![Life::Running; size],
             pulses: vec![0; size],
             last_votes: vec![None; size],
+            paths: 1,
             cuts: BTreeSet::new(),
+            latency: 2,
             lanes: (0..size).map(|_| BTreeMap::new()).collect(),
             breaks: vec![Vec::new(); size],
             frames_sent: vec![0; size],
@@ -104,13 +110,25 @@ impl Cluster {
         self.hosts[one as usize] == self.hosts[other as usize]
     }
 
-    pub fn is_cut(&self, from: Peer, to: Peer) -> bool {
-        self.cuts.contains(&(from, to))
+    /// Whether the path has failed in either direction.
+    pub fn is_cut(&self, one: Peer, other: Peer, path: Path) -> bool {
+        self.cuts.contains(&(one, other, path)) || self.cuts.contains(&(other, one, path))
     }
 
-    pub fn cut(&mut self, from: Peer, to: Peer) {
+    /// Cuts the best `paths` in one direction.
+    pub fn cut(&mut self, from: Peer, to: Peer, paths: Path) {
         if !self.share_host(from, to) {
-            self.cuts.insert((from, to));
+            self.cuts.extend((0..paths).map(|path| (from, to, path)));
+        }
+    }
+
+    /// Breaks a connection, which loses the frames in it.
+    pub fn reset(&mut self, from: Peer, to: Peer, path: Path) {
+        let lane = self.lanes[to as usize].get_mut(&(from, path));
+        let is_network = self.hosts[from as usize] != self.hosts[to as usize];
+        if let Some(lane) = lane.filter(|lane| is_network && !lane.is_broken) {
+            *lane = Lane { is_broken: true, is_unreported: true, ..Lane::default() };
+            self.breaks[from as usize].push((to, path));
         }
     }
 
@@ -124,7 +142,8 @@ impl Cluster {
             self.peers().partition(|&peer| hosts.contains(&self.hosts[peer as usize]));
         self.trace(format_args!("{side:?} are cut off"));
         for (&one, &other) in side.iter().flat_map(|one| rest.iter().map(move |it| (one, it))) {
-            self.cuts.extend([(one, other), (other, one)]);
+            self.cut(one, other, self.paths);
+            self.cut(other, one, self.paths);
         }
         Some(side)
     }
@@ -132,17 +151,6 @@ impl Cluster {
     pub fn heal(&mut self) {
         self.trace(format_args!("the network heals"));
         self.cuts.clear();
-    }
-
-    /// A connection behind a cut holds its frames, until it times out and loses them.
-    pub fn time_out_connections(&mut self) {
-        for &(from, to) in &self.cuts {
-            let lane = self.lanes[to as usize].get_mut(&from);
-            if let Some(lane) = lane.filter(|it| !it.frames.is_empty() && self.dice.chance(0.02)) {
-                *lane = Lane { is_broken: true, is_unreported: true, ..Lane::default() };
-                self.breaks[from as usize].push(to);
-            }
-        }
     }
 
     pub fn count(&mut self, what: &'static str) {

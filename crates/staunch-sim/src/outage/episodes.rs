@@ -1,6 +1,6 @@
 //! One fault at a time, each of which must cost exactly the ranks that the fault model says.
 
-use staunch_core::{Partition, Peer};
+use staunch_core::{Condition, Partition, Peer, Way};
 
 use super::cluster::{DEADLINE, Life, Witnessing};
 use super::job::Job;
@@ -10,7 +10,7 @@ const AT_ONCE: u64 = DEADLINE / 2;
 /// How soon silence ends in a vote.
 const IN_TIME: u64 = DEADLINE * 3 / 2;
 /// An outage this short is waited out.
-const BRIEF: u64 = DEADLINE * 7 / 8;
+const BRIEF: u64 = DEADLINE * 3 / 4;
 
 /// Gives the ranks that go on, or `None` if it does not suit the job as it is.
 type Episode = fn(&mut Job, &[Peer]) -> Option<Vec<Peer>>;
@@ -26,6 +26,8 @@ const EPISODES: &[(&str, Episode)] = &[
     ("lasting splits", lasting_split),
     ("lasting splits", lasting_split),
     ("cut links", cut_link),
+    ("cut links", cut_link),
+    ("spells of flapping", flaps),
 ];
 
 pub fn play(job: &mut Job) {
@@ -89,7 +91,16 @@ fn are_witnessed(job: &Job, victims: &[Peer], rest: &[Peer]) -> bool {
 
 fn brief_split(job: &mut Job, ranks: &[Peer]) -> Option<Vec<Peer>> {
     job.cluster().split(ranks)?;
+    ranks.iter().for_each(|&rank| _ = job.take_told(rank));
     job.run_for(BRIEF);
+    job.cluster().heal();
+    job.run_for(DEADLINE / 2);
+    for &rank in ranks {
+        let mut told = job.take_told(rank);
+        told.retain(|(condition, _)| matches!(condition, Condition::Partition(_)));
+        let is_right = matches!(told[..], [(_, false), .., (_, true)]);
+        assert!(is_right, "of a partition that healed, rank {rank} was told {told:?}");
+    }
     Some(ranks.to_vec())
 }
 
@@ -162,19 +173,55 @@ fn lasting_split(job: &mut Job, ranks: &[Peer]) -> Option<Vec<Peer>> {
     Some(majority)
 }
 
-/// Two ranks cannot reach each other, perhaps only one way, and all others reach both.
+/// Two ranks lose some paths, perhaps only one way, and all others reach both. It is masked, by the
+/// other path or by a relay, which may die; and traffic goes back after the repair.
 fn cut_link(job: &mut Job, ranks: &[Peer]) -> Option<Vec<Peer>> {
     let [one, other] = [(); 2].map(|()| job.cluster().dice.pick(ranks));
-    let suits = ranks.len() > 2 && job.partition == Partition::Majority;
-    (suits && !job.cluster().share_host(one, other)).then(|| job.cluster().cut(one, other))?;
+    let all = job.cluster().paths;
+    let paths = job.cluster().dice.pick(&[1, all]);
+    let suits = !job.cluster().share_host(one, other) && (ranks.len() > 2 || paths < all);
+    suits.then(|| job.cluster().cut(one, other, paths))?;
     if job.cluster().dice.chance(0.5) {
-        job.cluster().cut(other, one);
+        job.cluster().cut(other, one, paths);
     }
-    let is_settled = |job: &Job| job.active().len() < ranks.len();
-    assert!(job.run_until(100 * DEADLINE, is_settled), "the job waits for ever for a cut link");
-    let survivors = job.active();
-    let lost: Vec<_> = ranks.iter().filter(|rank| !survivors.contains(rank)).collect();
-    assert!(lost == [&one] || lost == [&other], "a cut from {one} to {other} cost {lost:?}");
-    demand(job, &survivors, IN_TIME);
+    let mut survivors = ranks.to_vec();
+    let way = |job: &Job| job.engine(one).way_to(other);
+    if job.run_until(4 * DEADLINE, |job| way(job) != Way::BEST) {
+        job.cluster().count("cut links that were in use");
+        let is_witnessed = job.cluster().witnessing != Witnessing::Nobody;
+        if let (Way::Relay(relay), true) = (way(job), ranks.len() > 3 && is_witnessed) {
+            job.cluster().count("deaths of relays");
+            survivors.retain(|&rank| rank != relay);
+            set_lives(job, &[relay], Life::Dead { abort: None });
+        }
+        job.run_for(2 * DEADLINE);
+        let stages = job.stages(one);
+        assert!(
+            job.run_until(4 * DEADLINE, |job| job.stages(one) > stages + 1),
+            "a cut link stalls"
+        );
+        ranks.iter().for_each(|&rank| _ = job.take_told(rank));
+        job.cluster().heal();
+        job.run_for(DEADLINE / 2);
+        assert_eq!(way(job), Way::BEST, "traffic has not gone back");
+        let repair = (Condition::Link([one.min(other), one.max(other)]), true);
+        for &rank in &survivors {
+            assert!(job.take_told(rank).contains(&repair), "rank {rank} is not told of the repair");
+        }
+    }
     Some(survivors)
+}
+
+/// A host's cable comes and goes, and connections are reset.
+fn flaps(job: &mut Job, ranks: &[Peer]) -> Option<Vec<Peer>> {
+    for _ in 0..8 {
+        job.cluster().split(ranks)?;
+        let [down, up] = [(); 2].map(|()| job.cluster().dice.skewed(DEADLINE / 2));
+        job.run_for(down);
+        job.cluster().heal();
+        job.run_for(DEADLINE / 4 + up);
+        let one = job.cluster().dice.pick(ranks);
+        ranks.iter().for_each(|&other| job.cluster().reset(one, other, 0));
+    }
+    Some(ranks.to_vec())
 }

@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use staunch_core::{CommId, Config, Engine, Fault, Hosts, Partition, Peer};
+use staunch_core::{
+    CommId, Condition, Config, Engine, Fault, Hosts, Notice, Notify, Partition, Peer, Tuning,
+};
 
 use super::Tally;
 use super::cluster::{Cluster, DEADLINE, Life, Witnessing};
@@ -26,6 +28,8 @@ struct Member {
     /// When it ends itself, for being excluded or aborted.
     exit_at: Option<u64>,
     failures_seen: usize,
+    /// What it has been told of the network, and whether that was of a repair.
+    told: Vec<(Condition, bool)>,
 }
 
 pub struct Job {
@@ -46,7 +50,8 @@ impl Job {
         let witnessing = dice.pick(&[Witnessing::Nobody, Witnessing::Guards, Witnessing::Launcher]);
         let partition = if dice.chance(0.15) { Partition::Both } else { Partition::Majority };
         let pause = dice.pick(&[1, 8, 40]);
-        let cluster = Cluster::new(dice, hosts, witnessing, tracing);
+        let paths = dice.pick(&[1, 1, 2]);
+        let cluster = Cluster { paths, ..Cluster::new(dice, hosts, witnessing, tracing) };
         cluster.trace(format_args!("hosts {:?}, {witnessing:?}, {partition:?}", cluster.hosts));
         Self::new(cluster, partition, pause)
     }
@@ -69,9 +74,14 @@ impl Job {
                 hosts: hosts.clone(),
                 deadline: Some(Duration::from_millis(DEADLINE)),
                 partition,
+                notices: true,
+                tuning: Tuning { replay_bytes: 2048, ..Tuning::for_job(size) },
                 ..Config::new(me, size)
             };
-            let engine = Engine::new(config, ClusterRail::new(Rc::clone(&cluster), me)).into();
+            let mut engine = Engine::new(config, ClusterRail::new(Rc::clone(&cluster), me));
+            let of_partitions = Notify::PARTITION_EARLY | Notify::PARTITION_REPAIR_ALL;
+            engine.set_notify(CommId::WORLD, of_partitions | Notify::LINK_REPAIR_DESIGNATED, true);
+            let engine = engine.into();
             let (must_end, history) = (Cell::new(false), RefCell::default());
             let program = Rc::new(Program { engine, pause, must_end, history });
             let work = Some(Box::pin(Rc::clone(&program).run()) as _);
@@ -81,6 +91,7 @@ impl Job {
                 enquirer: Enquirer::new(Rc::clone(&cluster), me),
                 exit_at: None,
                 failures_seen: 0,
+                told: Vec::new(),
             }
         };
         Self {
@@ -107,6 +118,11 @@ impl Job {
             .collect()
     }
 
+    /// What a rank has been told of the network since this was last asked.
+    pub fn take_told(&mut self, peer: Peer) -> Vec<(Condition, bool)> {
+        std::mem::take(&mut self.members[peer as usize].told)
+    }
+
     pub fn stages(&self, peer: Peer) -> usize {
         self.members[peer as usize].program.history.borrow().len()
     }
@@ -127,7 +143,6 @@ impl Job {
         let order = {
             let mut cluster = self.cluster();
             cluster.now += 1;
-            cluster.time_out_connections();
             let on_time = cluster.peers().filter(|_| cluster.dice.chance(0.9));
             cluster.dice.shuffled(on_time)
         };
@@ -157,6 +172,12 @@ impl Job {
         }
         engine.catch_up();
         engine.tick(Duration::from_millis(now), &mut member.enquirer);
+        while let Some(notice) = engine.next_notice() {
+            cluster.borrow().trace(format_args!("rank {me}: {notice:?}"));
+            if let Notice::Network { comm: CommId::WORLD, condition, is_over } = notice {
+                member.told.push((condition, is_over));
+            }
+        }
         let (abort, is_excluded) = (engine.abort_code(me), engine.is_excluded());
         let may_abort = abort.is_some() && !engine.owes_frames();
         drop(engine);
@@ -192,6 +213,7 @@ impl Job {
     pub fn finish(mut self) -> Tally {
         let peers = self.cluster().peers();
         self.cluster().heal();
+        self.cluster().latency = 2;
         peers.clone().for_each(|peer| self.cluster().set_life(peer, Life::Running));
         self.members.iter().for_each(|member| member.program.must_end.set(true));
         let has_ended = self.run_until(20 * DEADLINE, |job| job.active().is_empty());
@@ -199,8 +221,17 @@ impl Job {
         if self.partition == Partition::Majority {
             self.check_one_history();
         }
-        let votes = peers.map(|peer| self.engine(peer).counters().votes_passed).sum();
-        self.cluster().tally.insert("votes passed", votes);
+        for counters in peers.map(|peer| self.engine(peer).counters()) {
+            assert_eq!(counters.malformed_frames, 0);
+            for (what, count) in [
+                ("votes passed", counters.votes_passed),
+                ("failovers", counters.failovers),
+                ("failbacks", counters.failbacks),
+                ("frames relayed", counters.frames_relayed),
+            ] {
+                *self.cluster().tally.entry(what).or_default() += count;
+            }
+        }
         self.cluster().tally.clone()
     }
 

@@ -70,7 +70,11 @@ impl Program {
         // Each stage has another distance, so that in time every link is used.
         let (to, from) = ((rank + stage) % size, (rank + size - stage % size) % size);
         let word = |rank: u32| u64::from(stage << 16 | members[rank as usize]);
-        let (sent, mut heard, mut sum) = (word(rank).to_ne_bytes(), [0; 8], [0; 8]);
+        // Messages go whole, in copied chunks, and in chunks that are replayed from their buffer.
+        let words = [1, 1, 40, 300][stage as usize % 4];
+        let message = |rank| (0..words).flat_map(move |at| (word(rank) + at).to_ne_bytes());
+        let sent: Vec<_> = message(rank).collect();
+        let (mut heard, mut sum) = (vec![0; sent.len()], [0; 8]);
         // SAFETY: each request ends before this returns. If it is dropped first, the rank is dead,
         // and its engine never runs again.
         let (data, into, total) = unsafe {
@@ -81,12 +85,13 @@ impl Program {
         let send = self.engine.borrow_mut().start_send(comm, to, 0, data, SendMode::Standard);
         let received = self.call(|engine| engine.start_receive(comm, Some(from), None, into)).await;
         self.call(|_| send).await.fault.or(received.fault).map_or(Ok(()), Err)?;
-        assert_eq!(u64::from_ne_bytes(heard), word(from), "a message is wrong");
+        assert!(heard.into_iter().eq(message(from)), "a message is wrong");
 
         let reduction = Reduction { count: 1, element: 8, commutative: true };
         let all = Collective::Allreduce { reduction, in_place: false };
         let add = Kernel::new(Operator::Sum, Scalar::U64).map(Operation::Kernel);
-        let reduced = self.call(|it| it.start_collective(comm, &all, data, total, add).unwrap());
+        let reduced =
+            self.call(|it| it.start_collective(comm, &all, data.part(0, 8), total, add).unwrap());
         reduced.await.fault.map_or(Ok(()), Err)?;
         assert_eq!(u64::from_ne_bytes(sum), (0..size).map(word).sum(), "a sum is wrong");
         Ok(())

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Declined, Event, Full, Header, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
+};
 
 use super::cluster::Cluster;
 
@@ -26,9 +28,9 @@ impl ClusterRail {
     fn next_frame(&mut self, wanted: impl Fn(Peer) -> bool) -> Option<Event<'_>> {
         let cluster = &mut *self.cluster.borrow_mut();
         let (peer, (_, header, payload)) =
-            cluster.lanes[self.me as usize].iter_mut().find_map(|(&from, lane)| {
+            cluster.lanes[self.me as usize].iter_mut().find_map(|(&(from, path), lane)| {
                 let has_arrived = lane.frames.front()?.0 <= cluster.now;
-                let gets_through = has_arrived && !cluster.cuts.contains(&(from, self.me));
+                let gets_through = has_arrived && !cluster.cuts.contains(&(from, self.me, path));
                 (gets_through && wanted(from)).then(|| Some((from, lane.frames.pop_front()?)))?
             })?;
         self.payload = payload;
@@ -48,27 +50,51 @@ unsafe impl Rail for ClusterRail {
         peer: Peer,
         header: Header,
         payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        self.send_by(peer, 0, header, payload, urgency)
+    }
+
+    fn paths(&self, _: Peer) -> Path {
+        self.cluster.borrow().paths
+    }
+
+    fn sever(&mut self, peer: Peer, path: Path) {
+        self.cluster.borrow_mut().reset(self.me, peer, path);
+        self.cluster.borrow_mut().reset(peer, self.me, path);
+    }
+
+    fn send_by(
+        &mut self,
+        peer: Peer,
+        path: Path,
+        header: Header,
+        payload: Source<'_>,
         _: Urgency,
     ) -> Result<(), Full> {
         let cluster = &mut *self.cluster.borrow_mut();
-        let is_cut = cluster.is_cut(self.me, peer) || cluster.is_cut(peer, self.me);
-        let delay = if cluster.share_host(self.me, peer) { 0 } else { cluster.dice.skewed(2) };
-        let lane = cluster.lanes[peer as usize].entry(self.me).or_default();
+        let is_cut = cluster.is_cut(self.me, peer, path);
+        let delay = if cluster.share_host(self.me, peer) {
+            0
+        } else {
+            cluster.dice.skewed(cluster.latency)
+        };
+        let lane = cluster.lanes[peer as usize].entry((self.me, path)).or_default();
         lane.is_broken &= is_cut || lane.is_unreported;
         if lane.is_broken || lane.frames.len() == ROOM {
             return Err(Full);
         }
         lane.frames.push_back((cluster.now + delay, header, payload.to_vec()));
         cluster.frames_sent[self.me as usize] += 1;
-        cluster.trace(format_args!("rank {} to {peer}: {header}", self.me));
+        cluster.trace(format_args!("rank {} to {peer} by {path}: {header}", self.me));
         Ok(())
     }
 
     fn poll(&mut self) -> Option<Event<'_>> {
         let broken = self.cluster.borrow_mut().breaks[self.me as usize].pop();
-        let Some(peer) = broken else { return self.next_frame(|_| true) };
+        let Some((peer, path)) = broken else { return self.next_frame(|_| true) };
         let lanes = &mut self.cluster.borrow_mut().lanes[peer as usize];
-        lanes.entry(self.me).or_default().is_unreported = false;
+        lanes.entry((self.me, path)).or_default().is_unreported = false;
         Some(Event::Broken { peer })
     }
 

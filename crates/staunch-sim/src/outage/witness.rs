@@ -30,7 +30,7 @@ impl Enquirer {
             || match cluster.witnessing {
                 Witnessing::Nobody => false,
                 Witnessing::Guards => {
-                    !cluster.is_cut(self.me, peer) && !cluster.is_cut(peer, self.me)
+                    (0..cluster.paths).any(|path| !cluster.is_cut(self.me, peer, path))
                 }
                 Witnessing::Launcher => true,
             }
