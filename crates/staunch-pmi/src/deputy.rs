@@ -1,6 +1,6 @@
 //! A wrapper's share in a rank's connection, for speaking once the rank has died.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -84,5 +84,11 @@ impl Deputy {
         let (mut socket, wait) =
             ([PollFd::new(&self.socket, events)], Timespec::try_from(wait).ok());
         retry_on_intr(|| poll(&mut socket, wait.as_ref())) == Ok(1)
+    }
+}
+
+impl AsFd for Deputy {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 }

@@ -17,7 +17,7 @@ use staunch_witness::{Link, RankWitness, SWEEP, Stage, say_last};
 use self::ward::Ward;
 use crate::death::Death;
 use crate::job::{Error, intercept};
-use crate::os::process::Exit;
+use crate::os::process::{Exit, hold_open};
 use crate::os::signal::SignalQueue;
 use crate::os::{poll, tree};
 
@@ -65,9 +65,21 @@ fn guard(command: Command, launcher: &Deputy) -> Result<u8, Error> {
             return Ok(error.status());
         }
     };
-    let status = Guard { launcher, signals, witness, ward }.watch();
+    let mut guard = Guard { launcher, signals, witness, ward };
+    let status = guard.watch();
     tree::kill_descendants(&inherited);
-    Ok(status?)
+    let status = status?;
+    // Hydra tells every host when a task's socket closes, even after finalize, and dies of SIGPIPE
+    // if one of them has just finished. So the socket stays open until this host has.
+    let has_finalized =
+        matches!(guard.witness.stage(), Stage::Left | Stage::Running(OnDeath::Continue));
+    if has_finalized
+        && is_under_hydra()
+        && let Err(cause) = hold_open(launcher.as_fd())
+    {
+        say(format_args!("cannot keep the PMI socket open for Hydra: {cause}"));
+    }
+    Ok(status)
 }
 
 struct Guard<'a> {

@@ -68,6 +68,22 @@ pub fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
+/// Leaves a process that holds `socket` open, and nothing else, until its other end is closed.
+pub fn hold_open(socket: BorrowedFd) -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<RawFd> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    if fork()?.is_some() {
+        return Ok(());
+    }
+    for fd in open.into_iter().filter(|&fd| fd != socket.as_raw_fd()) {
+        // SAFETY: this process exits below, and runs no owner of these descriptors again.
+        unsafe { libc::close(fd) };
+    }
+    _ = poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None);
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(0) }
+}
+
 /// What a child sets up for itself before it runs its program.
 pub struct ChildSetup {
     /// Descriptors to pass on, and the numbers that they take, which the parent has reserved.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::UdpSocket;
 
-use rustix::process::{Signal, getppid, kill_process};
+use rustix::process::{Pid, Signal, getppid, kill_process};
 use staunch_pmi::OnDeath;
 use staunch_witness::Testimony;
 
@@ -128,6 +128,22 @@ fn a_wrapped_rank_is_reported_and_what_it_left_is_ended() {
     let outcome = guard_said(Running::start(command));
     // Its status is lost where the wrapper reaps it first and the kernel keeps none.
     assert!(outcome.status == 0 && outcome.err.contains("staunch: rank 1 (pid"), "{outcome:?}");
+}
+
+#[test]
+fn a_wrapped_rank_ends_itself_when_its_guard_is_killed() {
+    as_rank(|| {
+        let mut rank = Rank::join(OnDeath::Continue);
+        if rank.me == 1 {
+            let guard = std::env::var("GUARD_PID").unwrap().parse().unwrap();
+            kill_process(Pid::from_raw(guard).unwrap(), Signal::KILL).unwrap();
+            wait_until("this rank is killed", || rank.witnesses.next_testimony().is_some());
+        }
+        assert_eq!(rank.await_end(), Testimony::Died { last_vote: None, abort: None });
+        rank.finalize();
+    });
+    let script = format!(r#"GUARD_PID=$$ exec {GUARD} sh -c '"$@"; exit $?' sh "$@""#);
+    Running::start(job(&script)).finish().expect(0, &["rank 1 was killed by SIGKILL"]);
 }
 
 #[test]
