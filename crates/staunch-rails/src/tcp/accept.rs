@@ -14,6 +14,7 @@ use super::tuning::{ACCEPT_BATCH, ACCEPT_PAUSE, GUEST_GRACE, HANDSHAKE_TIME, MAX
 pub struct Guest {
     exchange: Exchange,
     challenged: Option<(Hello, Challenge)>,
+    /// When its next packet became due.
     since: Instant,
 }
 
@@ -112,7 +113,7 @@ impl Tcp {
         }
         let challenge = self.identity.challenge(&hello)?;
         guest.exchange.send(&challenge)?;
-        guest.challenged = Some((hello, challenge));
+        (guest.challenged, guest.since) = (Some((hello, challenge)), Instant::now());
         Ok(Hearing::Pending)
     }
 

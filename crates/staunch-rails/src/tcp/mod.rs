@@ -113,6 +113,8 @@ pub struct Tcp {
     listeners_rest_until: Option<Instant>,
     guests: FxHashMap<u32, Guest>,
     last_guest: u32,
+    /// When the handshakes were last looked at.
+    tended_at: Instant,
     dials: FxHashMap<Peer, Dial>,
     /// That of this end's last response.
     last_serial: u64,
@@ -160,6 +162,7 @@ impl Tcp {
             listeners_rest_until: None,
             guests: FxHashMap::default(),
             last_guest: 0,
+            tended_at: Instant::now(),
             dials: FxHashMap::default(),
             last_serial: 0,
         })

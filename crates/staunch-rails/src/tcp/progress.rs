@@ -1,13 +1,48 @@
 //! Visits connections in turn. A visit receives once, reports all that came, and writes what waits.
 
+use std::time::Instant;
+
 use staunch_core::Peer;
 use staunch_core::rail::Event;
 
 use super::Tcp;
 use super::inbox::{Arrival, Garbled};
-use super::tuning::{DIRECT_CONNECTIONS, DRAIN_SLACK_BYTES};
+use super::poller::Token;
+use super::tuning::{DIRECT_CONNECTIONS, DRAIN_SLACK_BYTES, LOOK_PAUSE, STEP_PAUSE};
 
 impl Tcp {
+    /// Accepts, takes every handshake as far as it can go, and runs their timers.
+    pub(super) fn tend_handshakes(&mut self) {
+        let now = Instant::now();
+        self.tended_at = now;
+        for token in self.poller.ready_tokens() {
+            match token {
+                Token::Wake => {}
+                Token::Listener(index) => self.accept(index, now),
+                Token::Guest(id) => self.hear_guest(id),
+                Token::Dial(peer) => self.run_dial(peer, now),
+            }
+        }
+        if self.dials.is_empty() && self.guests.is_empty() && self.listeners_rest_until.is_none() {
+            self.poller.alarm.clear();
+        } else if self.poller.alarm.is_due(now) {
+            self.poller.alarm.clear();
+            self.time_guests(now);
+            let dialled: Vec<_> = self.dials.keys().copied().collect();
+            dialled.into_iter().for_each(|peer| self.run_dial(peer, now));
+        }
+    }
+
+    /// Callers tend them too, now and then: several busy threads can keep the keeper from the lock.
+    #[inline]
+    pub(super) fn help_handshakes(&mut self) {
+        let is_shaking = !(self.dials.is_empty() && self.guests.is_empty());
+        let pause = if is_shaking { STEP_PAUSE } else { LOOK_PAUSE };
+        if (is_shaking || !self.connected.is_empty()) && self.tended_at.elapsed() >= pause {
+            self.tend_handshakes();
+        }
+    }
+
     #[inline]
     pub(super) fn enqueue(&mut self, peer: Peer) {
         let link = self.links.get(peer);
@@ -60,7 +95,7 @@ impl Tcp {
         if self.draining.replace(peer) != Some(peer) {
             // The peer may have sent frames behind a verdict that this end has yet to read.
             if self.dials.get(&peer).is_some_and(|dial| dial.has_responded()) {
-                self.run_dial(peer, std::time::Instant::now());
+                self.run_dial(peer, Instant::now());
             }
             self.enqueue(peer);
             let link = self.links.get(peer);

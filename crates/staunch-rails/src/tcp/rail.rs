@@ -1,14 +1,13 @@
 //! The two contracts, in terms of the other files.
 
 use std::os::fd::RawFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
 
 use super::Tcp;
-use super::poller::Token;
 use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD, STAND_IN_PAUSE};
 use crate::{Driven, Interest};
 
@@ -60,6 +59,7 @@ unsafe impl Rail for Tcp {
     fn poll(&mut self) -> Option<Event<'_>> {
         self.end_burst();
         self.draining = None;
+        self.help_handshakes();
         self.next_event()
     }
 
@@ -124,23 +124,7 @@ impl Driven for Tcp {
     fn service(&mut self) {
         self.stand_in.begin_turn(self.burst.polls, self.counters.copied());
         self.end_burst();
-        let now = Instant::now();
-        for token in self.poller.ready_tokens() {
-            match token {
-                Token::Wake => {}
-                Token::Listener(index) => self.accept(index, now),
-                Token::Guest(id) => self.hear_guest(id),
-                Token::Dial(peer) => self.run_dial(peer, now),
-            }
-        }
-        if self.dials.is_empty() && self.guests.is_empty() && self.listeners_rest_until.is_none() {
-            self.poller.alarm.clear();
-        } else if self.poller.alarm.is_due(now) {
-            self.poller.alarm.clear();
-            self.time_guests(now);
-            let dialled: Vec<_> = self.dials.keys().copied().collect();
-            dialled.into_iter().for_each(|peer| self.run_dial(peer, now));
-        }
+        self.tend_handshakes();
         // Only epoll can say that room has come, and need be watched for no longer.
         self.ask_epoll();
     }

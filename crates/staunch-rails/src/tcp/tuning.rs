@@ -25,6 +25,10 @@ pub const DRAIN_SLACK_BYTES: usize = 8 << 20;
 
 /// Up to this many connections, trying each costs less than asking epoll and then receiving.
 pub const DIRECT_CONNECTIONS: usize = 4;
+/// Between a caller's looks at the listeners, if there is any connection.
+pub const LOOK_PAUSE: Duration = Duration::from_millis(5);
+/// The same while a handshake is under way.
+pub const STEP_PAUSE: Duration = Duration::from_micros(50);
 /// Events taken from epoll at a time.
 pub const EVENT_BATCH: usize = 64;
 
@@ -43,7 +47,7 @@ pub const STAGGER: Duration = Duration::from_millis(100);
 pub const FIRST_PAUSE: Duration = Duration::from_millis(2);
 /// Also how long a connect may take, since the kernel's own retries soon grow further apart.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How long a connection may stay unproven.
+/// How long the other end may take over each step of a handshake.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 /// Failed dials are not reported for this long, in which the engine learns if the peer has died.
 pub const QUIET_TIME: Duration = Duration::from_secs(2);

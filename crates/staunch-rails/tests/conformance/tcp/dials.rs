@@ -84,6 +84,18 @@ fn dials_that_cross_in_any_order_make_one_connection() {
 }
 
 #[test]
+fn callers_connect_even_if_no_keeper_gets_a_turn() {
+    // Peer 0 has a connection already, and peer 2 has only its dial.
+    let mut job = fresh::<Sockets>(3);
+    job.greet(0, 1);
+    until(|| {
+        job.ends.iter_mut().for_each(|end| end.poll_all());
+        job[2].try_send(0, 1, &[])
+    });
+    assert_eq!(job.receive(0).number, 1);
+}
+
+#[test]
 fn drain_finds_frames_behind_a_handshake_that_is_not_finished_here() {
     let mut job = fresh::<Sockets>(2);
     assert!(!job[0].try_send(1, 0, &[]));
