@@ -1,6 +1,6 @@
 /* MPI 5.0, in the standard ABI, with ULFM fault tolerance: the C interface of Staunch.
  *
- * Values and prototypes are the standard's. Those of ULFM, which it does not have yet, are ours.
+ * Values and prototypes are the standard's. Those that start with MPIX_ are ours.
  * The library's exports and constants are generated from this file, so each entry keeps to one of
  * the forms that it has now. */
 #ifndef STAUNCH_MPI_H
@@ -510,7 +510,65 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPIX_ERR_EXCLUDED 16390
 #define MPIX_ERR_NETWORK 16391
 #define MPIX_ERR_NETWORK_PENDING 16392
+/* The numbers up to this one are kept for later classes. */
+#define MPIX_ERR_LASTCODE 16639
+
+/* Attributes: whether the others go on after a death. */
 #define MPIX_FT 16385
+#define MPIX_SUPPORT_PROC_FAILURE 16386
+
+/* Levels. Each has all that a lower number has. */
+#define MPIX_FT_FATAL 16700
+#define MPIX_FT_RETURN 16710
+#define MPIX_FT_FAIL_ATOMIC 16720
+#define MPIX_FT_INTERACTIVE 16730
+
+/* What still works after an error. A higher number leaves less. */
+#define MPIX_CANNOT_OCCUR 16800
+#define MPIX_SURVIVES_ALL 16810
+#define MPIX_SURVIVES_ALL_BUT_PEER 16820
+#define MPIX_SURVIVES_ALL_BUT_COMM 16830
+#define MPIX_SURVIVES_NOTHING 16840
+
+/* Capabilities, which are bits of a uint64_t. */
+#define MPIX_CAN_SURVIVE 1
+#define MPIX_CAN_SHRINK 2
+#define MPIX_CAN_RECOVER 4
+#define MPIX_CAN_REPLACE 8
+#define MPIX_CAN_FAIL_ATOMIC 16
+#define MPIX_CAN_EVENTS 32
+#define MPIX_CAN_PIGGYBACK 64
+#define MPIX_CAN_CONT 128
+#define MPIX_CAN_RESET 256
+#define MPIX_CAN_UNIFORM 512
+#define MPIX_CAN_SCOPED_ABORT 1024
+#define MPIX_CAN_FAILOVER 2048
+
+/* Kinds of event. Later releases may add more, so pass over those that you do not know. */
+#define MPIX_EVENT_PROC_FAILED 16900
+#define MPIX_EVENT_PROC_ABORTED 16901
+#define MPIX_EVENT_REVOKED 16902
+#define MPIX_EVENT_RESET 16903
+#define MPIX_EVENT_EXCLUDED 16904
+#define MPIX_EVENT_OVERFLOW 16905
+
+#define MPIX_MAX_PIGGYBACK 16
+
+typedef struct {
+    int kind;
+    int rank;         /* In MPI_COMM_WORLD: whom it befell, or whose death caused it. Or MPI_UNDEFINED. */
+    int code;         /* The abort code, for MPIX_EVENT_PROC_ABORTED. */
+    int lost;         /* How many events were dropped, for MPIX_EVENT_OVERFLOW. */
+    MPI_Comm comm;    /* What was revoked or reset, if the program has its handle. Or MPI_COMM_NULL. */
+    double time;      /* When this process learnt of it, by MPI_Wtime. */
+    char rail[32];    /* The rail that reached the rank, or "". */
+    char reason[128]; /* Why it is believed. */
+    char advice[128]; /* What to do next. */
+    int64_t reserved[8];
+} MPIX_Event;
+
+/* It may call MPI. It must return: no longjmp, and no exception. */
+typedef void MPIX_Event_function(const MPIX_Event *event, void *extra_state);
 
 #define MPI_ERR_PROC_FAILED MPIX_ERR_PROC_FAILED
 #define MPI_ERR_PROC_FAILED_PENDING MPIX_ERR_PROC_FAILED_PENDING
@@ -1233,6 +1291,24 @@ STAUNCH_CALL(MPIX_Comm_get_failed, (MPI_Comm comm, MPI_Group *failed_group));
 STAUNCH_CALL(MPIX_Comm_ack_failed, (MPI_Comm comm, int num_to_ack, int *num_acked));
 STAUNCH_CALL(MPIX_Comm_failure_ack, (MPI_Comm comm));
 STAUNCH_CALL(MPIX_Comm_failure_get_acked, (MPI_Comm comm, MPI_Group *failed_group));
+STAUNCH_CALL(MPIX_Comm_revoke_with_descendants, (MPI_Comm comm));
+STAUNCH_CALL(MPIX_Comm_recover, (MPI_Comm comm));
+STAUNCH_CALL(MPIX_Comm_irecover, (MPI_Comm comm, MPI_Request *request));
+STAUNCH_CALL(MPIX_Comm_is_reset, (MPI_Comm comm, int *flag));
+STAUNCH_CALL(MPIX_Comm_get_blanks, (MPI_Comm comm, MPI_Group *blank_group));
+STAUNCH_CALL(MPIX_Comm_kill, (MPI_Comm comm, int rank));
+STAUNCH_CALL(MPIX_Comm_get_abort_code, (MPI_Comm comm, int rank, int *flag, int *code));
+STAUNCH_CALL(MPIX_Init_ft, (int required, int *provided));
+STAUNCH_CALL(MPIX_Query_ft, (int *provided));
+STAUNCH_CALL(MPIX_Get_capabilities, (uint64_t *capabilities));
+STAUNCH_CALL(MPIX_Comm_get_capabilities, (MPI_Comm comm, uint64_t *capabilities));
+STAUNCH_CALL(MPIX_Error_get_survival, (int errorcode, int *survival));
+STAUNCH_CALL(MPIX_Event_poll, (int *flag, MPIX_Event *event));
+STAUNCH_CALL(MPIX_Event_wait, (double timeout, int *flag, MPIX_Event *event));
+STAUNCH_CALL(MPIX_Event_get_fd, (int *fd));
+STAUNCH_CALL(MPIX_Event_set_callback, (MPIX_Event_function *event_fn, void *extra_state));
+STAUNCH_CALL(MPIX_Comm_set_piggyback, (MPI_Comm comm, const void *buf, int size));
+STAUNCH_CALL(MPIX_Status_get_piggyback, (const MPI_Status *status, void *buf, int *size));
 
 /* -- Handles as integers -- */
 

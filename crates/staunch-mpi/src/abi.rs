@@ -6,6 +6,7 @@ pub use std::ffi::{c_char, c_double, c_int, c_void};
 pub type MPI_Aint = isize;
 pub type MPI_Offset = i64;
 pub type MPI_Count = i64;
+pub type uint64_t = u64;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -15,6 +16,21 @@ pub struct MPI_Status {
     pub MPI_TAG: c_int,
     pub MPI_ERROR: c_int,
     pub MPI_internal: [c_int; 5],
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct MPIX_Event {
+    pub kind: c_int,
+    pub rank: c_int,
+    pub code: c_int,
+    pub lost: c_int,
+    pub comm: MPI_Comm,
+    pub time: c_double,
+    pub rail: [u8; 32],
+    pub reason: [u8; 128],
+    pub advice: [u8; 128],
+    pub reserved: [i64; 8],
 }
 
 /// A pointer to C, and a number that fits an `int` to us.
@@ -63,6 +79,7 @@ pub type MPI_Grequest_free_function = Option<unsafe extern "C" fn(*mut c_void) -
 pub type MPI_Grequest_cancel_function = Option<unsafe extern "C" fn(*mut c_void, c_int) -> c_int>;
 pub type MPI_Comm_errhandler_function =
     Option<unsafe extern "C" fn(*mut MPI_Comm, *mut c_int, ...)>;
+pub type MPIX_Event_function = Option<unsafe extern "C" fn(*const MPIX_Event, *mut c_void)>;
 
 /// A function's address, where it may also be a constant such as `MPI_COMM_DUP_FN`, or is never
 /// called.

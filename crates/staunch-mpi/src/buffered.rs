@@ -117,7 +117,7 @@ impl Recipient for Waiting {
 /// Does a buffered send. The state that it gives has ended, with a fault if one is known already.
 pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
     if to.is_null() {
-        return Ok(to.start(&mut *process::enter()?, Source::EMPTY, SendMode::Standard));
+        return to.start(&mut *process::enter()?, Source::EMPTY, SendMode::Standard);
     }
     let copy = Temporary::new(data.len())?;
     copy.bytes().fill_from(data.source());
@@ -130,14 +130,14 @@ pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
         reserve(&mut turn)
     })?;
     let state = Transfer::Send(to, bytes, SendMode::Standard).start(&mut turn);
-    if let State::Running { id, .. } = state
+    if let Ok(State::Running { id, .. }) = state
         && !turn.is_done(id)
     {
         turn.hand_over(id, Box::new(Waiting { mark, copy }));
         return Ok(State::Sent);
     }
     with_store(&mut turn, |_, store| store.buffers.release(mark, len));
-    Ok(state)
+    state
 }
 
 /// Waits until the messages that the buffer has now have gone.

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
 
 /// The highest code that is not the program's.
-const LAST_OWN: c_int = MPIX_ERR_NETWORK_PENDING;
+const LAST_OWN: c_int = MPIX_ERR_LASTCODE;
 
 /// The highest class or code in use. `MPI_LASTUSEDCODE` gives its address.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(LAST_OWN);
@@ -105,6 +105,45 @@ classes! {
     MPIX_ERR_EXCLUDED "the job has given this process up"
     MPIX_ERR_NETWORK "a process cannot be reached, and the call had no effect"
     MPIX_ERR_NETWORK_PENDING "a process cannot be reached, and the request is still under way"
+    MPIX_ERR_LASTCODE "the last of Staunch's error codes"
+}
+
+/// The marks, and the classes of files, windows, sessions and dynamic processes.
+pub fn is_never_raised(class: c_int) -> bool {
+    matches!(
+        class,
+        MPI_SUCCESS
+            | MPI_ERR_LASTCODE
+            | MPIX_ERR_LASTCODE
+            | MPI_ERR_ACCESS
+            | MPI_ERR_AMODE
+            | MPI_ERR_BAD_FILE
+            | MPI_ERR_CONVERSION
+            | MPI_ERR_DUP_DATAREP
+            | MPI_ERR_FILE_EXISTS
+            | MPI_ERR_FILE_IN_USE
+            | MPI_ERR_FILE
+            | MPI_ERR_IO
+            | MPI_ERR_NO_SPACE
+            | MPI_ERR_NO_SUCH_FILE
+            | MPI_ERR_QUOTA
+            | MPI_ERR_READ_ONLY
+            | MPI_ERR_ASSERT
+            | MPI_ERR_DISP
+            | MPI_ERR_LOCKTYPE
+            | MPI_ERR_RMA_ATTACH
+            | MPI_ERR_RMA_CONFLICT
+            | MPI_ERR_RMA_RANGE
+            | MPI_ERR_RMA_SHARED
+            | MPI_ERR_RMA_SYNC
+            | MPI_ERR_RMA_FLAVOR
+            | MPI_ERR_WIN
+            | MPI_ERR_SESSION
+            | MPI_ERR_NAME
+            | MPI_ERR_PORT
+            | MPI_ERR_SERVICE
+            | MPI_ERR_SPAWN
+    )
 }
 
 fn unknown(code: c_int) -> Error {

@@ -1,10 +1,12 @@
 //! Communicators, as the C layer sees them.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use staunch_core::topology::{Neighbours, Topology};
 use staunch_core::{CommId, Group, Rank};
-use staunch_runtime::Engine;
+use staunch_runtime::{Engine, Runtime};
 
 use crate::abi::*;
 use crate::attributes::Attributes;
@@ -14,7 +16,15 @@ use crate::locked::Locked;
 use crate::process::{self, PROCESS};
 use crate::table::Table;
 
-pub static COMMS: Table<MPI_Comm, CommRef> = Table::new(MPI_ERR_COMM, "communicator");
+static COMMS: Table<MPI_Comm, CommRef> = Table::new(MPI_ERR_COMM, "communicator");
+
+/// The handles of the communicators that events name. It is empty at a level without events.
+static NAMED: Locked<BTreeMap<u64, MPI_Comm>> = Locked::new(BTreeMap::new());
+
+thread_local! {
+    /// Freed by an event's callback. The call that it interrupted may still be using them.
+    static RETIRED: RefCell<Vec<MPI_Comm>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Requests keep their communicator after its handle is freed.
 pub type CommRef = Arc<Comm>;
@@ -33,6 +43,8 @@ pub struct Comm {
 /// What the engine has made.
 pub struct Shape {
     pub id: CommId,
+    /// What events call it.
+    name: u64,
     /// In the local group.
     pub rank: Rank,
     pub local: Group,
@@ -51,7 +63,14 @@ impl Shape {
 
     pub fn of(engine: &Engine, id: CommId) -> Self {
         let (local, peers) = (engine.group(id).clone(), engine.peers(id).clone());
-        Self { id, rank: engine.rank(id), local, peers, is_inter: engine.is_inter(id) }
+        Self {
+            id,
+            name: engine.name(id),
+            rank: engine.rank(id),
+            local,
+            peers,
+            is_inter: engine.is_inter(id),
+        }
     }
 }
 
@@ -68,7 +87,40 @@ pub fn get(handle: MPI_Comm) -> Result<&'static CommRef> {
 /// A new communicator with a handle, and its parent's error handler.
 pub fn add_child(parent: &Comm, shape: Option<Shape>) -> Result<CommRef> {
     let errhandler = parent.errhandler();
-    COMMS.get(COMMS.insert_with(|handle| Comm::new(handle, shape, errhandler))?).cloned()
+    let child = COMMS.get(COMMS.insert_with(|handle| Comm::new(handle, shape, errhandler))?)?;
+    child.announce(process::running()?.runtime);
+    Ok(child.clone())
+}
+
+/// Frees the handle.
+pub fn remove(comm: &Comm) -> Result {
+    comm.shape.get().inspect(|shape| _ = NAMED.lock().remove(&shape.name));
+    COMMS.remove(comm.handle).map(drop)
+}
+
+/// As [`remove`], but the handle lasts until this thread calls [`remove_retired`].
+pub fn retire(comm: &Comm) -> Result {
+    comm.shape.get().inspect(|shape| _ = NAMED.lock().remove(&shape.name));
+    RETIRED.with_borrow_mut(|retired| match retired.contains(&comm.handle) {
+        true => Err(COMMS.invalid(comm.handle)),
+        false => {
+            retired.push(comm.handle);
+            Ok(())
+        }
+    })
+}
+
+/// For a thread that is in no other call.
+pub fn remove_retired() {
+    // A thread that is exiting has no list.
+    for handle in RETIRED.try_with(RefCell::take).unwrap_or_default() {
+        _ = COMMS.remove(handle);
+    }
+}
+
+/// `MPI_COMM_NULL` if the program has no handle for it.
+pub fn named(name: u64) -> MPI_Comm {
+    NAMED.lock().get(&name).copied().unwrap_or(MPI_COMM_NULL)
 }
 
 impl Comm {
@@ -82,6 +134,13 @@ impl Comm {
             attributes: Attributes::new(),
             topology: OnceLock::new(),
         })
+    }
+
+    /// Lets events name it, if it has its shape.
+    pub fn announce(&self, runtime: &Runtime) {
+        if let (Some(shape), Some(_)) = (self.shape.get(), runtime.events()) {
+            NAMED.lock().insert(shape.name, self.handle);
+        }
     }
 
     /// The shape, for a call that takes no intercommunicator.

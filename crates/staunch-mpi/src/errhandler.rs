@@ -6,11 +6,12 @@ use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use crate::abi::*;
+use crate::comm::{self, CommRef};
 use crate::error::{Error, Result};
 use crate::locked::Locked;
 use crate::process::PROCESS;
+use crate::settings;
 use crate::table::Table;
-use crate::{comm, settings};
 
 /// A handler keeps its handle for as long as the program or a communicator has it.
 static HANDLERS: Table<MPI_Errhandler, Entry> = Table::new(MPI_ERR_ERRHANDLER, "error handler");
@@ -95,7 +96,7 @@ pub struct Verdict {
     pub returned: c_int,
 }
 
-/// Finds the handler of an error, and ends the job if that is what it does.
+/// Finds the handler of an error, and ends processes if that is what it does.
 ///
 /// An error with no communicator goes to that of `MPI_COMM_SELF`, and while there is none, to the
 /// initial handler.
@@ -104,9 +105,10 @@ pub fn judge(call: &str, comm: MPI_Comm, error: Error) -> Verdict {
     let comm = error.0.comm.as_ref().or(comm::get(comm).or(comm::get(MPI_COMM_SELF)).ok());
     let initial = || settings::initial_errhandler().map_or(Errhandler::Fatal, |it| it.1);
     let handler = match comm.map_or_else(initial, |comm| comm.errhandler()) {
-        Errhandler::Fatal | Errhandler::Abort => {
+        handler @ (Errhandler::Fatal | Errhandler::Abort) => {
+            let scope = comm.filter(|_| matches!(handler, Errhandler::Abort));
             let status = if code == MPI_SUCCESS { MPI_ERR_UNKNOWN } else { code };
-            end_job(status, Some(format_args!("{call}: {}", error.0.message)))
+            end(scope, status, Some(format_args!("{call}: {}", error.0.message)))
         }
         Errhandler::Return => None,
         Errhandler::User(handler) => handler.function,
@@ -115,9 +117,12 @@ pub fn judge(call: &str, comm: MPI_Comm, error: Error) -> Verdict {
     Verdict { handler, comm, code, returned: error.0.returned }
 }
 
-/// Ends every process, once the program's output and the `reason` are out.
-pub fn end_job(status: c_int, reason: Option<impl Display>) -> ! {
+/// Ends the members of `scope`, or else every process, once the program's output and the `reason`
+/// are out.
+pub fn end(scope: Option<&CommRef>, status: c_int, reason: Option<impl Display>) -> ! {
+    let members = scope.and_then(|comm| comm.shape.get()).map(|shape| shape.id);
     flush_stdio();
+    PROCESS.get().inspect(|process| process.stop_callbacks());
     let runtime = PROCESS.get().map(|process| process.runtime);
     if let Some(reason) = reason {
         let rank = runtime.map(|it| it.me().to_string()).or(std::env::var("PMI_RANK").ok());
@@ -125,7 +130,11 @@ pub fn end_job(status: c_int, reason: Option<impl Display>) -> ! {
         let line = format!("staunch: rank {}: {reason}\n", rank.as_deref().unwrap_or("0"));
         _ = std::io::stderr().write_all(line.as_bytes());
     }
-    runtime.map_or_else(|| staunch_runtime::exit_now(status), |runtime| runtime.abort(status))
+    match (runtime, members) {
+        (Some(runtime), Some(members)) => runtime.abort_members(members, status),
+        (Some(runtime), None) => runtime.abort(status),
+        (None, _) => staunch_runtime::exit_now(status),
+    }
 }
 
 /// A thread that waits for input holds its stream's lock, so the flush may never end.

@@ -13,12 +13,30 @@ use crate::error::{Error, Result};
 
 pub struct Process {
     pub runtime: &'static Runtime,
-    pub thread_level: c_int,
-    pub main_thread: ThreadId,
+    /// As MPI started, and as the `MPI_Init` that may follow `MPIX_Init_ft` has it.
+    pub first_threads: Threads,
+    pub threads: OnceLock<Threads>,
     /// The working directory at the start.
     pub directory: Option<PathBuf>,
     pub world: CommRef,
     pub alone: CommRef,
+}
+
+#[derive(Clone, Copy)]
+pub struct Threads {
+    pub level: c_int,
+    pub main: ThreadId,
+}
+
+impl Process {
+    pub fn threads(&self) -> Threads {
+        self.threads.get().copied().unwrap_or(self.first_threads)
+    }
+
+    /// For the ways out, whose waits must not run a callback that could no longer call MPI.
+    pub fn stop_callbacks(&self) {
+        self.runtime.events().inspect(|events| events.set_callback(None));
+    }
 }
 
 pub static PROCESS: OnceLock<Process> = OnceLock::new();

@@ -26,7 +26,15 @@ pub const THREAD_LEVELS: [(&str, c_int); 4] = [
 ];
 
 pub fn level() -> Result<Level> {
-    Ok(choice("STAUNCH_FT", [("off", Level::Fatal), ("on", Level::Return)])?.1)
+    let choices = [
+        ("off", Level::Fatal),
+        ("on", Level::Return),
+        ("fatal", Level::Fatal),
+        ("return", Level::Return),
+        ("fail-atomic", Level::FailAtomic),
+        ("interactive", Level::Interactive),
+    ];
+    Ok(choice("STAUNCH_FT", choices)?.1)
 }
 
 /// The handler that the predefined communicators start with, and its name.
@@ -64,7 +72,7 @@ pub fn description(command_line: Option<Vec<Vec<u8>>>) -> Info {
     let process = PROCESS.get();
     let size = process.map(|it| it.runtime.size().to_string()).or(env::var("PMI_SIZE").ok());
     let thread_level =
-        process.and_then(|process| THREAD_LEVELS.iter().find(|it| it.1 == process.thread_level));
+        process.and_then(|process| THREAD_LEVELS.iter().find(|it| it.1 == process.threads().level));
     let directory = process.map_or_else(|| env::current_dir().ok(), |it| it.directory.clone());
     let entries = [
         ("command", words.first().cloned()),

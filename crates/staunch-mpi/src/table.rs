@@ -49,13 +49,13 @@ impl Vacancies {
     const NONE: Self = Self { freed: Vec::new(), never_used: 0 };
 
     #[inline(always)]
-    fn take(&mut self, noun: &str) -> Result<usize> {
-        self.freed.pop().map_or_else(|| self.take_unused(noun), Ok)
+    fn take(&mut self, class: c_int, noun: &str) -> Result<usize> {
+        self.freed.pop().map_or_else(|| self.take_unused(class, noun), Ok)
     }
 
     #[cold]
-    fn take_unused(&mut self, noun: &str) -> Result<usize> {
-        ensure!(self.never_used < SLOTS, MPI_ERR_NO_MEM, "all {SLOTS} {noun} handles are in use");
+    fn take_unused(&mut self, class: c_int, noun: &str) -> Result<usize> {
+        ensure!(self.never_used < SLOTS, class, "all {SLOTS} {noun} handles are in use");
         self.never_used += 1;
         Ok(MARK | (self.never_used - 1))
     }
@@ -86,7 +86,7 @@ impl<H: Handle, T> Table<H, T> {
     /// Adds an object, which may depend on its own handle.
     #[inline]
     pub fn insert_with(&self, make: impl FnOnce(H) -> T) -> Result<H> {
-        let handle = self.vacancies().take(self.noun)?;
+        let handle = self.vacancies().take(MPI_ERR_NO_MEM, self.noun)?;
         let (segment, index) = place(handle);
         let empty = |_| Slot { handle: AtomicUsize::new(0), value: UnsafeCell::new(None) };
         let slots = self.segments[segment]
@@ -164,15 +164,16 @@ impl<H: Handle, T> Pool<H, T> {
 
     /// Calls `make` only if there is a handle for its object.
     #[inline(always)]
-    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Result<H> {
-        let handle = self.vacancies.take(self.noun)?;
+    pub fn insert_with(&mut self, make: impl FnOnce() -> Result<T>) -> Result<H> {
+        let handle = self.vacancies.take(MPIX_ERR_EXHAUSTED, self.noun)?;
         if handle % SLOTS == self.slots.len() {
             self.slots.push((H::new(handle), None));
         }
+        let made = make().inspect_err(|_| self.vacancies.give_back(handle))?;
         let (current, value) = &mut self.slots[handle % SLOTS];
         *current = H::new(handle);
         // It is `None`, and this spares the code that would drop anything else.
-        std::mem::forget(value.replace(make()));
+        std::mem::forget(value.replace(made));
         Ok(*current)
     }
 
@@ -222,7 +223,7 @@ mod tests {
         let mut pool = Pool::<MPI_Request, u32>::new(MPI_ERR_REQUEST, "request");
         let mut previous = MPI_Request(0);
         for value in 0..200 {
-            let handle = pool.insert_with(|| value).ok().unwrap();
+            let handle = pool.insert_with(|| Ok(value)).ok().unwrap();
             assert!((MARK..=c_int::MAX as usize).contains(&handle.0));
             assert!(pool.get(previous).is_err() && pool.remove(previous).is_none());
             assert_eq!(pool.remove(handle), Some(value));

@@ -1,7 +1,9 @@
 //! The checked arguments of a send or a receive, and its status.
 
 use staunch_core::memory::{Sink, Source};
-use staunch_core::{CommId, Outcome, Rank, SendMode, Status, Tag, Value};
+use staunch_core::{
+    CommId, Fault, Outcome, Piggyback, Rank, RequestId, SendMode, Status, Tag, Value,
+};
 use staunch_runtime::{Engine, Turn};
 
 use crate::abi::*;
@@ -9,7 +11,7 @@ use crate::buffer::Incoming;
 use crate::comm::{Comm, Shape};
 use crate::error::{Error, Result};
 use crate::request::State;
-use crate::status;
+use crate::{level, status};
 
 /// The end of a receive from `MPI_PROC_NULL`. [`report`] casts the numbers back.
 pub const FROM_NO_ONE: Outcome = Outcome {
@@ -44,14 +46,21 @@ fn check_tag(tag: c_int) -> Result<Tag> {
     Tag::try_from(tag).map_err(|_| negative(tag))
 }
 
+/// The state of an operation that has started, unless the engine has refused it.
+#[inline(always)]
+pub fn running(engine: &mut Engine, id: RequestId, room: usize) -> Result<State> {
+    Ok(State::Running { id: engine.started(id)?, room })
+}
+
 /// The state of an operation with `MPI_PROC_NULL`, which fails like any other after a revoke.
 #[inline(never)]
-fn with_no_one(engine: &mut Engine, comm: CommId, ended: State) -> State {
+fn with_no_one(engine: &mut Engine, comm: CommId, ended: State) -> Result<State> {
     if engine.is_revoked(comm) {
         // This receive has failed as soon as it starts.
-        State::Running { id: engine.start_receive(comm, None, None, Sink::EMPTY), room: 0 }
+        let id = engine.start_receive(comm, None, None, Sink::EMPTY);
+        running(engine, id, 0)
     } else {
-        ended
+        Ok(ended)
     }
 }
 
@@ -89,9 +98,15 @@ impl Address {
 
     /// For a message that [`Self::try_send`] did not take.
     #[inline]
-    pub fn start(self, engine: &mut Engine, data: Source<'static>, mode: SendMode) -> State {
+    pub fn start(
+        self,
+        engine: &mut Engine,
+        data: Source<'static>,
+        mode: SendMode,
+    ) -> Result<State> {
         let Some(to) = self.to else { return with_no_one(engine, self.comm, State::Sent) };
-        State::Running { id: engine.start_send(self.comm, to, self.tag, data, mode), room: 0 }
+        let id = engine.start_send(self.comm, to, self.tag, data, mode);
+        running(engine, id, 0)
     }
 }
 
@@ -127,42 +142,78 @@ pub enum Transfer {
 
 impl Transfer {
     #[inline(always)]
-    pub fn start(self, engine: &mut Engine) -> State {
+    pub fn start(self, engine: &mut Engine) -> Result<State> {
         match self {
             Self::Send(to, data, mode) if !to.try_send(engine, data, mode) => {
                 to.start(engine, data, mode)
             }
-            Self::Send(..) => State::Sent,
+            Self::Send(..) => Ok(State::Sent),
             Self::Receive(Filter { comm, from, tag, is_null: false }, into) => {
-                State::Running { id: engine.start_receive(comm, from, tag, into), room: into.len() }
+                let id = engine.start_receive(comm, from, tag, into);
+                running(engine, id, into.len())
             }
             Self::Receive(filter, _) => with_no_one(engine, filter.comm, State::Unsourced),
         }
     }
 }
 
-/// Does a blocking receive.
+/// Does a blocking receive, and fills in its status.
+///
+/// # Safety
+/// As for [`report`].
 #[inline(always)]
-pub fn receive(turn: &mut Turn, filter: Filter, into: Sink<'static>) -> Outcome {
+pub unsafe fn receive(
+    turn: &mut Turn,
+    filter: Filter,
+    into: Sink<'static>,
+    status: *mut MPI_Status,
+) -> Outcome {
     #[inline(never)]
-    fn by_request(turn: &mut Turn, filter: Filter, into: Sink<'static>) -> Outcome {
-        let state = Transfer::Receive(filter, into).start(turn);
-        complete(turn, state)
+    unsafe fn by_request(
+        turn: &mut Turn,
+        filter: Filter,
+        into: Sink<'static>,
+        status: *mut MPI_Status,
+    ) -> Outcome {
+        match Transfer::Receive(filter, into).start(turn) {
+            // SAFETY: the caller's promise.
+            Ok(state) => unsafe { complete_receive(turn, state, status) },
+            Err(_) => Fault::Exhausted.into(),
+        }
     }
-    if !filter.is_null
-        && let Some(status) = turn.receive_soon(filter.comm, filter.from, filter.tag, into)
-    {
-        return Value::Message(status).into();
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !filter.is_null
+            && let Some(found) = turn.receive_soon(filter.comm, filter.from, filter.tag, into)
+        {
+            let outcome = Value::Message(found).into();
+            report(status, outcome, into.len(), Piggyback::default());
+            return outcome;
+        }
+        by_request(turn, filter, into, status)
     }
-    by_request(turn, filter, into)
 }
 
-/// Waits for a send or a receive that has started, as a blocking call does.
+/// As [`complete`], and fills in the status.
+///
+/// # Safety
+/// As for [`report`].
+#[inline(always)]
+pub unsafe fn complete_receive(turn: &mut Turn, state: State, status: *mut MPI_Status) -> Outcome {
+    let ((outcome, piggyback), room) = match state {
+        State::Running { id, room } => (turn.complete_receive(id), room),
+        _ => ((FROM_NO_ONE, Piggyback::default()), 0),
+    };
+    // SAFETY: the caller's promise.
+    unsafe { report(status, outcome, room, piggyback) };
+    outcome
+}
+
+/// Waits for a send that has started, as a blocking call does.
 #[inline(always)]
 pub fn complete(turn: &mut Turn, state: State) -> Outcome {
     match state {
         State::Running { id, .. } => turn.complete(id),
-        State::Unsourced => FROM_NO_ONE,
         _ => Outcome::DONE,
     }
 }
@@ -175,7 +226,9 @@ pub fn check(outcome: Outcome) -> Result {
 /// Unpacks what a receive got, if it must. It runs without the lock.
 #[inline(always)]
 pub fn deliver(buffer: &Incoming, outcome: Outcome) {
-    if let Value::Message(message) = outcome.value {
+    if let Value::Message(message) = outcome.value
+        && (outcome.fault.is_none() || !level::is_fail_atomic())
+    {
         buffer.finish(message.len);
     }
 }
@@ -185,12 +238,13 @@ pub fn deliver(buffer: &Incoming, outcome: Outcome) {
 /// # Safety
 /// `status` is `MPI_STATUS_IGNORE`, or writable.
 #[inline(always)]
-pub unsafe fn report(status: *mut MPI_Status, outcome: Outcome, room: usize) {
+pub unsafe fn report(status: *mut MPI_Status, outcome: Outcome, room: usize, piggyback: Piggyback) {
     // SAFETY: the caller's promise.
     unsafe {
         match outcome.value {
             Value::Message(Status { source, tag, len }) => {
                 status::set(status, source as c_int, tag as c_int, len.min(room), false);
+                status::attach(status, piggyback);
             }
             Value::Cancelled => status::set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, true),
             _ => status::set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false),

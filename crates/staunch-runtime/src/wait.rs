@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use staunch_core::memory::Sink;
-use staunch_core::{CommId, Fault, Outcome, Outlook, Rank, RequestId, Status, Tag};
+use staunch_core::{CommId, Fault, Outcome, Outlook, Piggyback, Rank, RequestId, Status, Tag};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
@@ -86,6 +86,28 @@ impl Turn {
     /// interrupts is withdrawn.
     #[inline(always)]
     pub fn complete(&mut self, request: RequestId) -> Outcome {
+        self.complete_by(
+            request,
+            #[inline(always)]
+            |engine| engine.take(request),
+        )
+    }
+
+    /// As [`Self::complete`], with what the message carried.
+    #[inline(always)]
+    pub fn complete_receive(&mut self, request: RequestId) -> (Outcome, Piggyback) {
+        self.complete_by(
+            request,
+            #[inline(always)]
+            |engine| {
+                let piggyback = engine.piggyback(request);
+                Some((engine.take(request)?, piggyback))
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn complete_by<T>(&mut self, request: RequestId, take: impl Fn(&mut Engine) -> Option<T>) -> T {
         self.wait_until(
             #[inline(always)]
             |engine, moment| {
@@ -95,7 +117,7 @@ impl Turn {
                     }
                     moment.end_if_stranded(engine, [request]);
                 }
-                engine.take(request)
+                take(engine)
             },
         )
     }

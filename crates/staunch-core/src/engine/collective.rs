@@ -445,6 +445,9 @@ impl<R: Rail> Engine<R> {
         if vote != Vote::Needless {
             self.strike_off(comm, tag, index);
         }
+        let is_discordant =
+            fault.is_none() && job.creation.as_ref().is_some_and(Creation::is_discordant);
+        let fault = if is_discordant { Some(Fault::Mismatched(self.config.me)) } else { fault };
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             let made = fault.is_none().then(|| self.created(comm, &creation));
             self.end_creation_with(made.flatten(), creation.heritage)

@@ -56,6 +56,12 @@ const NO_COLOUR: u64 = u64::MAX;
 const MERGED: u64 = u64::MAX - 1;
 
 impl Creation {
+    /// Whether the members of a duplicate that has ended gave different policies.
+    pub fn is_discordant(&self) -> bool {
+        let words = Reader(self.exchanged.as_source()).read::<[u64; 3]>();
+        self.split.is_none() && words.is_ok_and(|[_, highest, lowest]| highest != !lowest)
+    }
+
     /// Memory for `count` values, of which `own` is number `index`.
     fn new(split: Option<Choice>, own: &[u8], index: u32, count: u32) -> Self {
         let mut memory = Scratch::default();
@@ -69,14 +75,28 @@ impl Creation {
 impl<R: Rail> Engine<R> {
     /// Starts the collective that gives a new communicator of the same members, blanks and policy.
     pub fn start_duplicate(&mut self, comm: CommId) -> RequestId {
+        self.duplicate(comm, None)
+    }
+
+    /// As [`Self::start_duplicate`], with another policy. All members call this one, and get
+    /// `Mismatched` if their policies differ.
+    pub fn start_duplicate_with(&mut self, comm: CommId, policy: Policy) -> RequestId {
+        self.duplicate(comm, Some(policy))
+    }
+
+    fn duplicate(&mut self, comm: CommId, policy: Option<Policy>) -> RequestId {
         if let Err(fault) = self.room_for(1) {
             return self.stillborn(comm, fault);
         }
-        let mut creation = Creation::new(None, self.begin_creation().as_bytes(), 0, 1);
+        // The highest marks are the lowest only if all are the same.
+        let marks = policy.map_or(0, Policy::marks).into();
+        let own = &[self.begin_creation(), marks, !marks][..if policy.is_some() { 3 } else { 1 }];
+        let mut creation = Creation::new(None, own.as_bytes(), 0, 1);
         creation.heritage.blanks = self.comm(comm).blanks.clone();
-        creation.heritage.policy = self.policy(comm);
         creation.heritage.forecast = self.comm(comm).forecast.inherited();
-        let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
+        creation.heritage.policy = policy.unwrap_or(self.policy(comm));
+        let reduction =
+            Reduction { count: own.len(), element: size_of::<u64>(), commutative: true };
         let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
         self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
     }

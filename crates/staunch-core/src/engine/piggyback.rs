@@ -32,6 +32,7 @@ impl Piggyback {
     }
 
     /// The bytes.
+    #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len.into()]
     }
@@ -53,7 +54,13 @@ impl<R: Rail> Engine<R> {
     }
 
     /// What came with the message of a receive that is done and has not been taken.
+    #[inline(always)]
     pub fn piggyback(&self, id: RequestId) -> Piggyback {
+        if self.request(id).has_extra { self.extra_piggyback(id) } else { Piggyback::default() }
+    }
+
+    #[cold]
+    fn extra_piggyback(&self, id: RequestId) -> Piggyback {
         self.extras.get(&id).map(|extra| extra.piggyback).unwrap_or_default()
     }
 

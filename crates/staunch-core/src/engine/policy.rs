@@ -72,7 +72,7 @@ pub(super) mod marks {
 
 impl Policy {
     /// Members that differ give a decision more marks than any of them has.
-    fn marks(self) -> u32 {
+    pub(super) fn marks(self) -> u32 {
         let values =
             [self.mode as u32, self.uniform as u32, self.range as u32, self.piggyback.into()];
         (0..).zip(values).map(|(index, value)| marks::FIRST_SETTING << (4 * index + value)).sum()

@@ -37,7 +37,7 @@ unsafe fn start_flush(owner: MPI_Comm, request: *mut MPI_Request) -> Result {
     let request = unsafe { Out::new(request, "request") }?;
     with_store(&mut *process::enter()?, |_, store| {
         let state = State::Flushing(store.buffers.mark(owner));
-        store.issue(owner, || state).map(|handle| request.set(handle))
+        store.issue(owner, || Ok(state)).map(|handle| request.set(handle))
     })
 }
 

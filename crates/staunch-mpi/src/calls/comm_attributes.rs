@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use staunch_core::MAX_TAG;
-use staunch_runtime::Level;
+use staunch_runtime::Capability;
 
 use crate::abi::*;
 use crate::args::Out;
@@ -32,7 +32,7 @@ fn predefined(key: c_int) -> Result<Option<Option<*mut c_void>>> {
             UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()?.try_into().ok()).as_ref()
         }
         MPI_LASTUSEDCODE => return Ok(Some(Some(codes::LAST_USED.as_ptr().cast()))),
-        MPIX_FT => truth(runtime.level() != Level::Fatal),
+        MPIX_FT | MPIX_SUPPORT_PROC_FAILURE => truth(runtime.can(Capability::Survive)),
         _ => return Ok(None),
     };
     Ok(Some(value.map(|value| std::ptr::from_ref(value).cast_mut().cast())))

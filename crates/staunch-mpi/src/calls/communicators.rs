@@ -1,13 +1,14 @@
 //! What a communicator is, and its end.
 
+use super::events::is_in_callback;
 use super::groups::{give_group, likeness};
 use super::info::give_info;
 use crate::abi::*;
 use crate::args::{self, Out, give};
-use crate::comm::{self, COMMS};
 use crate::error::{Result, ensure};
-use crate::info::{self, Info};
-use crate::{process, request, settings};
+use crate::info::Info;
+use crate::policy::{self, Changes};
+use crate::{comm, process, request, settings, transfer};
 
 pub unsafe fn comm_rank(comm: MPI_Comm, rank: *mut c_int) -> Result {
     // SAFETY: the program's pointer.
@@ -58,7 +59,11 @@ pub unsafe fn comm_free(comm: *mut MPI_Comm) -> Result {
         ensure!(!is_predefined, MPI_ERR_COMM, "a predefined communicator cannot be freed");
         comm.attributes.clear(comm.handle)?;
         request::outlive(&comm)?;
-        COMMS.remove(comm.handle)
+        if is_in_callback() {
+            return comm::retire(&comm);
+        }
+        comm::remove_retired();
+        comm::remove(&comm)
     };
     free().map_err(|error| error.on(&comm))?;
     handle.set(MPI_COMM_NULL);
@@ -86,16 +91,23 @@ pub unsafe fn comm_get_name(
     unsafe { args::give_string(comm_name, MPI_MAX_OBJECT_NAME, resultlen, &name, "comm_name") }
 }
 
-/// No hint changes what a communicator does, so none is kept.
+/// The members agree even where this one changes nothing, since another may.
 pub fn comm_set_info(comm: MPI_Comm, info: MPI_Info) -> Result {
-    comm::get(comm)?;
-    info::check(info)
+    let id = comm::get(comm)?.shape()?.id;
+    let Some(changes) = Changes::read(info)? else { return Ok(()) };
+    let mut turn = process::enter()?;
+    let new = changes.applied_to(turn.policy(id));
+    let request = turn.start_policy(id, new);
+    let outcome = turn.complete(request);
+    policy::check_alike(outcome).and(transfer::check(outcome))
 }
 
 pub unsafe fn comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) -> Result {
-    comm::get(comm)?;
+    let (id, mut info) = (comm::get(comm)?.shape()?.id, Info::from_iter([settings::MEMORY_KINDS]));
+    let policy = process::enter()?.policy(id);
+    policy::describe(process::running()?.runtime, policy, &mut info);
     // SAFETY: the program's pointer.
-    unsafe { give_info(info_used, "info_used", Info::from_iter([settings::MEMORY_KINDS])) }
+    unsafe { give_info(info_used, "info_used", info) }
 }
 
 /// No process is spawned.

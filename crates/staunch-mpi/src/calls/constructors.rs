@@ -1,13 +1,14 @@
 //! New communicators from old ones.
 
-use staunch_core::{Fault, Group, Outcome, Tag, Value};
+use staunch_core::{CommId, Fault, Group, Outcome, RequestId, Tag, Value};
 use staunch_runtime::{Bridge, Engine, Turn};
 
 use crate::abi::*;
 use crate::args::{self, Out};
-use crate::comm::{self, COMMS, Comm, Shape};
+use crate::comm::{self, Comm, Shape};
 use crate::error::{Error, Result, ensure};
 use crate::info::{self, INFOS};
+use crate::policy::{self, Changes};
 use crate::settings::SHARED_MEMORY;
 use crate::{group, process};
 
@@ -45,7 +46,7 @@ pub(super) fn shape_of(engine: &Engine, outcome: Outcome) -> Option<Shape> {
 /// Frees a communicator that the program never got. The error that it does get is the first.
 pub(super) fn discard(child: &Comm) {
     _ = child.attributes.clear(child.handle);
-    _ = COMMS.remove(child.handle);
+    _ = comm::remove(child);
 }
 
 pub(super) fn bare(_: &Comm) -> Result {
@@ -81,15 +82,34 @@ pub(super) fn inherit(parent: &Comm, child: &Comm) -> Result {
 }
 
 pub unsafe fn comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> Result {
+    let parent = &comm::get(comm)?.clone();
     // SAFETY: the program's pointer.
-    unsafe { comm_dup_with_info(comm, MPI_INFO_NULL, newcomm) }
+    unsafe { construct(parent, newcomm, duplicate(parent.shape()?), |it| inherit(parent, it)) }
+}
+
+pub(super) fn start_duplicate(
+    engine: &mut Engine,
+    id: CommId,
+    changes: Option<Changes>,
+) -> RequestId {
+    match changes {
+        Some(changes) => engine.start_duplicate_with(id, changes.applied_to(engine.policy(id))),
+        None => engine.start_duplicate(id),
+    }
 }
 
 pub unsafe fn comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) -> Result {
     let parent = &comm::get(comm)?.clone();
-    info::check(info)?;
+    let (id, changes, mut alike) = (parent.shape()?.id, Changes::read(info)?, Ok(()));
+    let create = |turn: &mut Turn| {
+        let request = start_duplicate(turn, id, changes);
+        let outcome = turn.complete(request);
+        alike = policy::check_alike(outcome);
+        outcome
+    };
     // SAFETY: the program's pointer.
-    unsafe { construct(parent, newcomm, duplicate(parent.shape()?), |it| inherit(parent, it)) }
+    let result = unsafe { construct(parent, newcomm, create, |it| inherit(parent, it)) };
+    alike.and(result)
 }
 
 pub unsafe fn comm_split(

@@ -1,20 +1,21 @@
 //! Start-up, the end, and the clock.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
-use staunch_core::CommId;
-use staunch_runtime::{Options, Runtime};
+use staunch_core::{CommId, Fault};
+use staunch_runtime::{Level, Options, Runtime};
 
 use crate::abi::*;
 use crate::args::{Out, give};
-use crate::comm::{Comm, Shape};
+use crate::comm::{self, Comm, Shape};
 use crate::error::{Error, Result, ensure};
-use crate::process::{self, FINALIZED, PROCESS, Process};
-use crate::{errhandler, settings};
+use crate::process::{self, FINALIZED, PROCESS, Process, Threads};
+use crate::{errhandler, level, settings};
 
 pub fn init(_: *mut c_int, _: *mut *mut *mut c_char) -> Result {
-    start(MPI_THREAD_SINGLE)
+    start_threads(MPI_THREAD_SINGLE)
 }
 
 pub unsafe fn init_thread(
@@ -27,25 +28,48 @@ pub unsafe fn init_thread(
     let provided = unsafe { Out::new(provided, "provided") }?;
     let is_level = settings::THREAD_LEVELS.iter().any(|&(_, level)| level == required);
     ensure!(is_level, MPI_ERR_ARG, "required is {required}, which is not a thread level");
-    start(required)?;
+    start_threads(required)?;
     provided.set(required);
     Ok(())
 }
 
-fn start(thread_level: c_int) -> Result {
-    ensure!(PROCESS.get().is_none(), MPI_ERR_OTHER, "MPI can be initialized only once");
-    let (level, (_, errhandler)) = (settings::level()?, settings::initial_errhandler()?);
+/// It starts MPI for any use of threads, so an `MPI_Init` may follow and need not. Once MPI has
+/// started, it only says what the level is.
+pub unsafe fn init_ft(required: c_int, provided: *mut c_int) -> Result {
+    // SAFETY: the program's pointer.
+    let (required, provided) =
+        (level::numbered(required)?, unsafe { Out::new(provided, "provided") }?);
+    if PROCESS.get().is_none() {
+        start(required, MPI_THREAD_MULTIPLE)?;
+    }
+    provided.set(level::number(process::running()?.runtime.level()));
+    Ok(())
+}
+
+fn start_threads(level: c_int) -> Result {
+    if PROCESS.get().is_none() {
+        start(settings::level()?, level)?;
+    }
+    let threads = Threads { level, main: std::thread::current().id() };
+    let is_first = process::running().is_ok_and(|process| process.threads.set(threads).is_ok());
+    ensure!(is_first, MPI_ERR_OTHER, "MPI can be initialized only once");
+    Ok(())
+}
+
+fn start(level: Level, thread_level: c_int) -> Result {
+    let (_, errhandler) = settings::initial_errhandler()?;
     let runtime = Runtime::start(Options { level, serial: thread_level != MPI_THREAD_MULTIPLE })
         .map_err(|cause| Error::new(MPI_ERR_OTHER, cause))?;
     let predefined = |handle, id, name: &str| {
         let comm = Comm::new(handle, Some(Shape::of(&runtime.lock(), id)), errhandler.clone());
         *comm.name.lock() = name.into();
+        comm.announce(runtime);
         comm
     };
     PROCESS.get_or_init(|| Process {
         runtime,
-        thread_level,
-        main_thread: std::thread::current().id(),
+        first_threads: Threads { level: thread_level, main: std::thread::current().id() },
+        threads: OnceLock::new(),
         directory: std::env::current_dir().ok(),
         world: predefined(MPI_COMM_WORLD, CommId::WORLD, "MPI_COMM_WORLD"),
         alone: predefined(MPI_COMM_SELF, CommId::SELF, "MPI_COMM_SELF"),
@@ -59,15 +83,18 @@ pub fn finalize() -> Result {
     for comm in [&process.alone, &process.world] {
         comm.attributes.clear(comm.handle)?;
     }
+    process.stop_callbacks();
     // Buffered sends go on until every receiver has entered this too, so they need no flush.
-    process.runtime.finalize()?;
-    FINALIZED.store(true, Ordering::Relaxed);
-    Ok(())
+    let ended = process.runtime.finalize();
+    if ended != Err(Fault::Finalized) {
+        FINALIZED.store(true, Ordering::Relaxed);
+    }
+    ended.map_err(|fault| Error::from(fault).on(&process.world))
 }
 
-/// It ends the whole job, whichever communicator it is given.
-pub fn abort(_: MPI_Comm, code: c_int) -> Result {
-    errhandler::end_job(code, None::<&str>)
+/// It must not return, so a bad communicator stands for the world.
+pub fn abort(comm: MPI_Comm, code: c_int) -> Result {
+    errhandler::end(comm::get(comm).ok(), code, None::<&str>)
 }
 
 pub unsafe fn initialized(flag: *mut c_int) -> Result {
@@ -82,11 +109,11 @@ pub unsafe fn finalized(flag: *mut c_int) -> Result {
 
 pub unsafe fn query_thread(provided: *mut c_int) -> Result {
     // SAFETY: the program's pointer.
-    unsafe { give(provided, "provided", process::running()?.thread_level) }
+    unsafe { give(provided, "provided", process::running()?.threads().level) }
 }
 
 pub unsafe fn is_thread_main(flag: *mut c_int) -> Result {
-    let is_main = process::running()?.main_thread == std::thread::current().id();
+    let is_main = process::running()?.threads().main == std::thread::current().id();
     // SAFETY: the program's pointer.
     unsafe { give(flag, "flag", is_main.into()) }
 }

@@ -3,16 +3,17 @@
 //! A fault in one half does not end the other, so that the death of one neighbour does not reach
 //! the other one as a message that was never received.
 
-use staunch_core::SendMode;
+use staunch_core::{Outcome, SendMode};
+use staunch_runtime::Engine;
 
 use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::buffer::{Array, Bytes, Incoming, Outgoing};
 use crate::comm::{self, CommRef};
 use crate::error::Result;
-use crate::process;
 use crate::request::{self, Extra, State};
 use crate::transfer::{self, Address, Filter, Transfer};
+use crate::{level, process};
 
 /// An exchange whose arguments are good.
 struct Checked {
@@ -43,14 +44,23 @@ impl Checked {
     unsafe fn blocking(self, status: *mut MPI_Status) -> Result {
         let send = self.send();
         let mut turn = process::enter()?;
-        let send = send.start(&mut turn);
-        let received = transfer::receive(&mut turn, self.from, self.buffer.sink());
+        // SAFETY: the program's pointer.
+        let (send, received) = unsafe {
+            if level::is_fail_atomic() {
+                let receive = Transfer::Receive(self.from, self.buffer.sink());
+                let (send, receive) = start_both(&mut turn, send, receive)?;
+                (send, transfer::complete_receive(&mut turn, receive, status))
+            } else {
+                turn.room_for(2)?;
+                let send = send.start(&mut turn)?;
+                (send, transfer::receive(&mut turn, self.from, self.buffer.sink(), status))
+            }
+        };
         let sent = transfer::complete(&mut turn, send);
         drop(turn);
-        transfer::deliver(&self.buffer, received);
-        // SAFETY: the program's pointer.
-        unsafe { transfer::report(status, received, self.buffer.len()) };
-        transfer::check(received).and(transfer::check(sent))
+        let outcome = Outcome { fault: received.fault.or(sent.fault), ..received };
+        transfer::deliver(&self.buffer, outcome);
+        transfer::check(outcome)
     }
 
     unsafe fn nonblocking(self, request: *mut MPI_Request) -> Result {
@@ -65,14 +75,40 @@ impl Checked {
             Ok(())
         };
         let extra = Extra { epilogue: Some(Box::new(epilogue)), ..Extra::on(comm) };
-        let handle =
-            request::add(extra, |engine| match (send.start(engine), receive.start(engine)) {
+        let handle = request::add(extra, |engine| {
+            Ok(match start_both(engine, send, receive)? {
                 (State::Running { id, .. }, receive) => {
                     State::Exchanging { send: id, receive: receive.ids()[0], room }
                 }
                 (_, receive) => receive,
-            });
+            })
+        });
         handle.map(|handle| request.set(handle))
+    }
+}
+
+/// Starts both or neither. Only the receive can still be refused, for want of memory to stage in.
+fn start_both(engine: &mut Engine, send: Transfer, receive: Transfer) -> Result<(State, State)> {
+    engine.room_for(2)?;
+    let receive = receive.start(engine)?;
+    Ok((send.start(engine)?, receive))
+}
+
+/// Where the call is fail-atomic, the message waits in a copy until the send has succeeded too.
+#[inline(always)]
+unsafe fn room(
+    comm: &CommRef,
+    buf: *mut c_void,
+    count: impl Number,
+    datatype: MPI_Datatype,
+) -> Result<Incoming> {
+    // SAFETY: the program's buffer.
+    unsafe {
+        if level::is_fail_atomic() && process::enter()?.is_fail_atomic(comm.shape()?.id) {
+            Bytes::staged(&[Array::new(buf, 0, count.count("count")?, datatype)?]).map(Incoming)
+        } else {
+            Incoming::new(buf, count, datatype)
+        }
     }
 }
 
@@ -89,7 +125,7 @@ macro_rules! exchanges {
             // SAFETY: the program's pointers.
             unsafe {
                 let data = Outgoing::new(sendbuf, sendcount, sendtype)?;
-                let buffer = Incoming::new(recvbuf, recvcount, recvtype)?;
+                let buffer = room(comm, recvbuf, recvcount, recvtype)?;
                 Checked::new(comm, (data, dest, sendtag), (buffer, source, recvtag))?.$form(last)
             }
         }
@@ -102,7 +138,7 @@ macro_rules! exchanges {
             let comm = comm::get(comm)?;
             // SAFETY: the program's pointers.
             unsafe {
-                let buffer = Incoming::new(buf, count, datatype)?;
+                let buffer = room(comm, buf, count, datatype)?;
                 // The send goes from a packed copy, which the receive cannot overwrite.
                 let array = Array::new(buf, 0, count.count("count")?, datatype)?;
                 let data = Outgoing(Bytes::staged(&[array])?);

@@ -28,6 +28,13 @@ pub(super) unsafe fn give_place(newrank: *mut c_int, shape: &Shape, count: u32) 
 
 pub(super) fn attach(topology: Topology) -> impl FnOnce(&Comm) -> Result {
     |child| {
+        let size = child.shape()?.local.size();
+        let places = match &topology {
+            Topology::Grid(grid) => grid.size(),
+            Topology::Graph(nodes) => nodes.len() as u32,
+            Topology::Distributed(_) => size,
+        };
+        ensure!(size == places, MPI_ERR_TOPOLOGY, "a blank lies in the topology, so shrink first");
         child.topology.get_or_init(|| Arc::new(topology));
         Ok(())
     }

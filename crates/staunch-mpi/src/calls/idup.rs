@@ -3,13 +3,14 @@
 use staunch_core::{Outcome, RequestId, Value};
 use staunch_runtime::{Engine, Recipient};
 
-use super::constructors::{discard, inherit, shape_of};
+use super::constructors::{discard, inherit, shape_of, start_duplicate};
 use crate::abi::*;
 use crate::args::Out;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
+use crate::policy::{self, Changes};
+use crate::process;
 use crate::request::{self, Started};
-use crate::{info, process};
 
 pub unsafe fn comm_idup(
     comm: MPI_Comm,
@@ -17,7 +18,17 @@ pub unsafe fn comm_idup(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
-    unsafe { comm_idup_with_info(comm, MPI_INFO_NULL, newcomm, request) }
+    unsafe { idup(comm, None, newcomm, request) }
+}
+
+pub unsafe fn comm_idup_with_info(
+    comm: MPI_Comm,
+    info: MPI_Info,
+    newcomm: *mut MPI_Comm,
+    request: *mut MPI_Request,
+) -> Result {
+    // SAFETY: the program's pointers.
+    unsafe { idup(comm, Changes::read(info)?, newcomm, request) }
 }
 
 /// Frees the communicator of a creation that this process finishes only for the others' sake.
@@ -32,15 +43,14 @@ impl Recipient for Unwanted {
 }
 
 /// The handle exists at once. If the request fails, it is good only for `MPI_Comm_free`.
-pub unsafe fn comm_idup_with_info(
+unsafe fn idup(
     comm: MPI_Comm,
-    info: MPI_Info,
+    changes: Option<Changes>,
     newcomm: *mut MPI_Comm,
     request: *mut MPI_Request,
 ) -> Result {
     let parent = &comm::get(comm)?.clone();
     let id = parent.shape()?.id;
-    info::check(info)?;
     // SAFETY: the program's pointers.
     let (newcomm, request) =
         unsafe { (Out::new(newcomm, "newcomm")?, Out::new(request, "request")?) };
@@ -48,7 +58,8 @@ pub unsafe fn comm_idup_with_info(
     let start = || {
         let inherited = inherit(parent, &child);
         let mut turn = process::enter()?;
-        let request = turn.start_duplicate(id);
+        let request = start_duplicate(&mut turn, id, changes);
+        turn.started(request)?;
         inherited.inspect_err(|_| turn.hand_over(request, Box::new(Unwanted)))?;
         drop(turn);
         let child = child.clone();
@@ -61,8 +72,10 @@ pub unsafe fn comm_idup_with_info(
 }
 
 pub(super) fn complete(child: &CommRef, outcome: Outcome) -> Result {
-    if let Some(shape) = shape_of(&process::running()?.runtime.lock(), outcome) {
+    let runtime = process::running()?.runtime;
+    if let Some(shape) = shape_of(&runtime.lock(), outcome) {
         child.shape.get_or_init(|| shape);
     }
-    Ok(())
+    child.announce(runtime);
+    policy::check_alike(outcome)
 }

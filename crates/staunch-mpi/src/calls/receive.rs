@@ -3,30 +3,23 @@
 use std::sync::Arc;
 
 use staunch_core::memory::Sink;
-use staunch_core::{CommId, Fault, MessageId, Outcome, Rank, Status, Tag, Value};
-use staunch_runtime::{Engine, Turn};
+use staunch_core::{CommId, Fault, MessageId, Outcome, Piggyback, Rank, Status, Tag, Value};
+use staunch_runtime::{Engine, Level};
 
 use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::buffer::Incoming;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
-use crate::process;
 use crate::request::{self, Epilogue, Extra, Restart, State, with_store};
 use crate::table::Table;
 use crate::transfer::{self, FROM_NO_ONE, Filter, Transfer};
+use crate::{level, process};
 
-/// Has `receive` do a blocking receive in a turn, and does the rest after it.
+/// What is left of a blocking receive after its turn.
 #[inline(always)]
-unsafe fn blocking(
-    buffer: &Incoming,
-    status: *mut MPI_Status,
-    receive: impl FnOnce(&mut Turn) -> Outcome,
-) -> Result {
-    let outcome = receive(&mut process::enter()?);
+fn finish(buffer: &Incoming, outcome: Outcome) -> Result {
     transfer::deliver(buffer, outcome);
-    // SAFETY: the program's pointer.
-    unsafe { transfer::report(status, outcome, buffer.len()) };
     transfer::check(outcome)
 }
 
@@ -61,12 +54,8 @@ pub unsafe fn recv(
     // SAFETY: the program's pointers.
     unsafe {
         let (_, buffer, filter) = checked((buf, count, datatype), (source, tag, comm))?;
-        blocking(
-            &buffer,
-            status,
-            #[inline(always)]
-            |turn| transfer::receive(turn, filter, buffer.sink()),
-        )
+        let outcome = transfer::receive(&mut process::enter()?, filter, buffer.sink(), status);
+        finish(&buffer, outcome)
     }
 }
 
@@ -117,11 +106,11 @@ pub unsafe fn recv_init(
     } else {
         let buffer = Arc::new(buffer);
         Restart::Unlocked(Some(Box::new(move || {
-            Ok((transfer.start(&mut *process::enter()?), delivery(buffer.clone())))
+            Ok((transfer.start(&mut *process::enter()?)?, delivery(buffer.clone())))
         })))
     };
     let extra = Extra { restart: Some(restart), ..Extra::on(comm) };
-    request::add(extra, |_| State::Inactive).map(|handle| request.set(handle))
+    request::add(extra, |_| Ok(State::Inactive)).map(|handle| request.set(handle))
 }
 
 type Look<T> = fn(&mut Engine, CommId, Option<Rank>, Option<Tag>) -> Found<T>;
@@ -133,16 +122,16 @@ unsafe fn search<T>(
     (source, tag, comm): (c_int, c_int, &CommRef),
     flag: Option<&Out<c_int>>,
     status: *mut MPI_Status,
-    look: Look<(T, Status)>,
+    look: Look<(T, Status, Piggyback)>,
 ) -> Result<Option<T>> {
-    let tell = |outcome: Option<Outcome>| {
-        flag.inspect(|flag| flag.set(outcome.is_some().into()));
+    let tell = |found: Option<(Outcome, Piggyback)>| {
+        flag.inspect(|flag| flag.set(found.is_some().into()));
         // SAFETY: the program's pointer.
-        outcome.inspect(|&outcome| unsafe { transfer::report(status, outcome, usize::MAX) });
+        found.inspect(|it| unsafe { transfer::report(status, it.0, usize::MAX, it.1) });
     };
     let Filter { comm, from, tag, is_null } = Filter::new(comm, source, tag)?;
     if is_null {
-        tell(Some(FROM_NO_ONE));
+        tell(Some((FROM_NO_ONE, Piggyback::default())));
         return if process::enter()?.is_revoked(comm) {
             Err(Fault::Revoked.into())
         } else {
@@ -155,12 +144,24 @@ unsafe fn search<T>(
         None => process::enter()?.wait_for_message(comm, from, look).map(Some),
     };
     let envelope = found.as_ref().ok().and_then(Option::as_ref);
-    tell(envelope.map(|&(_, envelope)| Value::Message(envelope).into()));
-    Ok(found?.map(|(message, _)| message))
+    tell(envelope.map(|&(_, envelope, piggyback)| (Value::Message(envelope).into(), piggyback)));
+    Ok(found?.map(|(message, ..)| message))
 }
 
-const LEAVE_IT: Look<((), Status)> =
-    |engine, comm, from, tag| Ok(engine.probe(comm, from, tag)?.map(|status| ((), status)));
+const LEAVE_IT: Look<((), Status, Piggyback)> = |engine, comm, from, tag| {
+    let found = engine.probe(comm, from, tag)?;
+    // It takes a second search, which other levels are spared.
+    let may_be_laden = found.is_some() && level::is_at_least(Level::Interactive);
+    let piggyback = may_be_laden.then(|| engine.probed_piggyback(comm, from, tag));
+    Ok(found.map(|status| ((), status, piggyback.unwrap_or_default())))
+};
+
+const CLAIM_IT: Look<(MessageId, Status, Piggyback)> = |engine, comm, from, tag| {
+    Ok(engine.claim(comm, from, tag)?.map(|(id, status)| {
+        let piggyback = engine.claimed_piggyback(&id);
+        (id, status, piggyback)
+    }))
+};
 
 pub unsafe fn probe(source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> Result {
     // SAFETY: the program's pointer.
@@ -189,7 +190,7 @@ unsafe fn claim(
 ) -> Result {
     // SAFETY: the program's pointers.
     let (message, claimed) = unsafe {
-        (Out::new(message, "message")?, search((source, tag, comm), flag, status, Engine::claim)?)
+        (Out::new(message, "message")?, search((source, tag, comm), flag, status, CLAIM_IT)?)
     };
     message.set(match claimed {
         Some(id) => MESSAGES.insert((comm.clone(), id))?,
@@ -223,31 +224,41 @@ pub unsafe fn improbe(
     unsafe { claim(wanted, Some(&Out::new(flag, "flag")?), message, status) }
 }
 
-/// Checks a matched receive, takes its message, and has `receive` do the rest. An error goes to
-/// the handler of the message's communicator.
-unsafe fn matched<T>(
+/// The program's handle of a message that a probe has matched.
+struct Matched(Out<MPI_Message>);
+
+impl Matched {
+    /// The message stays the program's if its receive is refused.
+    fn start(self, engine: &mut Engine, into: Sink<'static>) -> Result<State> {
+        let handle = self.0.get();
+        if handle == MPI_MESSAGE_NO_PROC {
+            self.0.set(MPI_MESSAGE_NULL);
+            return Ok(State::Unsourced);
+        }
+        engine.reserve_claimed(&MESSAGES.get(handle)?.1, into.len())?;
+        self.0.set(MPI_MESSAGE_NULL);
+        // `matched` has another reference to the communicator.
+        let (_, id) = MESSAGES.remove(handle)?;
+        Ok(State::Running { id: engine.start_claimed(id, into), room: into.len() })
+    }
+}
+
+/// Checks a matched receive, and has `receive` do the rest. An error goes to the handler of the
+/// message's communicator.
+unsafe fn matched(
     (buf, count, datatype): (*mut c_void, impl Number, MPI_Datatype),
     message: *mut MPI_Message,
-    other_argument: Result<T>,
-    receive: impl FnOnce(T, Incoming, Option<(CommRef, MessageId)>) -> Result,
+    receive: impl FnOnce(Incoming, Matched, Option<CommRef>) -> Result,
 ) -> Result {
     process::running()?;
     // SAFETY: the program's pointer.
     let message = unsafe { Out::new(message, "message") }?;
     let handle = Some(message.get()).filter(|&handle| handle != MPI_MESSAGE_NO_PROC);
     let comm = handle.map(|handle| MESSAGES.get(handle).map(|it| it.0.clone())).transpose()?;
-    let work = || {
-        // SAFETY: the program's buffer.
-        let (buffer, other) = (unsafe { Incoming::new(buf, count, datatype) }?, other_argument?);
-        let claimed = handle.map(|handle| MESSAGES.remove(handle)).transpose()?;
-        message.set(MPI_MESSAGE_NULL);
-        receive(other, buffer, claimed)
-    };
-    work().map_err(|error| comm.iter().fold(error, |error, comm| error.on(comm)))
-}
-
-fn start_matched(engine: &mut Engine, id: MessageId, into: Sink<'static>) -> State {
-    State::Running { id: engine.start_claimed(id, into), room: into.len() }
+    // SAFETY: the program's buffer.
+    let buffer = unsafe { Incoming::new(buf, count, datatype) };
+    let result = buffer.and_then(|buffer| receive(buffer, Matched(message), comm.clone()));
+    result.map_err(|error| comm.iter().fold(error, |error, comm| error.on(comm)))
 }
 
 pub unsafe fn mrecv(
@@ -259,13 +270,12 @@ pub unsafe fn mrecv(
 ) -> Result {
     // SAFETY: the program's pointers.
     unsafe {
-        matched((buf, count, datatype), message, Ok(status), |status, buffer, claimed| {
-            let id = claimed.map(|(_, id)| id);
-            blocking(&buffer, status, |turn| {
-                let state =
-                    id.map_or(State::Unsourced, |id| start_matched(turn, id, buffer.sink()));
-                transfer::complete(turn, state)
-            })
+        matched((buf, count, datatype), message, |buffer, message, _| {
+            let mut turn = process::enter()?;
+            let state = message.start(&mut turn, buffer.sink())?;
+            let outcome = transfer::complete_receive(&mut turn, state, status);
+            drop(turn);
+            finish(&buffer, outcome)
         })
     }
 }
@@ -277,14 +287,12 @@ pub unsafe fn imrecv(
     message: *mut MPI_Message,
     request: *mut MPI_Request,
 ) -> Result {
-    let start = |request: Out<MPI_Request>, buffer: Incoming, claimed| {
-        let Some((comm, id)) = claimed else {
-            return request::add(Extra::default(), |_| State::Unsourced).map(|it| request.set(it));
-        };
-        let into = buffer.sink();
-        let extra = Extra { epilogue: delivery(buffer.into()), ..Extra::on(&comm) };
-        request::add(extra, |engine| start_matched(engine, id, into)).map(|it| request.set(it))
-    };
     // SAFETY: the program's pointers.
-    unsafe { matched((buf, count, datatype), message, Out::new(request, "request"), start) }
+    unsafe {
+        matched((buf, count, datatype), message, |buffer, message, comm| {
+            let (request, into) = (Out::new(request, "request")?, buffer.sink());
+            let extra = Extra { comm, epilogue: delivery(buffer.into()), ..Extra::default() };
+            request::add(extra, |engine| message.start(engine, into)).map(|it| request.set(it))
+        })
+    }
 }

@@ -1,12 +1,12 @@
-//! ULFM: learning of deaths, and getting past them. These work on a revoked communicator too.
+//! Learning of deaths, and getting past them. These work on a revoked communicator too.
 
-use staunch_core::{CommId, Group, Outcome, Value};
-use staunch_runtime::Turn;
+use staunch_core::{CommId, Group, Outcome, Peer, Value};
+use staunch_runtime::{Engine, Turn};
 
 use super::constructors::{bare, construct, discard};
 use super::idup::complete;
 use crate::abi::*;
-use crate::args::Out;
+use crate::args::{self, Out};
 use crate::error::{Result, ensure};
 use crate::request::{self, Started};
 use crate::{comm, group, process};
@@ -19,12 +19,20 @@ fn informed(comm: MPI_Comm) -> Result<(Turn, CommId)> {
     Ok((turn, id))
 }
 
-pub fn comm_revoke(comm: MPI_Comm) -> Result {
+fn revoke(comm: MPI_Comm, revoke: fn(&mut Engine, CommId)) -> Result {
     let id = comm::get(comm)?.shape()?.id;
     let mut turn = process::enter()?;
-    turn.revoke(id);
+    revoke(&mut turn, id);
     turn.catch_up();
     Ok(())
+}
+
+pub fn comm_revoke(comm: MPI_Comm) -> Result {
+    revoke(comm, Engine::revoke)
+}
+
+pub fn comm_revoke_with_descendants(comm: MPI_Comm) -> Result {
+    revoke(comm, Engine::revoke_with_descendants)
 }
 
 pub unsafe fn comm_is_revoked(comm: MPI_Comm, flag: *mut c_int) -> Result {
@@ -108,7 +116,7 @@ pub unsafe fn comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Re
     request::nonblocking(comm, started).map(|handle| request.set(handle))
 }
 
-/// Gives the program a group of the dead, in the order in which their deaths were learnt.
+/// Gives the program a group of some of the dead.
 unsafe fn list(
     comm: MPI_Comm,
     failed_group: *mut MPI_Group,
@@ -116,7 +124,7 @@ unsafe fn list(
 ) -> Result {
     let (mut turn, id) = informed(comm)?;
     // SAFETY: the program's pointer.
-    let failed_group = unsafe { Out::new(failed_group, "failed_group") }?;
+    let failed_group = unsafe { Out::new(failed_group, "the group's address") }?;
     let members = members(&mut turn, id);
     drop(turn);
     group::add(members).map(|handle| failed_group.set(handle))
@@ -144,4 +152,57 @@ pub unsafe fn comm_ack_failed(comm: MPI_Comm, num_to_ack: c_int, num_acked: *mut
 
 pub fn comm_failure_ack(comm: MPI_Comm) -> Result {
     informed(comm).map(|(mut turn, id)| _ = turn.acknowledge(id, usize::MAX))
+}
+
+pub fn comm_recover(comm: MPI_Comm) -> Result {
+    let id = comm::get(comm)?.shape()?.id;
+    let mut turn = process::enter()?;
+    let request = turn.start_recover(id);
+    request::block(turn, Started { request, epilogue: None })
+}
+
+pub unsafe fn comm_irecover(comm: MPI_Comm, request: *mut MPI_Request) -> Result {
+    let comm = comm::get(comm)?;
+    // SAFETY: the program's pointer.
+    let (id, handle) = (comm.shape()?.id, unsafe { Out::new(request, "request") }?);
+    let request = process::enter()?.start_recover(id);
+    request::nonblocking(comm, Started { request, epilogue: None }).map(|it| handle.set(it))
+}
+
+pub unsafe fn comm_is_reset(comm: MPI_Comm, flag: *mut c_int) -> Result {
+    let (turn, id) = informed(comm)?;
+    // SAFETY: the program's pointer.
+    unsafe { args::give(flag, "flag", turn.is_reset(id).into()) }
+}
+
+pub unsafe fn comm_get_blanks(comm: MPI_Comm, blank_group: *mut MPI_Group) -> Result {
+    // SAFETY: the program's pointer.
+    unsafe { list(comm, blank_group, |turn, id| turn.blanks(id).collect()) }
+}
+
+/// As for a send, an intercommunicator's ranks are those of the remote group.
+fn peer(comm: MPI_Comm, rank: c_int) -> Result<Peer> {
+    let peers = &comm::get(comm)?.shape()?.peers;
+    Ok(peers.peer(args::rank_among(rank, peers.size(), "rank")?))
+}
+
+pub fn comm_kill(comm: MPI_Comm, rank: c_int) -> Result {
+    let peer = peer(comm, rank)?;
+    Ok(process::enter()?.kill(peer)?)
+}
+
+pub unsafe fn comm_get_abort_code(
+    comm: MPI_Comm,
+    rank: c_int,
+    flag: *mut c_int,
+    code: *mut c_int,
+) -> Result {
+    let peer = peer(comm, rank)?;
+    // SAFETY: the program's pointers.
+    let (flag, code) = unsafe { (Out::new(flag, "flag")?, Out::new(code, "code")?) };
+    let (turn, _) = informed(comm)?;
+    let found = turn.abort_code(peer).filter(|_| turn.has_failed(peer));
+    found.inspect(|&found| code.set(found));
+    flag.set(found.is_some().into());
+    Ok(())
 }

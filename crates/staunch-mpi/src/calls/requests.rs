@@ -9,10 +9,14 @@ use crate::request::{self, Extra, Request, Restart, SENT, State, Store, with_sto
 
 /// The error is made under the lock and holds a communicator, so it must outlast the turn.
 #[cold]
-fn misused(request: &Request, message: &str) -> Error {
-    let mut error = Error::new(MPI_ERR_REQUEST, message);
+fn on_owner(request: &Request, mut error: Error) -> Error {
     error.0.comm = request.owner();
     error
+}
+
+#[cold]
+fn misused(request: &Request, message: &str) -> Error {
+    on_owner(request, Error::new(MPI_ERR_REQUEST, message))
 }
 
 /// The state of a persistent request that can start, and how it does.
@@ -45,25 +49,40 @@ fn start_each(handles: &[MPI_Request]) -> Result {
     with_store(&mut turn, |_, store| {
         handles.iter().try_for_each(|&handle| startable(store, handle).map(drop))
     })?;
-    for &handle in handles {
+    if let [first, _, ..] = *handles
+        && let Err(fault) = turn.room_for(handles.len())
+    {
+        return with_store(&mut turn, |_, store| {
+            Err(on_owner(store.requests.get(first)?, fault.into()))
+        });
+    }
+    for (index, &handle) in handles.iter().enumerate() {
+        // The call can no longer fail with no effect, so the request does.
+        let defer = |error: Error| match error.code() {
+            MPIX_ERR_EXHAUSTED if index > 0 => Ok(State::Refused),
+            _ => Err(error),
+        };
         let unlocked = with_store(&mut turn, |engine, store| -> Result<_> {
             let (state, restart) = startable(store, handle)?;
             match restart {
-                Restart::Direct(transfer) => *state = transfer.start(engine),
+                Restart::Direct(transfer) => match transfer.start(engine).or_else(defer) {
+                    Ok(started) => *state = started,
+                    Err(error) => return Err(on_owner(store.requests.get(handle)?, error)),
+                },
                 Restart::Unlocked(start) => return Ok(start.take()),
             }
             Ok(None)
         })?;
         if let Some(mut start) = unlocked {
             drop(turn);
-            let begun = start();
+            let begun = start().or_else(|error| Ok((defer(error)?, None)));
             turn = process::running()?.runtime.lock();
             with_store(&mut turn, |_, store| {
                 let request = store.requests.get(handle)?;
+                let begun = begun.map_err(|error| on_owner(request, error));
                 let extra = request.extra.get_or_insert_default();
                 extra.restart = Some(Restart::Unlocked(Some(start)));
-                let on_owner = |error| extra.comm.iter().fold(error, Error::on);
-                (request.state, extra.epilogue) = begun.map_err(on_owner)?;
+                (request.state, extra.epilogue) = begun?;
                 Ok::<_, Error>(())
             })?;
         }
@@ -142,7 +161,7 @@ pub unsafe fn grequest_start(
     };
     let extra = Extra { callbacks: Some(callbacks), ..Extra::default() };
     let state = State::Generalized { is_complete: false, is_freed: false };
-    request::add(extra, |_| state).map(|handle| request.set(handle))
+    request::add(extra, |_| Ok(state)).map(|handle| request.set(handle))
 }
 
 /// The end of the turn wakes any thread that waits for the request.

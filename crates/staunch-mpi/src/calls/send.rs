@@ -52,7 +52,7 @@ impl Checked {
         };
         let transfer = Transfer::Send(self.to, self.data.source(), mode);
         let mut turn = process::enter()?;
-        match transfer.start(&mut turn) {
+        match transfer.start(&mut turn)? {
             State::Sent => Ok(()),
             state => finish(turn, state),
         }
@@ -64,7 +64,7 @@ impl Checked {
         let Mode::Unbuffered(mode) = mode else {
             return match buffered::send(comm.handle, to, &data)? {
                 State::Sent => Ok(SENT),
-                state => request::add(Extra::on(comm), |_| state),
+                state => request::add(Extra::on(comm), |_| Ok(state)),
             };
         };
         let bytes = data.source();
@@ -95,13 +95,13 @@ impl Checked {
             }
             Mode::Unbuffered(mode) => Restart::Unlocked(Some(Box::new(move || {
                 let transfer = Transfer::Send(to, data.source(), mode);
-                Ok((transfer.start(&mut *process::enter()?), None))
+                Ok((transfer.start(&mut *process::enter()?)?, None))
             }))),
             Mode::Buffered => Restart::Unlocked(Some(Box::new(move || {
                 Ok((buffered::send(handle, to, &data)?, None))
             }))),
         };
-        request::add(Extra { restart: Some(restart), ..Extra::on(comm) }, |_| State::Inactive)
+        request::add(Extra { restart: Some(restart), ..Extra::on(comm) }, |_| Ok(State::Inactive))
     }
 }
 

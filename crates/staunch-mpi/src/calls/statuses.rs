@@ -7,7 +7,7 @@ use crate::args::{Number, Out};
 use crate::error::{Error, Result, ensure};
 use crate::{datatype, status};
 
-fn present(status: *const MPI_Status) -> Result {
+pub(super) fn present(status: *const MPI_Status) -> Result {
     ensure!(!status.is_null(), MPI_ERR_ARG, "status is a null pointer, or MPI_STATUS_IGNORE");
     Ok(())
 }

@@ -71,12 +71,16 @@ impl Prepared {
     #[inline(always)]
     fn start(&self, comm: CommId, series: Option<Series>) -> Result<(Turn, RequestId)> {
         let (input, operation) = (self.input.source(), self.operation.clone());
-        let output = if self.reads_output { self.output.filled_sink() } else { self.output.sink() };
+        // All of a packed output is unpacked, and a blank's block must come back as it was.
+        let must_fill = self.reads_output
+            || !self.output.is_direct() && process::enter()?.blanks(comm).next().is_some();
+        let output = if must_fill { self.output.filled_sink() } else { self.output.sink() };
         let mut turn = process::enter()?;
         let request = either!(&self.description, |it| match series {
             Some(series) => turn.start_series(series, it, input, output, operation),
             None => turn.start_collective(comm, it, input, output, operation),
         })?;
+        turn.started(request)?;
         Ok((turn, request))
     }
 

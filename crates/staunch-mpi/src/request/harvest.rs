@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use staunch_core::{Fault, Outcome, RequestId};
+use staunch_core::{Fault, Outcome, Piggyback, RequestId};
 use staunch_runtime::Engine;
 
 use super::generalized::Callbacks;
@@ -29,7 +29,7 @@ impl Store {
     pub fn is_ready(&self, engine: &Engine, state: State) -> bool {
         match state {
             State::Running { id, .. } => engine.is_done(id),
-            State::Inactive | State::Sent | State::Unsourced => true,
+            State::Inactive | State::Sent | State::Refused | State::Unsourced => true,
             State::Exchanging { .. } => {
                 state.ids().into_iter().flatten().all(|id| engine.is_done(id))
             }
@@ -87,7 +87,7 @@ impl Harvest {
             return self.reap_any_kind(engine, store, handle, position);
         }
         if handle.get() == SENT {
-            self.report(position, Outcome::DONE, 0);
+            self.report(position, Outcome::DONE, 0, Piggyback::default());
             handle.set(MPI_REQUEST_NULL);
             return true;
         }
@@ -95,8 +95,8 @@ impl Harvest {
             && let (State::Running { id, room }, None) = (request.state, &request.extra)
             && let Some(outcome @ Outcome { fault: None, .. }) = engine.peek(id)
         {
+            self.report(position, outcome, room, engine.piggyback(id));
             engine.take(id);
-            self.report(position, outcome, room);
             // It has nothing to drop.
             std::mem::forget(store.requests.remove(handle.replace(MPI_REQUEST_NULL)));
             return true;
@@ -105,9 +105,9 @@ impl Harvest {
     }
 
     #[inline(always)]
-    fn report(&self, position: usize, outcome: Outcome, room: usize) {
+    fn report(&self, position: usize, outcome: Outcome, room: usize, piggyback: Piggyback) {
         // SAFETY: the promise made to `new`.
-        unsafe { report(self.status(position), outcome, room) }
+        unsafe { report(self.status(position), outcome, room, piggyback) }
     }
 
     #[inline(never)]
@@ -132,16 +132,18 @@ impl Harvest {
                 return true;
             }
         };
+        let piggyback = state.ids()[0].map(|id| engine.piggyback(id)).unwrap_or_default();
         let [main, other] = state.ids().map(|id| self.outcome(engine, id?));
         let (mut outcome, room) = match state {
             State::Running { room, .. } | State::Exchanging { room, .. } => {
                 (main.unwrap_or(FROM_NO_ONE), room)
             }
             State::Unsourced => (FROM_NO_ONE, 0),
+            State::Refused => (Fault::Exhausted.into(), 0),
             _ => (Outcome::DONE, 0),
         };
         outcome.fault = outcome.fault.or(other.and_then(|other| other.fault));
-        self.report(position, outcome, room);
+        self.report(position, outcome, room, piggyback);
         self.retire(store, handle, position, outcome);
         true
     }

@@ -14,11 +14,11 @@ pub use store::*;
 use crate::abi::*;
 use crate::comm::CommRef;
 use crate::error::Result;
-use crate::process;
+use crate::{process, transfer};
 
 /// What is left to do when the engine has ended an operation. It keeps temporaries alive till then.
 pub trait Epilogue: Send {
-    /// Runs once, after a fault too. The outcome's fault is reported for it, and comes before any
+    /// Runs once, after a fault too. The outcome's fault is reported for it, unless it gives an
     /// error of its own. Only that of a freed send or receive runs under the lock.
     fn finish(self: Box<Self>, outcome: Outcome) -> Result;
 }
@@ -45,8 +45,8 @@ pub fn block(mut turn: Turn, started: Started) -> Result {
 
 #[inline(always)]
 fn conclude(outcome: Outcome, epilogue: Option<Box<dyn Epilogue>>) -> Result {
-    let finished = epilogue.map_or(Ok(()), |epilogue| epilogue.finish(outcome));
-    outcome.fault.map_or(finished, |fault| Err(fault.into()))
+    epilogue.map_or(Ok(()), |epilogue| epilogue.finish(outcome))?;
+    transfer::check(outcome)
 }
 
 /// Gives the operation a handle. The caller must not have a turn.
@@ -55,7 +55,7 @@ pub fn nonblocking(comm: &CommRef, started: Started) -> Result<MPI_Request> {
     let mut extra = Some(Box::new(Extra { epilogue, is_collective: true, ..Extra::on(comm) }));
     let mut turn = process::running()?.runtime.lock();
     let state = State::Running { id, room: 0 };
-    let request = || Request { comm: comm.handle, state, extra: extra.take() };
+    let request = || Ok(Request { comm: comm.handle, state, extra: extra.take() });
     let handle = with_store(&mut turn, |_, store| store.requests.insert_with(request));
     if let Some(extra) = extra {
         // There is no handle for it, and the program must have its buffers back with the error.
@@ -73,15 +73,16 @@ pub fn persistent(
 ) -> Result<MPI_Request> {
     let start = move || start().map(|it| (State::Running { id: it.request, room: 0 }, it.epilogue));
     let restart = Some(Restart::Unlocked(Some(Box::new(start))));
-    add(Extra { restart, is_collective: true, ..Extra::on(comm) }, |_| State::Inactive)
+    add(Extra { restart, is_collective: true, ..Extra::on(comm) }, |_| Ok(State::Inactive))
 }
 
 /// Adds a request in the state that `start` gives. The caller must not have a turn.
-pub fn add(extra: Extra, start: impl FnOnce(&mut Engine) -> State) -> Result<MPI_Request> {
+pub fn add(extra: Extra, start: impl FnOnce(&mut Engine) -> Result<State>) -> Result<MPI_Request> {
     let mut extra = Some(Box::new(extra));
     let mut turn = process::enter()?;
     with_store(&mut turn, |engine, store| {
-        let request = || Request { comm: MPI_COMM_NULL, state: start(engine), extra: extra.take() };
+        let request =
+            || Ok(Request { comm: MPI_COMM_NULL, state: start(engine)?, extra: extra.take() });
         store.requests.insert_with(request)
     })
 }

@@ -31,6 +31,8 @@ pub enum State {
     Inactive,
     /// A send that ended as it started.
     Sent,
+    /// One that `MPI_Startall` had no room for, once it had started others.
+    Refused,
     /// A receive from `MPI_PROC_NULL`.
     Unsourced,
     /// `room` is the length of a receive's buffer.
@@ -105,10 +107,14 @@ pub struct Store {
 impl Store {
     /// Starts a send or a receive that needs no epilogue, and gives its handle.
     #[inline(always)]
-    pub fn issue(&mut self, comm: MPI_Comm, start: impl FnOnce() -> State) -> Result<MPI_Request> {
+    pub fn issue(
+        &mut self,
+        comm: MPI_Comm,
+        start: impl FnOnce() -> Result<State>,
+    ) -> Result<MPI_Request> {
         self.requests.insert_with(
             #[inline(always)]
-            || Request { comm, state: start(), extra: None },
+            || Ok(Request { comm, state: start()?, extra: None }),
         )
     }
 }
