@@ -83,10 +83,11 @@ impl Turn {
         self.conclude(comm, report.map(|(context, _)| (context, group.clone().into())))
     }
 
-    /// Makes an intercommunicator of `comm` and another that has none of its members. Only the
-    /// process `leader` has a `bridge`. If it has none, it abandons the creation for its group.
+    /// Makes an intercommunicator of `comm` and another that has none of its members, less their
+    /// blanks. Only the process `leader` has a `bridge`. If it has none, it abandons the creation for its group.
     pub fn create_inter(&mut self, comm: CommId, leader: Peer, bridge: Option<Bridge>) -> Outcome {
-        let local = self.group(comm).clone();
+        let blanks: Vec<_> = self.blanks(comm).collect();
+        let local: Group = self.group(comm).peers().filter(|peer| !blanks.contains(peer)).collect();
         let mut report = self.highest_proposal(comm);
         if self.runtime.me() == leader {
             let bridge = bridge.ok_or(Fault::Abandoned(leader));

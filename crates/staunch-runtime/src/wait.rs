@@ -52,12 +52,11 @@ impl Moment {
         requests: impl IntoIterator<Item = RequestId>,
     ) {
         if self.stalled {
-            let verdict = |request| Some((request, self.verdict(engine.outlook(request))?));
+            let verdict = |(request, outlook)| Some((request, self.verdict(outlook)?));
             // Every outlook is asked for, because asking is what makes a peer say that it has left.
-            let verdicts: Vec<_> = requests.into_iter().map(verdict).collect();
-            if let (true, Some(&Some((request, fault)))) =
-                (!verdicts.contains(&None), verdicts.first())
-            {
+            let verdicts: Option<Vec<_>> =
+                engine.outlooks(requests).into_iter().map(verdict).collect();
+            if let Some(&(request, fault)) = verdicts.as_ref().and_then(|all| all.first()) {
                 engine.give_up(request, fault);
             }
         }

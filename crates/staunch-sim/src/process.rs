@@ -200,7 +200,7 @@ impl Process {
             self.engine().take(id).map(Ok).or(interruption.map(Err))
         };
         let stalled = || {
-            let outlook = self.engine().outlook(id);
+            let (_, outlook) = self.engine().outlooks([id])[0];
             if let Outlook::Stranded(fault) | Outlook::OnlySelf(fault) = outlook {
                 self.world.cover(Path::Stranded);
                 self.engine().give_up(id, fault);

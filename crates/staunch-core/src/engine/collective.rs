@@ -401,7 +401,9 @@ impl<R: Rail> Engine<R> {
         if outstanding > 0 {
             self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
         }
-        if !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
+        // A series ends with any abort, which is no reason to end the collectives before that.
+        let follows_abort = number == u64::MAX && self.comm(comm).abort.is_some();
+        if !follows_abort && !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
             self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {
@@ -449,6 +451,9 @@ impl<R: Rail> Engine<R> {
             fault.is_none() && job.creation.as_ref().is_some_and(Creation::is_discordant);
         let fault = if is_discordant { Some(Fault::Mismatched(self.config.me)) } else { fault };
         let success = job.creation.map_or(Outcome::DONE, |creation| {
+            if fault.is_some() {
+                self.failed_creations.insert(creation.heritage.origin);
+            }
             let made = fault.is_none().then(|| self.created(comm, &creation));
             self.end_creation_with(made.flatten(), creation.heritage)
         });

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::agree::{Agreeing, Purpose};
+use super::creation::Origin;
 use super::forecast::Forecast;
 use super::plan::Plan;
 use super::policy::marks;
@@ -65,6 +66,7 @@ pub(super) struct Comm {
     pub policy: Policy,
     pub piggyback: Piggyback,
     pub forecast: Forecast,
+    pub origin: Origin,
     /// Deaths in the job from before its error range became global.
     pub earlier_deaths: RankSet,
     /// The nearest ancestor that has not been forgotten, and the number that have this one as theirs.
@@ -294,6 +296,7 @@ impl<R: Rail> Engine<R> {
             policy: Policy::default(),
             piggyback: Piggyback::default(),
             forecast: Forecast::default(),
+            origin: Origin::default(),
             earlier_deaths: RankSet::default(),
             parent: None,
             children: 0,

@@ -30,10 +30,15 @@ pub(super) struct Creation {
 #[derive(Default)]
 pub(super) struct Heritage {
     pub parent: Option<CommId>,
+    pub origin: Origin,
     pub policy: Policy,
     pub forecast: Forecast,
     pub blanks: RankSet,
 }
+
+/// The context and number of the collective that made a communicator, or zeros. Unlike its name,
+/// this is known to a member whose part in that collective failed.
+pub(super) type Origin = [u64; 2];
 
 impl Heritage {
     fn child_of(parent: CommId) -> Self {
@@ -139,6 +144,8 @@ impl<R: Rail> Engine<R> {
         mut creation: Creation,
     ) -> RequestId {
         creation.heritage.parent = Some(comm);
+        creation.heritage.origin =
+            [self.comm(comm).collectives.0, self.comm(comm).collectives_started];
         let plan = self.plan(comm, collective).expect("the engine's own collectives are valid");
         let (input, output) = (Source::EMPTY, creation.exchanged);
         self.launch(
@@ -166,12 +173,12 @@ impl<R: Rail> Engine<R> {
     pub(super) fn end_creation_with(
         &mut self,
         made: Option<(u64, Membership)>,
-        Heritage { parent, policy, forecast, blanks }: Heritage,
+        Heritage { parent, origin, policy, forecast, blanks }: Heritage,
     ) -> Outcome {
         let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
         if let Some(comm) = comm {
             let state = self.comm_mut(comm);
-            (state.blanks, state.forecast) = (blanks, forecast);
+            (state.origin, state.blanks, state.forecast) = (origin, blanks, forecast);
             parent.into_iter().for_each(|parent| self.join_family(comm, parent));
             self.adopt_policy(comm, policy);
         }

@@ -90,13 +90,9 @@ impl<R: Rail> Engine<R> {
 
     /// Leaves a death for `settle_deaths`. A handler cannot act on it, because that drains the rail.
     pub(super) fn note_death(&mut self, peer: Peer, evidence: Evidence) {
-        if self.is_excluded {
-            return;
-        }
-        if peer == self.config.me {
-            // At once, because the same frame may hold a decision that was made without it.
-            self.exclude();
-        } else if !self.job.dead.contains(peer) {
+        if !self.is_excluded && !self.job.dead.contains(peer) {
+            // The same frame may hold a decision that was made without this process.
+            self.is_excluded = peer == self.config.me;
             self.reported_deaths.push((peer, evidence));
         }
     }
@@ -105,6 +101,10 @@ impl<R: Rail> Engine<R> {
     pub(super) fn settle_deaths(&mut self) -> bool {
         let mut any = false;
         while let Some((peer, evidence)) = self.reported_deaths.pop() {
+            if peer == self.config.me {
+                self.fail_everything();
+                return true;
+            }
             if !self.job.dead.contains(peer) {
                 self.liveness.buried.push((peer, evidence));
                 self.record_notice(Notice::Failed { peer, evidence });
@@ -120,9 +120,13 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Fails every operation, now and later, and takes no more part in any protocol.
-    #[cold]
     pub(super) fn exclude(&mut self) {
-        self.is_excluded = true;
+        self.note_death(self.config.me, Evidence::Vote);
+        self.settle_deaths();
+    }
+
+    #[cold]
+    fn fail_everything(&mut self) {
         self.record_notice(Notice::Excluded);
         self.reported_deaths.clear();
         self.setbacks += 1;

@@ -1,5 +1,6 @@
 //! Takes events from the rail, and hands each frame to its protocol.
 
+use super::creation::Origin;
 use super::{Engine, RequestId, Trace};
 use crate::matching::Pattern;
 use crate::memory::Source;
@@ -188,7 +189,7 @@ impl<R: Rail> Engine<R> {
                 Some(comm) if label.kind == Kind::Watch || self.comm(comm).is_stranger(peer) => {}
                 Some(comm) if label.kind == Kind::Notice => self.on_notice(comm, frame)?,
                 Some(comm) => self.on_agreement_frame(comm, frame)?,
-                None if self.park(frame) => {}
+                None if !self.is_stillborn(frame)? && self.park(frame) => {}
                 None => self.signal(peer, Kind::Absent, label.subject),
             },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
@@ -201,6 +202,13 @@ impl<R: Rail> Engine<R> {
             Kind::Fragment | Kind::Ping | Kind::Ack => return Err(Malformed),
         }
         Ok(())
+    }
+
+    /// Whether a watch is for a communicator whose creation failed here. Its answer cannot wait for
+    /// other creations, which may themselves wait for the watcher.
+    fn is_stillborn(&self, frame: Frame<'_>) -> Result<bool, Malformed> {
+        Ok(frame.label.kind == Kind::Watch
+            && self.failed_creations.contains(&Reader(frame.payload).read::<Origin>()?))
     }
 
     /// Keeps a frame whose context is unknown, if it can still become known. No one has a

@@ -1,12 +1,15 @@
 //! Leaving the job, and waiting for a process that has.
 
+use zerocopy::IntoBytes;
+
 use super::agree::Purpose;
+use super::creation::Origin;
 use super::link::Link;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
 use crate::membership::{Agreements, Ballot, FAREWELL, Message, PARTING};
 use crate::rail::{Rail, Urgency};
-use crate::wire::Kind;
+use crate::wire::{Kind, Label};
 use crate::{Fault, Partition, Peer, Rank};
 
 /// Whether waiting can still succeed.
@@ -89,10 +92,17 @@ impl<R: Rail> Engine<R> {
         self.advance_runs();
     }
 
-    /// For a caller that has waited a while. It also asks the processes that the request depends
+    /// For a caller that has waited a while. It also asks the processes that the requests depend
     /// on to say if they have left, so a later call may know more.
-    pub fn outlook(&mut self, id: RequestId) -> Outlook {
+    pub fn outlooks(
+        &mut self,
+        ids: impl IntoIterator<Item = RequestId>,
+    ) -> Vec<(RequestId, Outlook)> {
         self.ask_after_members();
+        ids.into_iter().map(|id| (id, self.outlook(id))).collect()
+    }
+
+    fn outlook(&mut self, id: RequestId) -> Outlook {
         let request = self.request(id);
         match request.state {
             State::Posted { source, .. } => self.sender_outlook(request.comm, source),
@@ -103,7 +113,7 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// As [`Self::outlook`], for a probe that found nothing.
+    /// As [`Self::outlooks`], for a probe that found nothing.
     pub fn probe_outlook(&mut self, comm: CommId, from: Option<Rank>) -> Outlook {
         self.ask_after_members();
         self.sender_outlook(comm, from.map(|rank| self.comm(comm).peers.peer(rank)))
@@ -119,6 +129,7 @@ impl<R: Rail> Engine<R> {
     fn ask_after_members(&mut self) {
         for id in self.find_requests(|_| true) {
             let request = self.request(id);
+            let comm = request.comm;
             match (request.owner, request.state) {
                 (Owner::Run(_), State::Posted { source: Some(peer), .. }) => {
                     self.watch(request.comm, peer)
@@ -128,8 +139,20 @@ impl<R: Rail> Engine<R> {
                     self.run_agreements(request.comm, |agreements, view, effects| {
                         agreements.query(view, number, Urgency::Normal, effects);
                     });
+                    self.watch_tree(comm, number);
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// Watches those that an agreement on a new communicator waits for.
+    fn watch_tree(&mut self, comm: CommId, number: u64) {
+        let state = self.comm(comm);
+        if state.origin != Origin::default() {
+            let ranks = state.agreements.awaited(&state.view, number);
+            for peer in ranks.map(|rank| state.members.all.peer(rank)).collect::<Vec<_>>() {
+                self.watch(comm, peer);
             }
         }
     }
@@ -171,8 +194,8 @@ impl<R: Rail> Engine<R> {
         let comm = self.comm_mut(comm);
         if !comm.watched.contains(peer) {
             comm.watched.insert(peer);
-            let context = comm.context;
-            self.signal(peer, Kind::Watch, context.0);
+            let (label, origin) = (Label::new(Kind::Watch, comm.context.0), comm.origin);
+            self.send_control(peer, label, origin.as_bytes(), Urgency::Normal);
         }
     }
 

@@ -32,7 +32,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 pub use collective::{Combine, Operation, Series, UserReduction};
@@ -192,6 +192,8 @@ pub struct Engine<R> {
     /// Creations under way. Only while there are any can an unknown context be a future one.
     creations: usize,
     parked: Vec<Parked>,
+    /// Those that failed here, and may have succeeded elsewhere.
+    failed_creations: FxHashSet<creation::Origin>,
     notices: VecDeque<Notice>,
 
     runs: Slab<Run>,
@@ -243,6 +245,7 @@ impl<R: Rail> Engine<R> {
             next_serial: Context::FIRST_FREE_SERIAL,
             creations: 0,
             parked: Vec::new(),
+            failed_creations: FxHashSet::default(),
             notices: VecDeque::new(),
             runs: Slab::new(),
             ready_runs: VecDeque::new(),

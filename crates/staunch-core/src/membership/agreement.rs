@@ -143,6 +143,12 @@ impl Agreements {
         }
     }
 
+    /// The parent that has this member's ballot, or else the children that have yet to send theirs.
+    pub fn awaited(&self, view: &View, number: u64) -> impl Iterator<Item = Rank> {
+        let round = self.rounds.get(&number).into_iter();
+        round.flat_map(|round| round.silent_children(view).chain(round.reported_to))
+    }
+
     fn contribute(&mut self, view: &View, number: u64, ballot: Ballot, effects: &mut Vec<Effect>) {
         let round = self.rounds.entry(number).or_default();
         round.joined = true;

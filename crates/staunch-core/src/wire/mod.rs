@@ -70,7 +70,7 @@ pub enum Kind {
     Toll,
     /// A roll call, its reply, or a resignation.
     Vigil,
-    /// Subject: a context. Opens the channel, so that `Leaving` or `Absent` comes back on it.
+    /// Subject: a context. Its origin. Opens the channel, so that `Leaving` or `Absent` comes back on it.
     Watch,
     /// The sender has entered finalize, and starts no more messages.
     Leaving,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
-use staunch_core::{CommId, Config, Engine, Notice, Outcome, Peer, RequestId, Tuning, Value};
+use staunch_core::{CommId, Config, Engine, Notice, Outcome, Peer, RequestId, Value};
 
 type Frame = (Peer, Header, Vec<u8>);
 
@@ -53,18 +53,7 @@ impl Job {
     pub fn new(size: u32) -> Self {
         let boxes = Rc::new(RefCell::new(vec![VecDeque::new(); size as usize]));
         let engine = |me| {
-            let config = Config {
-                me,
-                size,
-                crowded: false,
-                spread_deaths: false,
-                hosts: Default::default(),
-                deadline: None,
-                partition: Default::default(),
-                fail_atomic: true,
-                notices: true,
-                tuning: Tuning::for_job(size),
-            };
+            let config = Config { fail_atomic: true, notices: true, ..Config::new(me, size) };
             Engine::new(config, Mail { me, boxes: Rc::clone(&boxes), latest: Vec::new() })
         };
         Self((0..size).map(engine).collect())

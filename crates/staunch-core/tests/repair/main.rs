@@ -167,3 +167,24 @@ fn a_collective_that_cannot_be_staged_has_no_effect() {
     assert_eq!(retry, Outcome::DONE);
     assert!(outputs.iter().all(|output| output.as_source().to_vec() == b"x+x"));
 }
+
+#[test]
+fn a_rank_whose_creation_failed_says_so_even_while_it_is_in_another() {
+    for (failing, waiting) in [(0, 1), (1, 0)] {
+        let mut job = Job::new(2);
+        let lost = job.0[failing].start_duplicate(WORLD);
+        let won = job.0[waiting].start_duplicate(WORLD);
+        job.0[failing].abandon(lost);
+        job.0[waiting].catch_up();
+        let copy = made(job.0[waiting].take(won).unwrap());
+        job.settle();
+        assert!(job.0[failing].take(lost).unwrap().fault.is_some());
+
+        job.0[failing].start_shrink(WORLD);
+        let agreement = job.0[waiting].start_agree(copy, 1);
+        job.0[waiting].outlooks([agreement]);
+        job.settle();
+        let fault = job.0[waiting].take(agreement).expect("it has ended").fault;
+        assert_eq!(fault, Some(Fault::Left(failing as u32)));
+    }
+}

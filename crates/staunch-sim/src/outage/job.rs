@@ -43,7 +43,7 @@ pub struct Job {
 impl Job {
     pub fn draw(seed: u64, tracing: bool) -> Self {
         let dice = Dice::new(seed);
-        let size = 2 + dice.skewed(30).max(dice.skewed(8)) as u32;
+        let size = if dice.chance(0.03) { dice.within(9..=32) } else { dice.within(2..=8) };
         let (count, layout) = (dice.within(1..=size.min(9)), dice.below(3));
         let host = |peer| [peer * count / size, peer % count, dice.within(0..count)][layout];
         let hosts = (0..size).map(host).collect();
