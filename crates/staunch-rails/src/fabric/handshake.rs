@@ -143,6 +143,7 @@ impl Fabric {
         let Some(link) = self.links.get(peer) else { return };
         (link.is_up, link.is_wanted, link.has_advanced) = (true, false, true);
         link.debts.door = link.exposures > 0;
+        link.told_generation = link.debts.door.then_some(self.transfers.generation);
         self.counters.connections += 1;
         self.note_room(peer);
         self.pay_debts(peer);

@@ -8,7 +8,7 @@ use staunch_rails::{Driven, Fabric, Interest};
 
 use super::Provider;
 use super::costs::rise;
-use crate::job::{Job, LARGE, connected, holds, memory, pattern, until};
+use crate::job::{Job, LARGE, connected, fresh, holds, memory, pattern, until};
 use crate::wakeups::fall_asleep;
 
 /// More than a pair of sockets holds.
@@ -131,4 +131,15 @@ fn a_read_is_served_by_the_keeper_alone() {
         job[1].reads == [(ReadId(0), true)]
     });
     assert!(holds(sink, &vec![1; HUGE]));
+}
+
+#[test]
+fn an_exposure_that_ended_before_the_dial_does_not_hinder_the_next() {
+    let mut job = fresh::<Provider>(2);
+    let source = memory(vec![1; LARGE]).as_source();
+    let key = job.expose(0, 1, source);
+    job[0].rail.release(1, key);
+    job.greet(0, 1);
+    let key = job.expose(0, 1, source);
+    assert_eq!(job.read(1, 0, key, memory(vec![0; LARGE])), Ok(true));
 }
