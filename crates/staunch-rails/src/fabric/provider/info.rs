@@ -95,6 +95,11 @@ fn settings(size: u32) -> Vec<(&'static str, String)> {
     let defaults = [
         // rxm sizes its completion queues by this.
         ("FI_UNIVERSE_SIZE", size.max(8).to_string()),
+        // Without a shared queue, rxm may crash when a connection closes with a message unread: it
+        // posts that message's buffer to the connection that it has just freed.
+        ("FI_OFI_RXM_USE_SRX", "1".into()),
+        // The shared queue would otherwise pin 64 MiB.
+        ("FI_OFI_RXM_MSG_RX_SIZE", "256".into()),
         // In microseconds. Until rxm attends to a dial, its descriptor stays readable.
         ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000".into()),
     ];
