@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 use std::{env, fmt, panic, process, thread};
 
-use staunch::Job;
+use staunch::{Job, Level};
 use tempfile::TempDir;
 
 /// What a rank prints when it has got to the end of its program.
@@ -44,13 +44,19 @@ pub fn run(sizes: &[usize], body: impl FnOnce(&Job)) {
 #[derive(Clone)]
 pub struct Program {
     environment: Vec<(&'static str, String)>,
+    /// What starts each rank.
+    wrapper: Vec<String>,
 }
 
 impl Program {
     /// `body` runs between init and finalize.
     pub fn new(body: impl FnOnce(&Job)) -> Self {
+        Self::at(Level::Return, body)
+    }
+
+    pub fn at(level: Level, body: impl FnOnce(&Job)) -> Self {
         Self::bare(|| {
-            let job = checked(staunch::init());
+            let job = checked(staunch::init_ft(level));
             body(&job);
             job.finalize().unwrap();
         })
@@ -68,7 +74,8 @@ impl Program {
             println!("{PASSED}");
             process::exit(0);
         }
-        Self { environment: vec![("STAUNCH_RAILS", rail()), (IS_RANK, "1".into())] }
+        let environment = vec![("STAUNCH_RAILS", rail()), (IS_RANK, "1".into())];
+        Self { environment, wrapper: Vec::new() }
     }
 
     /// The same with an environment variable, which ranks can read with [`setting`].
@@ -76,6 +83,16 @@ impl Program {
         let mut program = self.clone();
         program.environment.push((name, value.to_string()));
         program
+    }
+
+    /// The same with so many consecutive ranks on each host. Where shm is under test, tcp joins them.
+    pub fn on_hosts_of(&self, ranks: usize) -> Self {
+        let script = format!("STAUNCH_HOST=$((PMI_RANK / {ranks})) exec \"$0\" \"$@\"");
+        let rails = if rail() == "shm" { "shm,tcp".into() } else { rail() };
+        Self {
+            wrapper: vec!["sh".into(), "-c".into(), script],
+            ..self.with("STAUNCH_RAILS", rails)
+        }
     }
 
     pub fn run(&self, ranks: usize) -> Outcome {
@@ -88,6 +105,7 @@ impl Program {
         let test = thread::current().name().expect("a test's thread has its name").to_owned();
         let launcher = Command::new(env!("CARGO_BIN_EXE_staunch"))
             .args(["run", "-n", &ranks.to_string()])
+            .args(&self.wrapper)
             .arg(env::current_exe().unwrap())
             .args([&test, "--exact", "--include-ignored", "--nocapture", "--quiet"])
             .envs(self.environment.clone())
@@ -108,7 +126,8 @@ pub fn checked(job: staunch::Result<Job>) -> Job {
     let job = job.unwrap();
     let world = job.world();
     for peer in (0..world.size()).filter(|&peer| peer != world.rank()) {
-        assert_eq!(job.rail_to(peer).unwrap(), rail());
+        let used = job.rail_to(peer).unwrap();
+        assert!(rail().split(',').any(|listed| listed == used), "{used}");
     }
     job
 }
@@ -203,21 +222,26 @@ impl Outcome {
         self.expect(0, &lines).expect_passed(self.ranks - victims.len())
     }
 
-    /// Checks the status, and the launcher's own lines in any order, less their process ids.
+    /// Checks the status, and what the launcher [said](Self::said), in any order.
     #[track_caller]
     pub fn expect(&self, status: i32, lines: &[impl AsRef<str>]) -> &Self {
+        let mut expected: Vec<_> = lines.iter().map(AsRef::as_ref).collect();
+        expected.sort_unstable();
+        let is_expected = self.said() == expected && self.status == Some(status);
+        assert!(is_expected, "expected status {status} and {expected:?}: {self}");
+        self
+    }
+
+    /// The launcher's own lines, sorted and less their process ids.
+    pub fn said(&self) -> Vec<String> {
         let without_pid = |line: &str| match line.split_once(" (pid ") {
             Some((before, rest)) => format!("{before}{}", rest.split_once(')').unwrap().1),
             None => line.into(),
         };
         let said = self.err.lines().filter_map(|line| line.strip_prefix("staunch: "));
         let mut said: Vec<_> = said.map(without_pid).collect();
-        let mut expected: Vec<_> = lines.iter().map(AsRef::as_ref).collect();
         said.sort_unstable();
-        expected.sort_unstable();
-        let is_expected = said == expected && self.status == Some(status);
-        assert!(is_expected, "expected status {status} and {expected:?}: {self}");
-        self
+        said
     }
 
     #[track_caller]

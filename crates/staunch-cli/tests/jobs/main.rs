@@ -10,18 +10,28 @@
 //! | `STAUNCH_TEST_KILL_RUNS` | jobs in the kill test | 10, scaled |
 //! | `STAUNCH_TEST_SEED` | the seed of the kill test's first job | random |
 
+mod abort;
+mod atomic;
 mod collectives;
 mod communicators;
 mod deaths;
+mod events;
+mod exhausted;
 mod harness;
 mod kill;
+mod levels;
 mod lifecycle;
 mod messages;
+mod modes;
+mod piggyback;
 mod promises;
+mod ranges;
 mod rank;
+mod recover;
 mod repair;
 mod requests;
 mod silence;
 mod threads;
+mod uniform;
 #[cfg(feature = "hw-tests")]
 mod verbs;

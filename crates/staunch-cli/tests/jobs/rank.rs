@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
-use staunch::{Communicator, Error, Job, Result};
+use staunch::{Communicator, Error, Job, Policy, Result};
 
 use crate::harness::{marker, scaled, setting};
 
@@ -97,6 +97,27 @@ pub fn die() -> ! {
     compute_for_ever()
 }
 
+/// Stops all of this process's threads, having made a mark for [`await_stop`].
+pub fn stop() -> ! {
+    mark(&format!("stopping {}", number()));
+    kill_process(getpid(), Signal::STOP).unwrap();
+    compute_for_ever()
+}
+
+pub fn await_stop(job_rank: usize) {
+    let name = format!("stopping {job_rank}");
+    compute_until(&name);
+    let status = format!("/proc/{}/status", marker(name.as_ref()).unwrap());
+    wait_until(|| std::fs::read_to_string(&status).unwrap().contains("(stopped)"));
+}
+
+/// Meets the others without the library, so that all have finished their earlier calls, whatever
+/// the deaths and revokes that follow.
+pub fn meet(name: &str, job_ranks: impl IntoIterator<Item = usize>) {
+    mark(&format!("{name} {}", number()));
+    job_ranks.into_iter().for_each(|rank| compute_until(&format!("{name} {rank}")));
+}
+
 /// Meets the others, and then dies if it is `victim`. On a network, a barrier would not do:
 /// the victim's last frames may be lost.
 pub fn meet_and_kill(comm: &Communicator, victim: usize) {
@@ -119,6 +140,26 @@ pub fn await_death(comm: &Communicator, victim: usize) {
 #[track_caller]
 pub fn assert_died<T: Debug>(result: Result<T>, victim: usize) {
     assert!(matches!(result, Err(Error::ProcFailed { rank, .. }) if rank == victim), "{result:?}");
+}
+
+/// A duplicate with its own policy.
+pub fn copy_with(comm: &Communicator, policy: Policy) -> Communicator {
+    let copy = comm.duplicate().unwrap();
+    copy.set_policy(policy).unwrap();
+    copy
+}
+
+/// Has `victim` die once every member has come this far, and waits until that is known here.
+pub fn lose(comm: &Communicator, victim: usize) {
+    let living = members(comm).into_iter().filter(|&rank| !is_marked(&format!("lost {rank}")));
+    let job_rank = members(comm)[victim];
+    let living: Vec<_> = living.collect();
+    meet(&format!("losing {job_rank}"), living);
+    if comm.rank() == victim {
+        mark(&format!("lost {job_rank}"));
+        die();
+    }
+    await_death(comm, victim);
 }
 
 pub fn counter(job: &Job, name: &str) -> u64 {
