@@ -60,6 +60,14 @@ impl Communicator {
         turn.is_revoked(self.id)
     }
 
+    /// Whether this process knows that a death has [reset](crate::MessageMode::Reset) the
+    /// communicator, and no recover has followed.
+    pub fn is_reset(&self) -> bool {
+        let mut turn = self.runtime.lock();
+        turn.poll();
+        turn.is_reset(self.id)
+    }
+
     /// Gives every survivor the same [`Agreement`], however many die while it runs. Every living
     /// member must call it. It fails only if this process has finalized or been excluded.
     ///

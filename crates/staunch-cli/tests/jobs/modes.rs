@@ -80,7 +80,9 @@ fn reset_ends_everything_on_its_communicator_and_nothing_on_others() {
         assert_eq!(comm.agree(1).unwrap().into_result(), Ok(1));
         assert_eq!(comm.send(&[1_u8], other, 0), Err(Error::Reset));
 
+        assert!(comm.is_reset() && !without_victim.is_reset());
         comm.recover().unwrap();
+        assert!(!comm.is_reset());
         assert_eq!(claimed.receive(&mut [0_u8]), Err(Error::Reset));
         comm.send(&[2_u8], other, 2).unwrap();
         assert_eq!(comm.receive(&mut [0_u8], ANY_SOURCE, ANY_TAG).unwrap().tag, 2);
