@@ -39,8 +39,8 @@ impl staunch_core::Witnesses for Court<'_> {
         self.0.inquire(peer, overdue);
     }
 
-    fn kill(&mut self, peer: Peer, code: i32) {
-        self.0.kill(peer, code);
+    fn kill(&mut self, peer: Peer, code: i32, by: Peer) {
+        self.0.kill(peer, code, by);
     }
 
     fn forget(&mut self, peer: Peer) {
@@ -62,10 +62,10 @@ impl Turn {
         let next_tick = engine.tick(now - vigil.origin, &mut Court(witnesses));
         *has_news |= engine.setbacks() != setbacks;
 
-        if let Some(code) = engine.abort_code(me) {
+        if let Some((code, by)) = engine.own_sentence() {
             let has_spoken = !engine.owes_frames() && engine.rail().is_flushed();
             if has_spoken || now - *vigil.sentenced_at.get_or_insert(now) > LAST_WORDS {
-                witnesses.kill(me, code);
+                witnesses.kill(me, code, by);
             }
             return Some(GLANCE);
         }

@@ -67,8 +67,8 @@ impl<Route> Case<Route> {
             Question::Inquire { overdue } => {
                 self.subject.as_ref()?.examine(overdue).map(Answer::Testimony)
             }
-            Question::Kill { code } => {
-                self.subject.as_ref()?.kill(code, asker);
+            Question::Kill { code, by } => {
+                self.subject.as_ref()?.kill(code, by);
                 None
             }
             _ => Some(Answer::Subscribed),

@@ -34,6 +34,8 @@ pub(crate) enum Question {
     /// It subscribes too.
     Kill {
         code: i32,
+        /// The rank that wanted it, for which the asker may be acting.
+        by: Peer,
     },
     /// The asker has heard of the subject's end.
     Acknowledge,
@@ -74,7 +76,7 @@ impl Message {
             Self::Question(subject, question) => match question {
                 Question::Subscribe => (1, subject, NONE),
                 Question::Inquire { overdue } => (2, subject, [Some(overdue.into()), None]),
-                Question::Kill { code } => (3, subject, [Some(code as u32), None]),
+                Question::Kill { code, by } => (3, subject, [Some(code as u32), Some(by)]),
                 Question::Acknowledge => (4, subject, NONE),
             },
             Self::Answer(subject, Answer::Subscribed) => (5, subject, NONE),
@@ -106,7 +108,7 @@ impl Packet {
         Some(match self.kind.get() {
             1 => ask(Question::Subscribe),
             2 => ask(Question::Inquire { overdue: value(0)? != 0 }),
-            3 => ask(Question::Kill { code: value(0)? as i32 }),
+            3 => ask(Question::Kill { code: value(0)? as i32, by: value(1)? }),
             4 => ask(Question::Acknowledge),
             5 => Message::Answer(self.subject.get(), Answer::Subscribed),
             6 => {

@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn a_datagram_counts_once_and_only_whole_and_where_it_was_sent() {
         let secret = Secret::random().unwrap();
-        let message = Message::Question(1, Question::Kill { code: -7 });
+        let message = Message::Question(1, Question::Kill { code: -7, by: 2 });
         let datagram = Seal::for_rank(secret.clone(), 0).close(1, message);
         let bytes = datagram.as_bytes();
 

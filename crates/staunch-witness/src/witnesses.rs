@@ -158,16 +158,16 @@ impl Witnesses {
 
     /// Ends `peer`, even if it is stopped, and goes on asking until it is known to be dead. If that
     /// is this rank, it does not return.
-    pub fn kill(&mut self, peer: Peer, code: i32) {
+    pub fn kill(&mut self, peer: Peer, code: i32, by: Peer) {
         if peer == self.me {
-            self.host.kill_self(Some(code));
+            self.host.kill_self(Some((code, by)));
         }
         match self.host.subject(peer) {
-            Some(subject) => subject.kill(code, self.me),
+            Some(subject) => subject.kill(code, by),
             None if self.host.has_exited(peer) => {}
             None => {
                 self.subscribed.insert(peer);
-                self.insist(peer, Question::Kill { code });
+                self.insist(peer, Question::Kill { code, by });
             }
         }
     }

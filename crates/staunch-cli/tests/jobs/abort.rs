@@ -25,16 +25,18 @@ fn await_abort(comm: &Communicator, victim: usize) -> i32 {
     comm.abort_code(victim).unwrap().unwrap()
 }
 
-/// Checks for one line about each of `victims`, with one of `codes`. A victim that hears of its
-/// sentence ends itself, so who is named as the cause can vary.
+fn line(victim: usize, code: i32, by: usize) -> String {
+    format!("rank {victim} was aborted with code {code} by rank {by}")
+}
+
+/// Checks for one line about each of the lowest ranks, which blames a rank in `askers`. Each of
+/// those gives its own number, plus 20, as the code.
 #[track_caller]
-fn expect_aborted(outcome: &Outcome, victims: &[usize], codes: &[i32]) {
+fn expect_aborted_by_any(outcome: &Outcome, victims: usize, askers: &[usize]) {
     let said = outcome.said();
-    let fits = |(line, rank): (&String, &usize)| {
-        let start = |code| format!("rank {rank} was aborted with code {code}");
-        codes.iter().any(|code| line.starts_with(&start(code)))
-    };
-    assert!(said.len() == victims.len() && said.iter().zip(victims).all(fits), "{outcome}");
+    let fits = |at: usize| askers.iter().any(|&by| said[at] == line(at, 20 + by as i32, by));
+    let is_expected = said.len() == victims && (0..victims).all(fits);
+    assert!(is_expected && outcome.status == Some(0), "{outcome}");
 }
 
 #[test]
@@ -64,9 +66,7 @@ fn an_abort_ends_just_the_members_whether_they_wait_compute_or_are_stopped() {
         }
     });
     for program in placements(&program) {
-        let outcome = program.run(6);
-        expect_aborted(outcome.expect_passed(2), &VICTIMS, &[42]);
-        assert_eq!(outcome.status, Some(0), "{outcome}");
+        program.run(6).expect(0, &VICTIMS.map(|victim| line(victim, 42, 2))).expect_passed(2);
     }
 }
 
@@ -78,19 +78,17 @@ fn two_ranks_can_abort_overlapping_communicators_at_once() {
         let [low, high] = [low, high].map(|group| world.create(&group).unwrap());
         meet("made", 0..5);
         match number() {
-            0 => low.unwrap().abort(10),
-            3 => high.unwrap().abort(13),
+            0 => low.unwrap().abort(20),
+            3 => high.unwrap().abort(23),
             4 => {
                 let codes = [0, 1, 2, 3].map(|victim| await_abort(&world, victim));
-                assert!(matches!(codes, [10, 10 | 13, 10 | 13, 13]), "{codes:?}");
+                assert!(matches!(codes, [20, 20 | 23, 20 | 23, 23]), "{codes:?}");
             }
             _ => compute_for_ever(),
         }
     });
     for program in placements(&program) {
-        let outcome = program.run(5);
-        expect_aborted(outcome.expect_passed(1), &[0, 1, 2, 3], &[10, 13]);
-        assert_eq!(outcome.status, Some(0), "{outcome}");
+        expect_aborted_by_any(program.run(5).expect_passed(1), 4, &[0, 3]);
     }
 }
 
@@ -105,7 +103,7 @@ fn every_member_can_abort_at_once() {
         assert_works(&comm);
     });
     for program in placements(&program) {
-        expect_aborted(program.run(5).expect_passed(2), &[0, 1, 2], &[20, 21, 22]);
+        expect_aborted_by_any(program.run(5).expect_passed(2), 3, &[0, 1, 2]);
     }
 }
 
@@ -130,8 +128,8 @@ fn an_abort_of_the_self_communicator_ends_only_the_caller() {
     });
     for program in placements(&program) {
         let outcome = program.run(3);
-        expect_aborted(outcome.expect_passed(2), &[1], &[-3]);
-        assert!(outcome.status == Some(0) && outcome.out.contains("unfinished line"), "{outcome}");
+        outcome.expect(0, &[line(1, -3, 1)]).expect_passed(2);
+        assert!(outcome.out.contains("unfinished line"), "{outcome}");
     }
 }
 
@@ -167,9 +165,7 @@ fn at_level_fatal_any_abort_or_kill_ends_the_job() {
     for program in placements(&program) {
         let outcome = program.with("KILL", false).run(3);
         outcome.expect(9, &["rank 0 aborted the job with code 9"]).expect_passed(0);
-        let outcome = program.with("KILL", true).run(3);
-        expect_aborted(outcome.expect_passed(0), &[2], &[137]);
-        assert_eq!(outcome.status, Some(137), "{outcome}");
+        program.with("KILL", true).run(3).expect(137, &[line(2, 137, 0)]).expect_passed(0);
     }
 }
 
@@ -202,12 +198,10 @@ fn a_kill_ends_one_process_whatever_it_is_doing() {
         await_death(&world, 6);
         assert_eq!(world.abort_code(6), Ok(None));
     });
+    let mut lines = [(1, 0), (2, 0), (3, 0), (4, 4)].map(|(it, by)| line(it, 137, by)).to_vec();
+    lines.push("rank 6 was killed by SIGKILL".into());
     for program in placements(&program) {
-        let mut outcome = program.run(7);
-        assert_eq!(outcome.said().last().unwrap(), "rank 6 was killed by SIGKILL", "{outcome}");
-        outcome.err = outcome.err.replace("staunch: rank 6", "");
-        expect_aborted(outcome.expect_passed(2), &[1, 2, 3, 4], &[137]);
-        assert_eq!(outcome.status, Some(0), "{outcome}");
+        program.run(7).expect(0, &lines).expect_passed(2);
     }
 }
 

@@ -76,9 +76,7 @@ fn revokes_resets_and_kills_are_events_that_name_their_communicators() {
         reset.recover().unwrap();
         assert!(reset.id() == id && id != world.id() && events.poll().is_none());
     });
-    let outcome = program.run(3);
-    let said = outcome.expect_passed(2).said();
-    assert!(said.len() == 1 && said[0].starts_with("rank 2 was aborted"), "{outcome}");
+    program.run(3).expect(0, &["rank 2 was aborted with code 137 by rank 0"]).expect_passed(2);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn a_stopped_rank_is_killed_on_request() {
     roles(
         |rank| {
             wait_until("rank 1 stops", || state(rank.pid_of(1)) == Some('T'));
-            rank.witnesses.kill(1, -7);
+            rank.witnesses.kill(1, -7, 0);
             assert_eq!(rank.await_end(), Testimony::Died { last_vote: None, abort: Some(-7) });
         },
         |_rank| {
@@ -184,7 +184,7 @@ fn a_rank_that_kills_itself_gives_the_job_its_code() {
     as_rank(|| {
         let mut rank = Rank::join(OnDeath::EndJob);
         if rank.me == 1 {
-            rank.witnesses.kill(1, 42);
+            rank.witnesses.kill(1, 42, 1);
         }
         idle();
     });

@@ -23,7 +23,7 @@ impl<R: Rail> Engine<R> {
             return;
         }
         let is_news = self.liveness.vigil.electorate.strike(peer, last_vote)
-            | abort.is_some_and(|code| self.sentences.add(peer, code));
+            | abort.is_some_and(|code| self.sentences.add(peer, code, peer));
         if is_news && self.config.spread_deaths {
             self.tolls.renew();
         }

@@ -19,8 +19,8 @@ pub trait Witnesses {
     /// Asks after a silent peer. If it is `overdue`, and the silence is its own rather than the
     /// network's, it is killed.
     fn inquire(&mut self, peer: Peer, overdue: bool);
-    /// Has another process ended on request.
-    fn kill(&mut self, peer: Peer, code: i32);
+    /// Has another process ended at the request of `by`.
+    fn kill(&mut self, peer: Peer, code: i32, by: Peer);
     /// `peer` has failed, so nothing more need be asked.
     fn forget(&mut self, peer: Peer);
     /// Notes, for whoever proves this process's death, that it has voted for `size` ranks.

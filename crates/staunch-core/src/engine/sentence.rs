@@ -17,8 +17,9 @@ use crate::{Fault, Peer};
 
 #[derive(Debug, Default)]
 pub(super) struct Sentences {
-    /// A process is in at most one set: that of the first code to be heard here.
-    by_code: BTreeMap<i32, RankSet>,
+    /// A process is in at most one set: that of the first code to be heard here. With each code
+    /// goes the rank that asked.
+    by_code: BTreeMap<(i32, Peer), RankSet>,
     /// Those that this rank asked for, and has yet to pass on to their witnesses.
     requested: Vec<Peer>,
     enforced: RankSet,
@@ -29,38 +30,42 @@ impl Sentences {
         self.by_code.is_empty()
     }
 
-    pub fn code(&self, peer: Peer) -> Option<i32> {
-        self.by_code.iter().find(|(_, peers)| peers.contains(peer)).map(|(&code, _)| code)
+    fn of(&self, peer: Peer) -> Option<(i32, Peer)> {
+        self.by_code.iter().find(|(_, peers)| peers.contains(peer)).map(|(&key, _)| key)
     }
 
     /// Says whether it is news.
-    pub fn add(&mut self, peer: Peer, code: i32) -> bool {
-        let is_news = self.code(peer).is_none();
+    pub fn add(&mut self, peer: Peer, code: i32, by: Peer) -> bool {
+        let is_news = self.of(peer).is_none();
         if is_news {
-            self.by_code.entry(code).or_default().insert(peer);
+            self.by_code.entry((code, by)).or_default().insert(peer);
         }
         is_news
     }
 
     pub fn merge(&mut self, other: Self) -> bool {
         let mut is_news = false;
-        for (code, peers) in other.by_code {
-            peers.iter().for_each(|peer| is_news |= self.add(peer, code));
+        for ((code, by), peers) in other.by_code {
+            peers.iter().for_each(|peer| is_news |= self.add(peer, code, by));
         }
         is_news
     }
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend((self.by_code.len() as u32).as_bytes());
-        for (code, peers) in &self.by_code {
+        for ((code, by), peers) in &self.by_code {
             bytes.extend(code.as_bytes());
+            bytes.extend(by.as_bytes());
             peers.write(bytes);
         }
     }
 
     pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
         let count: u32 = reader.read()?;
-        let by_code = (0..count).map(|_| Ok((reader.read()?, RankSet::read(reader, size)?)));
+        let by_code = (0..count).map(|_| {
+            let (code, by): (i32, Peer) = (reader.read()?, reader.read()?);
+            if by < size { Ok(((code, by), RankSet::read(reader, size)?)) } else { Err(Malformed) }
+        });
         Ok(Self { by_code: by_code.collect::<Result<_, _>>()?, ..Self::default() })
     }
 }
@@ -70,7 +75,7 @@ impl<R: Rail> Engine<R> {
     /// effect at the next [`Self::tick`].
     pub fn sentence(&mut self, peers: impl IntoIterator<Item = Peer>, code: i32) {
         for peer in peers.into_iter().filter(|&peer| !self.job.dead.contains(peer)) {
-            self.sentences.add(peer, code);
+            self.sentences.add(peer, code, self.config.me);
             self.sentences.requested.push(peer);
         }
         self.tolls.renew();
@@ -80,7 +85,12 @@ impl<R: Rail> Engine<R> {
     /// The code with which a process was aborted or killed, or is about to be. If it is this one,
     /// its owner must end it as soon as its frames have gone.
     pub fn abort_code(&self, peer: Peer) -> Option<i32> {
-        self.sentences.code(peer)
+        self.sentences.of(peer).map(|(code, _)| code)
+    }
+
+    /// If this process is to end, its code and the rank that asked.
+    pub fn own_sentence(&self) -> Option<(i32, Peer)> {
+        self.sentences.of(self.config.me)
     }
 
     /// The fault as the program is to see it.
@@ -95,15 +105,15 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn carry_out_sentences(&mut self, witnesses: &mut impl Witnesses) {
         let sentences = &mut self.sentences;
-        if sentences.is_empty() || sentences.code(self.config.me).is_some() {
+        if sentences.is_empty() || sentences.of(self.config.me).is_some() {
             return;
         }
         for peer in std::mem::take(&mut sentences.requested).into_iter().chain(self.job.successor())
         {
             let is_due = !sentences.enforced.contains(peer) && !self.job.dead.contains(peer);
-            if let Some(code) = sentences.code(peer).filter(|_| is_due) {
+            if let Some((code, by)) = sentences.of(peer).filter(|_| is_due) {
                 sentences.enforced.insert(peer);
-                witnesses.kill(peer, code);
+                witnesses.kill(peer, code, by);
             }
         }
     }

@@ -146,10 +146,10 @@ impl Host {
         self.own.record.set_cause(Cause::Excluded);
     }
 
-    /// Kills this process, at its own request if there is a code.
-    pub fn kill_self(&self, code: Option<i32>) -> ! {
-        if let Some(code) = code {
-            sentence(&self.own, Cause::Aborted { code, by: self.me });
+    /// Kills this process, with a code and at some rank's request if those are given.
+    pub fn kill_self(&self, request: Option<(i32, Peer)>) -> ! {
+        if let Some((code, by)) = request {
+            sentence(&self.own, Cause::Aborted { code, by });
         }
         die()
     }

@@ -74,7 +74,7 @@ impl Witnesses for Enquirer {
         }
     }
 
-    fn kill(&mut self, peer: Peer, code: i32) {
+    fn kill(&mut self, peer: Peer, code: i32, _: Peer) {
         self.kills.insert(peer, code);
     }
 
