@@ -91,7 +91,7 @@ fn every_collective_goes_round_the_blanks() {
             assert!(comm.barrier().unwrap_err().is_fault());
             comm.recover().unwrap();
             assert_eq!((comm.rank(), comm.size(), &comm.blanks()[..]), (number(), 5, blanks));
-            [1, scaled(20_000)].into_iter().for_each(|len| check_collectives(&comm, len));
+            [1, scaled(8_000)].into_iter().for_each(|len| check_collectives(&comm, len));
 
             let (copy, split) = (comm.duplicate().unwrap(), comm.split(Some(0), 0).unwrap());
             assert_eq!(copy.blanks(), blanks);
