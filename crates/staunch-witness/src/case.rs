@@ -9,12 +9,15 @@ use staunch_rails::{Subject, Testimony};
 
 use crate::message::{Answer, Question};
 
-/// `Route` is the way back to an asker.
+/// More than a guard has addresses.
+const MOST_ROUTES: usize = 16;
+
+/// `Route` is a way back to an asker.
 pub(crate) struct Case<Route> {
     pub subject: Option<Subject>,
     /// How it ended, once it has.
     pub verdict: Option<Testimony>,
-    pub subscribers: FxHashMap<Peer, Route>,
+    pub subscribers: FxHashMap<Peer, Vec<Route>>,
 }
 
 impl<Route> Default for Case<Route> {
@@ -23,7 +26,7 @@ impl<Route> Default for Case<Route> {
     }
 }
 
-impl<Route> Case<Route> {
+impl<Route: PartialEq> Case<Route> {
     /// Takes the board and the pidfd from the front of `files`. A wrapper may run several programs
     /// in turn, and each starts the case anew.
     pub fn open(&mut self, rank: Peer, slot: u32, files: &mut impl Iterator<Item = OwnedFd>) {
@@ -58,7 +61,11 @@ impl<Route> Case<Route> {
             return None;
         }
         if let Question::Subscribe | Question::Kill { .. } = question {
-            self.subscribers.insert(asker, route);
+            // The network that fails may be the one that it last used.
+            let routes = self.subscribers.entry(asker).or_default();
+            if !routes.contains(&route) && routes.len() < MOST_ROUTES {
+                routes.push(route);
+            }
         }
         if let Some(verdict) = self.verdict {
             return Some(Answer::Testimony(verdict));

@@ -73,8 +73,7 @@ impl Guards {
             let names = String::from_utf8_lossy(&names);
             names.split(' ').filter_map(|name| name.parse().ok()).take(MAX_ADDRESSES).collect()
         });
-        // The best goes last, because a guard sends its news where it last heard from.
-        for &address in addresses.iter().rev() {
+        for &address in addresses.iter() {
             if let Some(socket) = &self.sockets[usize::from(address.is_ipv6())] {
                 self.seal.send(socket, address, peer, Message::Question(peer, question));
             }

@@ -18,6 +18,8 @@ use crate::seal::Seal;
 
 /// How long the news of a death is offered if no one acknowledges it.
 const STAY_AFTER_DEATH: Duration = Duration::from_secs(3);
+/// The same once one has, in case that rank dies before it has passed the news on.
+const STAY_AFTER_ACKNOWLEDGEMENT: Duration = Duration::from_millis(250);
 /// The same after finalize, when most subscribers have left too and never will.
 const STAY_AFTER_FINALIZE: Duration = Duration::from_millis(40);
 /// The wait before the news is first repeated. Each repetition doubles it.
@@ -128,7 +130,13 @@ impl RankWitness {
                     self.seal = Some(Seal::for_guard(secret, self.rank));
                     (self.vigil, self.is_acknowledged) = (None, false);
                 }
-                Arrival::Message(Message::Reached(stage)) => self.stage = stage,
+                Arrival::Message(Message::Reached(stage)) => {
+                    if stage == Stage::Starting && self.stage == Stage::Left {
+                        // A wrapper has started its next program, and the last one's exit is no death.
+                        (self.case, self.pid, self.vigil) = (Case::default(), None, None);
+                    }
+                    self.stage = stage;
+                }
                 Arrival::Message(_) | Arrival::Garbage => {}
                 Arrival::Closed => self.link = None,
                 Arrival::Nothing => break,
@@ -171,19 +179,21 @@ impl RankWitness {
         let now = Instant::now();
         if now >= vigil.repeat_at {
             let news = Message::Answer(self.rank, Answer::Testimony(verdict));
-            for (&subscriber, &(socket, address)) in &self.case.subscribers {
-                if let Some(socket) = self.sockets.get(socket) {
-                    seal.send(socket, address, subscriber, news);
+            for (&subscriber, routes) in &self.case.subscribers {
+                for &(socket, address) in routes {
+                    if let Some(socket) = self.sockets.get(socket) {
+                        seal.send(socket, address, subscriber, news);
+                    }
                 }
             }
             vigil.repeat_at = now + vigil.pause;
             vigil.pause *= 2;
         }
         // Ranks pass on a death, so one that has heard is enough. Leaving is told to each.
-        let is_known = match verdict {
-            Testimony::Finalized => self.case.subscribers.is_empty(),
-            _ => self.is_acknowledged,
-        };
+        if self.is_acknowledged {
+            vigil.until = vigil.until.min(now + STAY_AFTER_ACKNOWLEDGEMENT);
+        }
+        let is_known = verdict == Testimony::Finalized && self.case.subscribers.is_empty();
         if is_known || now >= vigil.until {
             self.vigil = None;
         }

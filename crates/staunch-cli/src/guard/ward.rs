@@ -50,9 +50,11 @@ impl Ward {
         self.wrapped.as_ref().map(AsFd::as_fd)
     }
 
-    /// Notes which process has registered as the rank.
+    /// Notes which process has registered as the rank, if one has.
     pub fn identify(&mut self, rank: Option<Pid>) {
-        let Some(rank) = rank.filter(|&rank| rank != self.rank) else { return };
+        let Some(rank) = rank.or(Some(self.child)).filter(|&rank| rank != self.rank) else {
+            return;
+        };
         self.rank = rank;
         self.wrapped = Some(rank).filter(|&rank| rank != self.child).and_then(Watched::descendant);
         self.wrapped_exit = self.wrapped.is_none().then_some(Exit::Unknown);

@@ -131,6 +131,14 @@ fn a_wrapped_rank_is_reported_and_what_it_left_is_ended() {
 }
 
 #[test]
+fn a_wrapper_may_run_one_program_after_another() {
+    as_rank(|| Rank::join(OnDeath::EndJob).finalize());
+    let script = format!(r#"exec {GUARD} sh -c '"$@" && "$@" && echo both' sh "$@""#);
+    let outcome = Running::start(crate::job_of(1, &script)).finish();
+    assert!(outcome.expect(0, &[]).out.contains("both"));
+}
+
+#[test]
 fn a_wrapped_rank_ends_itself_when_its_guard_is_killed() {
     as_rank(|| {
         let mut rank = Rank::join(OnDeath::Continue);

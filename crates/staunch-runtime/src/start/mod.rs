@@ -86,6 +86,8 @@ impl Runtime {
             let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
             hosts = complete(launcher, &host, policy)?;
             witnesses.record_started(policy);
+            // After a timeout no address could ever be read again.
+            launcher.set_timeout(None);
         }
 
         let events = (options.level == Level::Interactive).then(Events::new).transpose();
