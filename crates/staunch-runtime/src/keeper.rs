@@ -14,7 +14,7 @@ use crate::{Runtime, Turn, exit_now};
 const SHORTEST_WAIT: Duration = Duration::from_micros(250);
 /// The wait while the program is calling the library, and so needs little help.
 const TICK: Duration = Duration::from_millis(20);
-const LONGEST_WAIT: Duration = Duration::from_secs(4);
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 struct Keeper {
     runtime: &'static Runtime,
@@ -89,7 +89,7 @@ impl Keeper {
             // Room in a ring or an ordinary frame wakes a sleeping caller, but not the keeper.
             wait = wait.min(TICK);
         }
-        wait = [turn.rail().next_service(), next_watch].into_iter().flatten().fold(wait, Ord::min);
+        wait = turn.rail().next_service().unwrap_or(wait).min(wait).min(next_watch);
         turn.state.keeper_dozes = wait > TICK;
         Some(wait)
     }

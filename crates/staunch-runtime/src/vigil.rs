@@ -54,7 +54,7 @@ impl staunch_core::Witnesses for Court<'_> {
 
 impl Turn {
     /// Gives the time within which it must be called again.
-    pub(crate) fn keep_watch(&mut self, vigil: &mut Vigil) -> Option<Duration> {
+    pub(crate) fn keep_watch(&mut self, vigil: &mut Vigil) -> Duration {
         let (me, now) = (self.runtime.me(), Instant::now());
         let State { engine, witnesses, has_news, .. } = &mut *self.state;
         witnesses.pulse();
@@ -67,12 +67,12 @@ impl Turn {
             if has_spoken || now - *vigil.sentenced_at.get_or_insert(now) > LAST_WORDS {
                 witnesses.kill(me, code, by);
             }
-            return Some(GLANCE);
+            return GLANCE;
         }
         if engine.is_excluded() {
             witnesses.record_excluded();
         }
-        let next = [next_tick, witnesses.next_service()].into_iter().flatten().min();
+        let next = witnesses.next_service().map_or(next_tick, |it| it.min(next_tick));
         if self.runtime.level() == Level::Fatal {
             self.end_job_for_silence();
         }

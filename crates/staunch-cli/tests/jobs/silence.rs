@@ -122,12 +122,12 @@ fn a_rank_that_stays_stopped_ends_a_job_at_fatal() {
 }
 
 #[test]
-fn without_a_deadline_no_one_is_pinged_and_deaths_are_still_known() {
-    let program = Program::new(|job| {
-        let world = job.world();
-        rank::meet_and_kill(&world, 1);
-        rank::await_death(&world, 1);
-        assert_eq!(rank::counter(job, "engine.pings"), 0);
-    });
-    program.with("STAUNCH_DEADLINE", "Never").run(3).expect_survival(&[1]);
+fn without_a_deadline_a_stopped_rank_is_waited_for() {
+    let mut job = Program::new(stand_by).with("STAUNCH_DEADLINE", "Never").start(3);
+    let pid = job.marked("1");
+    signal(pid, Signal::STOP);
+    let_three_deadlines_pass();
+    signal(pid, Signal::CONT);
+    job.mark("go");
+    job.finish().expect_survival(&[]);
 }

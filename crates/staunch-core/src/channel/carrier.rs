@@ -45,6 +45,8 @@ impl Probe {
 pub struct Parcel {
     pub relay: Peer,
     pub frame: Vec<u8>,
+    /// The channel does not use this relay.
+    pub is_scout: bool,
 }
 
 pub struct Carrier {
@@ -102,7 +104,7 @@ impl Carrier {
             Way::Relay(relay) => {
                 let mut frame = header.as_bytes().to_vec();
                 payload.append_to(&mut frame);
-                self.parcels.push(Parcel { relay, frame });
+                self.parcels.push(Parcel { relay, frame, is_scout: way != self.route.way });
                 Ok(())
             }
         }

@@ -151,8 +151,13 @@ impl Channel {
         self.credit.on_returned(ack.subject);
         let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return };
         let unacknowledged = self.next_out.since(Sequence::new(ack.tag));
-        replay.keep_last(unacknowledged);
-        if echoed.is_some_and(|probe| probe.way() != Some(carrier.route.way)) {
+        let has_advanced = replay.keep_last(unacknowledged) || replay.is_empty();
+        let is_life = match echoed {
+            Some(probe) => probe.way() == Some(carrier.route.way),
+            // Frames behind one that a relay dropped are acknowledged too, and only a probe tells.
+            None => has_advanced || matches!(carrier.route.way, Way::Direct(_)),
+        };
+        if !is_life {
             return;
         }
         carrier.awaits_answer = false;
@@ -224,12 +229,12 @@ impl Channel {
     /// Sends the acknowledgement, the ping and the replay that are due, and counts replayed frames.
     pub fn flush(&mut self, rail: &mut impl Rail, replayed: &mut u64) -> Result<(), Full> {
         if self.ack_due {
-            self.send_aside(rail, self.ack(), Urgency::Normal)?;
+            self.send_aside(rail, self.ack(), Source::EMPTY, Urgency::Normal)?;
             self.ack_due = false;
         }
         if let Some(tag) = self.ping_due {
             let header = Label { kind: Kind::Ping, tag, subject: 0 }.pack(Sequence::default());
-            self.send_aside(rail, header, Urgency::Urgent)?;
+            self.send_aside(rail, header, Source::EMPTY, Urgency::Urgent)?;
             self.ping_due = None;
         }
         let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return Ok(()) };
@@ -244,15 +249,16 @@ impl Channel {
     }
 
     /// Sends a frame that has no sequence number.
-    fn send_aside(
+    pub fn send_aside(
         &mut self,
         rail: &mut impl Rail,
         header: Header,
+        payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
         match &mut self.lossy {
-            None => rail.send(self.peer, header, Source::EMPTY, urgency),
-            Some(lossy) => lossy.carrier.send(rail, header, Source::EMPTY, urgency),
+            None => rail.send(self.peer, header, payload, urgency),
+            Some(lossy) => lossy.carrier.send(rail, header, payload, urgency),
         }
     }
 }

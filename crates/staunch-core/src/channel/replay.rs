@@ -105,8 +105,9 @@ impl Replay {
         due
     }
 
-    /// Forgets all but the last `count` frames. A stale acknowledgement gives too high a count.
-    pub fn keep_last(&mut self, count: usize) {
+    /// Forgets all but the last `count` frames, and says whether there were more. A stale
+    /// acknowledgement gives too high a count.
+    pub fn keep_last(&mut self, count: usize) -> bool {
         let acknowledged = self.frames.len().saturating_sub(count);
         self.load -= self.frames.drain(..acknowledged).map(|frame| load(frame.len)).sum::<usize>();
         self.unsent = self.unsent.min(self.frames.len());
@@ -116,6 +117,7 @@ impl Replay {
             self.bytes.drain(..spent);
             self.bytes_start += spent;
         }
+        acknowledged > 0
     }
 
     pub fn rewind(&mut self) {

@@ -401,9 +401,7 @@ impl<R: Rail> Engine<R> {
         if outstanding > 0 {
             self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
         }
-        // A series ends with any abort, which is no reason to end the collectives before that.
-        let follows_abort = number == u64::MAX && self.comm(comm).abort.is_some();
-        if !follows_abort && !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
+        if !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
             self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {

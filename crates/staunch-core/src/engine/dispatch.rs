@@ -116,7 +116,7 @@ impl<R: Rail> Engine<R> {
         };
         // Nothing is accepted from a peer once it is known to be dead.
         let link = self.link(peer)?;
-        if matches!(label.kind, Kind::Ping | Kind::Ack) {
+        if matches!(label.kind, Kind::Scout | Kind::Ping | Kind::Ack) {
             self.on_unsequenced(Frame { peer, label, payload });
             return None;
         }
@@ -193,13 +193,12 @@ impl<R: Rail> Engine<R> {
                 None => self.signal(peer, Kind::Absent, label.subject),
             },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
-            Kind::Relay => self.on_relay(frame)?,
-            Kind::Relayed => self.on_relayed(frame)?,
+            Kind::Relay | Kind::Relayed => self.on_parcel(frame)?,
             Kind::Report => self.on_report(payload)?,
             Kind::Toll => self.on_toll(payload)?,
             Kind::Vigil => self.on_vigil_frame(peer, payload)?,
             Kind::Leaving => self.on_leaving(peer),
-            Kind::Fragment | Kind::Ping | Kind::Ack => return Err(Malformed),
+            Kind::Fragment | Kind::Scout | Kind::Ping | Kind::Ack => return Err(Malformed),
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ pub trait Witnesses {
 
 pub(super) struct Liveness {
     pub vigil: Vigil,
-    round: Option<Duration>,
+    round: Duration,
     next_round: Option<Duration>,
     beat: Duration,
     next_beat: Duration,
@@ -46,14 +46,15 @@ pub(super) struct Liveness {
 
 impl Liveness {
     pub fn new(config: &Config) -> Self {
-        let deadline = config.deadline.filter(|_| config.size > 1);
-        let round = deadline.map(|deadline| (deadline / ROUNDS_IN_DEADLINE).min(LONGEST_ROUND));
-        let rounds = deadline.zip(round).map_or(0.0, |(all, one)| all.div_duration_f64(one).ceil());
+        let deadline = config.deadline.unwrap_or(Duration::MAX);
+        let round = (deadline / ROUNDS_IN_DEADLINE).min(LONGEST_ROUND);
+        // With no deadline this saturates, and no silence is counted that high.
+        let rounds = deadline.div_duration_f64(round).ceil();
         Self {
             vigil: Vigil::new(config.size, config.hosts.clone(), config.partition, rounds as u32),
             round,
             next_round: None,
-            beat: round.map_or(LONGEST_BEAT, |round| LONGEST_BEAT.min(round / 2)),
+            beat: LONGEST_BEAT.min(round / 2),
             next_beat: Duration::ZERO,
             beats: 0,
             is_restless: false,
@@ -67,7 +68,7 @@ impl Liveness {
     /// Says whether a round begins. However long this process was stopped, that is only one, so a
     /// job that is suspended and resumed loses no one.
     fn advance(&mut self, now: Duration) -> bool {
-        let Some(round) = self.round else { return false };
+        let round = self.round;
         let due = *self.next_round.get_or_insert(now + round);
         if now >= due {
             self.next_round = Some(if now < due + round / 2 { due } else { now } + round);
@@ -79,7 +80,7 @@ impl Liveness {
 impl<R: Rail> Engine<R> {
     /// Does what time and news have made due, and gives the time until it must be called again. Call
     /// it also soon after any urgent frame or death. `now` counts from any fixed moment.
-    pub fn tick(&mut self, now: Duration, witnesses: &mut impl Witnesses) -> Option<Duration> {
+    pub fn tick(&mut self, now: Duration, witnesses: &mut impl Witnesses) -> Duration {
         if self.is_excluded || self.has_parted {
             // Its witness still looks for signs of life.
             return self.liveness.round;
@@ -111,7 +112,7 @@ impl<R: Rail> Engine<R> {
         self.flush_links();
         self.instruct(witnesses);
         let Liveness { next_round, next_beat, is_restless, .. } = self.liveness;
-        Some(next_round.into_iter().chain(is_restless.then_some(next_beat)).min()? - now)
+        next_round.into_iter().chain(is_restless.then_some(next_beat)).min().unwrap_or(now) - now
     }
 
     /// Pings the next rank on another host, so that in time every link is tried.

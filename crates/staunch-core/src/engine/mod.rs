@@ -17,6 +17,7 @@ mod plan;
 mod policy;
 mod receive;
 mod recover;
+mod relay;
 mod request;
 mod revoke;
 mod routing;

@@ -1,4 +1,4 @@
-//! Masks network faults: probes each channel's ways, moves it between them, and relays for others.
+//! Masks network faults: probes each channel's ways, and moves it between them.
 
 use std::time::Duration;
 
@@ -6,20 +6,12 @@ use super::dispatch::Frame;
 use super::request::State;
 use super::{Engine, Trace};
 use crate::Peer;
-use crate::channel::{Carrier, Parcel, Probe, Way};
-use crate::memory::Source;
-use crate::rail::{Header, Rail, Urgency};
-use crate::wire::{Kind, Label, Malformed, Reader};
-
-/// Relays that are probed at once, and the beats for which the same ones are.
-const RELAYS_TRIED: usize = 2;
-const BEATS_FOR_RELAYS: u64 = 4;
+use crate::channel::{Carrier, Probe, Way};
+use crate::rail::Rail;
+use crate::wire::{Kind, Reader};
 
 /// Beats between two samples of a path's health.
 const BEATS_FOR_GAUGE: u64 = 2;
-
-/// A relay's own channels may move to a relay while they hold parcels, but not without end.
-const DEEPEST_PARCEL: u8 = 4;
 
 impl<R: Rail> Engine<R> {
     /// Says whether another beat is needed soon.
@@ -89,28 +81,6 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// Some ranks to ask, and others the next time. If a cable has failed, those on a third host
-    /// are the ones that can help, so most are such.
-    fn relays_to(&self, peer: Peer) -> Vec<Peer> {
-        let (me, size, hosts) = (self.config.me, self.config.size, &self.config.hosts);
-        let turn = self.liveness.beats / BEATS_FOR_RELAYS;
-        let scatter = (turn + u64::from(me ^ peer)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let first = (scatter % u64::from(size)) as Peer;
-        let able = (first..size).chain(0..first).filter(|&it| it != peer && self.can_relay(it));
-        let is_apart = |&it: &Peer| ![me, peer].iter().any(|&end| hosts.of(end) == hosts.of(it));
-        let mut relays: Vec<_> = able.clone().filter(is_apart).take(RELAYS_TRIED).collect();
-        relays.extend(able.filter(|it| !is_apart(it)).take(1));
-        relays
-    }
-
-    /// Whether this process has, as far as it knows, a direct way to `peer`.
-    fn can_relay(&self, peer: Peer) -> bool {
-        let carrier = self.links[peer as usize].as_ref().and_then(|link| link.channel.carrier());
-        peer != self.config.me
-            && !self.job.dead.contains(peer)
-            && carrier.is_none_or(|carrier| carrier.route.can_relay())
-    }
-
     /// `announce` has the peer follow, so that its acknowledgements get through too.
     fn take_way(&mut self, peer: Peer, way: Way, announce: bool) {
         let Some(carrier) = self.carrier(peer) else { return };
@@ -141,9 +111,14 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// A ping or an acknowledgement, either of which may hold a probe.
+    /// A scout; or a ping or an acknowledgement, either of which may hold a probe.
     #[inline(never)]
     pub(super) fn on_unsequenced(&mut self, Frame { peer, label, payload }: Frame<'_>) {
+        if label.kind == Kind::Scout {
+            let is_malformed = self.on_parcel(Frame { peer, label, payload }).is_err();
+            self.counters.malformed_frames += u64::from(is_malformed);
+            return;
+        }
         let probe = Reader(payload).read::<Probe>().ok();
         let (me, size) = (self.config.me, self.config.size);
         let Some(channel) = self.links[peer as usize].as_mut().map(|it| &mut it.channel) else {
@@ -174,55 +149,5 @@ impl<R: Rail> Engine<R> {
             self.on_ping(peer, label.tag != 0);
         }
         self.mark_busy(peer);
-    }
-
-    /// Hands the frames for `peer` to their relays. One that cannot take them drops them.
-    pub(super) fn post_parcels(&mut self, peer: Peer) {
-        let Some(carrier) = self.carrier(peer) else { return };
-        carrier.is_collecting = false;
-        for Parcel { relay, frame } in std::mem::take(&mut carrier.parcels) {
-            if self.can_relay(relay) {
-                // The relay's program has no part in it, and may be computing.
-                self.send_control(
-                    relay,
-                    Label::new(Kind::Relay, peer.into()),
-                    &frame,
-                    Urgency::Urgent,
-                );
-            }
-        }
-    }
-
-    pub(super) fn on_relay(
-        &mut self,
-        Frame { peer, label, payload }: Frame<'_>,
-    ) -> Result<(), Malformed> {
-        let to = self.other_end(label, peer)?;
-        if self.can_relay(to) {
-            self.counters.frames_relayed += 1;
-            let label = Label::new(Kind::Relayed, peer.into());
-            self.send_control(to, label, &payload.to_vec(), Urgency::Urgent);
-        }
-        Ok(())
-    }
-
-    pub(super) fn on_relayed(
-        &mut self,
-        Frame { peer, label, payload }: Frame<'_>,
-    ) -> Result<(), Malformed> {
-        let from = self.other_end(label, peer)?;
-        let (header, payload): (Header, Source<'_>) = payload.split_value().ok_or(Malformed)?;
-        if self.parcel_depth < DEEPEST_PARCEL {
-            self.parcel_depth += 1;
-            self.take_frame(from, header, payload);
-            self.parcel_depth -= 1;
-        }
-        Ok(())
-    }
-
-    fn other_end(&self, label: Label, neighbour: Peer) -> Result<Peer, Malformed> {
-        let is_third =
-            |&it: &Peer| it < self.config.size && it != self.config.me && it != neighbour;
-        Peer::try_from(label.subject).ok().filter(is_third).ok_or(Malformed)
     }
 }

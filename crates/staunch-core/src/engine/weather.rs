@@ -164,7 +164,10 @@ impl<R: Rail> Engine<R> {
             return Err(Malformed);
         }
         let known = self.weather.reports.get(&pair).map_or(0, |known| known.version);
-        if report.version > known && !pair.iter().any(|&peer| self.has_failed(peer)) {
+        if report.version > known
+            && report.from != self.config.me
+            && !pair.iter().any(|&peer| self.has_failed(peer))
+        {
             self.take_report(report);
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Peer;
 use crate::membership::RankSet;
+use crate::tuning::ROUNDS_IN_DEADLINE;
 
 /// A peer that has been silent this long has had a whole round in which to answer.
 const UNANSWERED: u32 = 3;
@@ -14,6 +15,10 @@ const GRACE: u32 = 2;
 /// After the deadline, the time until a side with no majority gives up. Proof of a death may yet
 /// give it one.
 const LAST_CHANCE: u32 = 8;
+/// A silence that a crowded processor would not explain: a third of the fewest rounds in a deadline.
+const LASTING: u32 = ROUNDS_IN_DEADLINE / 3;
+/// How long the word that a peer sits in a debugger holds.
+const HOLD: u32 = ROUNDS_IN_DEADLINE / 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
@@ -75,9 +80,8 @@ impl Watches {
         }
     }
 
-    /// Whether it has been silent for longer than a crowded processor would explain.
     pub fn is_lasting(&self, peer: Peer) -> bool {
-        self.by_peer.get(&peer).is_some_and(|watch| watch.silent > self.patience / 3)
+        self.by_peer.get(&peer).is_some_and(|watch| watch.silent > LASTING)
     }
 
     pub fn of(&self, peer: Peer) -> Option<Standing> {
@@ -131,7 +135,7 @@ impl Watches {
     /// It sits in a debugger, so its deadline starts again.
     pub fn hold(&mut self, peer: Peer) {
         if let Some(watch) = self.by_peer.get_mut(&peer) {
-            watch.held = self.patience / 2;
+            watch.held = HOLD;
             watch.silent = watch.silent.min(SUSPECT);
         }
     }

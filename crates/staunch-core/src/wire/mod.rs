@@ -82,6 +82,9 @@ pub enum Kind {
     Relayed,
     /// The state of one rank's way to another.
     Report,
+    /// As `Relay` with tag 0, and as `Relayed` with tag 1, for a probe of a way that is not in use.
+    /// It has no sequence number, so a search leaves no one waiting for a rank that is silent.
+    Scout,
     /// Asks for an `Ack`, which carries back any payload. Tag: 1 to raise the alarm. It has no sequence number.
     Ping,
     /// Tag: the next sequence number expected. Subject: all the credit ever returned. It has no
