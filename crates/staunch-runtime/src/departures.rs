@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use staunch_core::Peer;
 use staunch_rails::{Departure, Testimony};
 
+use crate::timeline::recorder;
 use crate::turn::Phase;
 use crate::{Level, Turn};
 
@@ -106,6 +107,8 @@ impl Turn {
     pub(crate) fn end_job_if_fatal(&mut self, victim: Peer) {
         let runtime = self.runtime;
         if runtime.level() == Level::Fatal {
+            self.collect_events();
+            recorder::record_fatal("death", Some(victim));
             if runtime.launcher.as_ref().is_some_and(|it| !it.is_staunch_run()) {
                 self.state.witnesses.explain_fatal_death(victim);
             }

@@ -10,6 +10,7 @@ use staunch_core::{CommId, Fault, Peer};
 use staunch_pmi::Client;
 use staunch_rails::Driven;
 
+use crate::timeline::{What, recorder};
 use crate::turn::Phase;
 use crate::{Engine, Level, Runtime, Turn};
 
@@ -26,6 +27,12 @@ impl Runtime {
     /// still under way then end with a fault. It fails if it is repeated, or if this process had
     /// been excluded.
     pub fn finalize(&'static self) -> Result<(), Fault> {
+        let result = self.leave();
+        recorder::flush();
+        result
+    }
+
+    fn leave(&'static self) -> Result<(), Fault> {
         if self.is_forked() {
             return Err(Fault::Finalized);
         }
@@ -41,6 +48,8 @@ impl Runtime {
             turn.state.witnesses.record_excluded();
             return Ok(());
         }
+        turn.collect_events();
+        recorder::record(What::Finalize);
         if turn.rail().network_address().is_some() {
             let parting = turn.start_parting();
             turn.linger(PARTING, |engine| engine.is_done(parting));
@@ -66,6 +75,7 @@ impl Runtime {
     /// for no one, and ends only itself.
     pub fn abort(&self, code: i32) -> ! {
         _ = std::io::stdout().flush();
+        recorder::record(What::Abort { code, communicator: None });
         if self.level() != Level::Fatal && !self.is_forked() {
             let state = self.state.lock();
             if state.engine.is_excluded() {
@@ -85,6 +95,7 @@ impl Runtime {
             let (own, other) = (turn.group(comm).clone(), turn.peers(comm).clone());
             let is_member = |&peer: &Peer| own.contains(peer) || other.contains(peer);
             if (0..self.size).any(|peer| !is_member(&peer) && !turn.has_failed(peer)) {
+                recorder::record(What::Abort { code, communicator: Some(turn.name(comm)) });
                 turn.carry_out((0..self.size).filter(is_member), code, self.me);
             }
         }
@@ -97,6 +108,7 @@ impl Runtime {
         code: i32,
         ask: impl FnOnce(&Client) -> Result<(), staunch_pmi::Error>,
     ) -> ! {
+        recorder::flush();
         if let Some(launcher) = self.launcher.as_deref().filter(|launcher| ask(launcher).is_ok()) {
             let mut hang_up = [PollFd::from_borrowed_fd(launcher.as_fd(), PollFlags::RDHUP)];
             let patience = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -148,6 +160,7 @@ impl Turn {
 /// Exits without running the program's exit handlers, which may call this library. A code that is
 /// not zero never becomes status 0.
 pub fn exit_now(code: i32) -> ! {
+    recorder::flush();
     let status = if code != 0 && code as u8 == 0 { 1 } else { code };
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }

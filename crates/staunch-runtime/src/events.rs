@@ -186,7 +186,9 @@ impl Runtime {
 impl Turn {
     /// Moves the engine's notices to the queue.
     pub(crate) fn collect_events(&mut self) {
-        while let (Some(events), Some(notice)) = (self.runtime.events(), self.next_notice()) {
+        while let Some(notice) = self.next_notice() {
+            crate::timeline::recorder::record_notice(self, notice);
+            let Some(events) = self.runtime.events() else { continue };
             let (kind, peer, comm, evidence) = match notice {
                 Notice::Failed { peer, evidence } => {
                     let kind = self.abort_code(peer).map(EventKind::ProcAborted);

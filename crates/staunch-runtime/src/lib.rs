@@ -4,6 +4,7 @@
 //! interface may change in any release.
 
 pub mod settings;
+pub mod timeline;
 
 mod departures;
 mod edges;

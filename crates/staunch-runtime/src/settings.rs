@@ -63,6 +63,7 @@ settings! {
     DEADLINE = "30s", "How long a rank may be silent before it is given up, or `never`. The same on every rank.";
     PARTITION = "majority", "Which sides of a split job go on: `majority` or `both`. The same on every rank.";
     MAX_REQUESTS = "16777216", "How many requests a process may hold at once. Beyond that, calls give Exhausted.";
+    TIMELINE = "", "A file to which faults, failovers and recoveries are appended. `%r` stands for the rank.";
     FT = "off", "The level that MPI_Init gives: `off` or `fatal`, `on` or `return`, `fail-atomic`, or `interactive`.";
     INITIAL_ERRHANDLER = "mpi_errors_are_fatal", "An MPI program's first error handler.";
 }

@@ -7,6 +7,7 @@ use staunch_core::Peer;
 use staunch_rails::Driven;
 use staunch_witness::{Witnesses, say_last};
 
+use crate::timeline::recorder;
 use crate::turn::State;
 use crate::{Level, Turn};
 
@@ -65,6 +66,7 @@ impl Turn {
         if let Some((code, by)) = engine.own_sentence() {
             let has_spoken = !engine.owes_frames() && engine.rail().is_flushed();
             if has_spoken || now - *vigil.sentenced_at.get_or_insert(now) > LAST_WORDS {
+                recorder::flush();
                 witnesses.kill(me, code, by);
             }
             return GLANCE;
@@ -82,12 +84,15 @@ impl Turn {
     /// At this level proof of a death ends the job before the engine has it. This is for the rest.
     fn end_job_for_silence(&mut self) {
         let me = self.runtime.me();
+        self.collect_events();
         if let Some(peer) = self.indicted() {
+            recorder::record_fatal("silence", Some(peer));
             say_last(format_args!(
                 "rank {peer} has been out of reach for STAUNCH_DEADLINE, so rank {me} ends the job"
             ));
         } else if self.is_excluded() || self.first_failed().is_some() {
             std::thread::sleep(DEFERENCE);
+            recorder::record_fatal("lost_contact", None);
             say_last(format_args!(
                 "the job has lost contact with some ranks, so rank {me} ends it"
             ));

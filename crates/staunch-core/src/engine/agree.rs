@@ -7,7 +7,7 @@ use super::creation::Heritage;
 use super::dispatch::Frame;
 use super::policy::marks;
 use super::request::{Owner, State};
-use super::{CommId, Engine, Policy, RequestId};
+use super::{CommId, Engine, Policy, RequestId, Trace};
 use crate::membership::{Agreements, Ballot, Effect, FAREWELL, Message, View};
 use crate::rail::{Rail, Urgency};
 use crate::wire::{Context, Kind, Label, Malformed, Reader};
@@ -245,6 +245,8 @@ impl<R: Rail> Engine<R> {
                 let survivors = state.members.select(&living.collect::<Vec<_>>());
                 let (policy, forecast) = (state.policy, state.forecast.inherited());
                 let heritage = Heritage { policy, forecast, ..Heritage::default() };
+                let (name, successor) = (self.name(comm), Context(decision.proposal).base().0);
+                self.trace(Trace::Shrunk { name, successor, survivors: survivors.all.size() });
                 self.end_creation_with(Some((decision.proposal, survivors)), heritage)
             }
             Purpose::Recover => self.open_epoch(comm, decision),

@@ -43,7 +43,7 @@ pub enum Notice {
     },
 }
 
-/// What has become of this process's ways to others.
+/// What has become of this process's ways to others, and of its repairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trace {
     /// A connection broke.
@@ -65,6 +65,24 @@ pub enum Trace {
         condition: Condition,
         /// It has been repaired.
         is_over: bool,
+    },
+    /// A shrink has ended.
+    Shrunk {
+        /// The old communicator's [name](Engine::name).
+        name: u64,
+        /// The new one's.
+        successor: u64,
+        /// How many members that has.
+        survivors: u32,
+    },
+    /// A recover has ended.
+    Recovered {
+        /// The communicator's [name](Engine::name).
+        name: u64,
+        /// The epoch that it opened.
+        epoch: u64,
+        /// How many members are not blanks.
+        survivors: u32,
     },
 }
 

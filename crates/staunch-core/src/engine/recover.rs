@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use super::agree::Purpose;
 use super::policy::marks;
-use super::{CommId, Engine, MessageMode, Notice, RequestId};
+use super::{CommId, Engine, MessageMode, Notice, RequestId, Trace};
 use crate::matching::Pattern;
 use crate::membership::{Ballot, RankSet, View};
 use crate::rail::Rail;
@@ -115,6 +115,10 @@ impl<R: Rail> Engine<R> {
         let is_revoked = decision.marks & marks::REVOKED != 0;
         if is_revoked {
             self.revoke(comm);
+        } else {
+            let survivors = all.size() - self.blanks(comm).count() as u32;
+            let (name, epoch) = (self.name(comm), self.epoch(comm));
+            self.trace(Trace::Recovered { name, epoch, survivors });
         }
         // A death that the decision lacks belongs to the new epoch.
         self.adopt_policy(comm, policy);

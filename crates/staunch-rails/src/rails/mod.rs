@@ -173,6 +173,12 @@ impl Rails {
         }
     }
 
+    /// The names of the rails that may carry traffic to other ranks.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        let shm = self.routes.iter().any(|route| route.get() == Route::Shm).then_some(Kind::Shm);
+        shm.into_iter().chain(self.networks.iter().map(Network::kind)).map(Kind::name)
+    }
+
     /// Whether `peer` is known to be reached without a network: by shm, or as this rank itself.
     pub fn shares_memory(&self, peer: Peer) -> bool {
         matches!(self.known_route(peer), Route::Shm | Route::Loopback)

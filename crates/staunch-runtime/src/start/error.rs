@@ -31,6 +31,8 @@ pub enum StartError {
     Host(#[from] HostError),
     #[error(transparent)]
     Rails(#[from] RailsError),
+    #[error(transparent)]
+    Timeline(#[from] crate::timeline::FileError),
     #[error("cannot {0}: {1}")]
     System(&'static str, std::io::Error),
 }

@@ -16,6 +16,7 @@ use staunch_witness::{Link, Witnesses, WitnessesConfig};
 pub use self::error::StartError;
 use self::terms::Terms;
 use crate::lock::Lock;
+use crate::timeline::recorder;
 use crate::turn::State;
 use crate::{Engine, Events, Level, Runtime, keeper, settings, unwind};
 
@@ -52,6 +53,7 @@ impl Runtime {
             launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
             terms.settle(launcher)?;
         }
+        recorder::open(terms.job, me)?;
 
         let joining = Host::join(terms.board(), me, size)?;
         launcher.iter().try_for_each(|launcher| launcher.barrier())?;
@@ -89,6 +91,7 @@ impl Runtime {
             // After a timeout no address could ever be read again.
             launcher.set_timeout(None);
         }
+        recorder::record_start(size, options.level, &rails);
 
         let events = (options.level == Level::Interactive).then(Events::new).transpose();
         let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
@@ -101,7 +104,7 @@ impl Runtime {
             deadline: terms.deadline,
             partition: terms.partition,
             fail_atomic: options.level >= Level::FailAtomic,
-            notices: events.is_some(),
+            notices: events.is_some() || recorder::is_on(),
             tuning: Tuning { most_requests, ..Tuning::for_job(size) },
         };
         let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
@@ -123,6 +126,7 @@ impl Runtime {
         let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
             .map_err(|cause| StartError::System("start the keeper thread", cause))?;
         *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
+        recorder::flush();
         Ok(runtime)
     }
 }
