@@ -23,6 +23,9 @@ struct Added {
 
 macro_rules! classes {
     ($($class:ident $text:literal)*) => {
+        /// Each predefined class, with its name.
+        pub const CLASSES: &[(&str, c_int)] = &[$((stringify!($class), $class)),*];
+
         fn predefined_text(code: c_int) -> Option<&'static str> {
             match code {
                 $($class => Some(concat!(stringify!($class), ": ", $text)),)*
@@ -96,6 +99,24 @@ classes! {
     MPI_ERR_SESSION "invalid session"
     MPI_ERR_ERRHANDLER "invalid error handler"
     MPI_ERR_ABI "the ABI's settings cannot be changed"
+    MPI_T_ERR_CANNOT_INIT "the tools interface cannot be initialized"
+    MPI_T_ERR_NOT_ACCESSIBLE "the variable cannot be read now"
+    MPI_T_ERR_NOT_INITIALIZED "the tools interface is not initialized"
+    MPI_T_ERR_NOT_SUPPORTED "the tools interface does not support this"
+    MPI_T_ERR_MEMORY "the tools interface is out of memory"
+    MPI_T_ERR_INVALID "invalid argument to the tools interface"
+    MPI_T_ERR_INVALID_INDEX "invalid index"
+    MPI_T_ERR_INVALID_ITEM "invalid item"
+    MPI_T_ERR_INVALID_SESSION "invalid performance session"
+    MPI_T_ERR_INVALID_HANDLE "invalid handle"
+    MPI_T_ERR_INVALID_NAME "invalid name"
+    MPI_T_ERR_OUT_OF_HANDLES "no handle is left"
+    MPI_T_ERR_OUT_OF_SESSIONS "no performance session is left"
+    MPI_T_ERR_CVAR_SET_NOT_NOW "the variable cannot be set now"
+    MPI_T_ERR_CVAR_SET_NEVER "the variable can never be set"
+    MPI_T_ERR_PVAR_NO_WRITE "the variable cannot be written or reset"
+    MPI_T_ERR_PVAR_NO_STARTSTOP "the variable cannot be started or stopped"
+    MPI_T_ERR_PVAR_NO_ATOMIC "the variable cannot be read and reset at once"
     MPI_ERR_LASTCODE "the last of the standard's error codes"
     MPIX_ERR_PROC_FAILED "a process has died"
     MPIX_ERR_PROC_FAILED_PENDING "a process has died, and the request is still posted"

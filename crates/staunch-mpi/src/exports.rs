@@ -40,6 +40,11 @@ fn raise(name: &'static str, comm: MPI_Comm, error: Error) -> c_int {
     returned
 }
 
+/// For the tools interface, which has its own class for a bad argument.
 fn call_without_handler(name: &'static str, work: impl FnOnce() -> Result) -> c_int {
-    guard(work).map_or_else(|error| error.record(name), |()| MPI_SUCCESS)
+    let Err(mut error) = guard(work) else { return MPI_SUCCESS };
+    if error.code() == MPI_ERR_ARG {
+        error.0.code = MPI_T_ERR_INVALID;
+    }
+    error.record(name)
 }

@@ -28,4 +28,5 @@ mod request;
 mod settings;
 mod status;
 mod table;
+mod tools;
 mod transfer;

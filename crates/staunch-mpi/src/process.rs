@@ -18,6 +18,8 @@ pub struct Process {
     pub threads: OnceLock<Threads>,
     /// The working directory at the start.
     pub directory: Option<PathBuf>,
+    /// The value of each setting at the start.
+    pub settings: Vec<String>,
     pub world: CommRef,
     pub alone: CommRef,
 }

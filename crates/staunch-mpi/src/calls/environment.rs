@@ -71,6 +71,7 @@ fn start(level: Level, thread_level: c_int) -> Result {
         first_threads: Threads { level: thread_level, main: std::thread::current().id() },
         threads: OnceLock::new(),
         directory: std::env::current_dir().ok(),
+        settings: staunch_runtime::settings::ALL.iter().map(|it| it.current()).collect(),
         world: predefined(MPI_COMM_WORLD, CommId::WORLD, "MPI_COMM_WORLD"),
         alone: predefined(MPI_COMM_SELF, CommId::SELF, "MPI_COMM_SELF"),
     });
