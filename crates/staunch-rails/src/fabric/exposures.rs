@@ -74,6 +74,7 @@ impl Transfers {
 
     /// Closes the endpoint and every registration, in the order that the provider needs.
     pub fn close(&mut self) {
+        self.endpoint.iter_mut().for_each(Endpoint::prepare_to_close);
         if self.endpoint.as_ref().is_some_and(|it| !it.domain.binds_memory_to_endpoints()) {
             self.endpoint = None;
         }

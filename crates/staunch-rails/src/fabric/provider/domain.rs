@@ -8,7 +8,7 @@ use staunch_core::memory::Source;
 use staunch_libfabric_sys::*;
 
 use super::info::Info;
-use super::{Endpoint, Object, Offers, check};
+use super::{Endpoint, Object, Offers, check, old_tcp};
 use crate::fabric::FabricError;
 use crate::random_bytes;
 
@@ -18,6 +18,7 @@ pub struct Domain {
     pub(super) fabric: Object<fid_fabric>,
     pub(super) info: Info,
     pub(super) av_type: u32,
+    pub(super) is_old_tcp: bool,
     mr_mode: c_int,
     key_bytes: usize,
     pub address_format: u32,
@@ -48,6 +49,8 @@ impl Domain {
                 domain,
                 fabric,
                 av_type: if av_type == FI_AV_UNSPEC { FI_AV_TABLE } else { av_type },
+                is_old_tcp: offers.all[index].provider == "tcp;ofi_rxm"
+                    && (library.fi_version)() < old_tcp::FIXED_IN,
                 mr_mode: if mr_mode & FI_MR_BASIC != 0 { mr_mode | basic } else { mr_mode },
                 key_bytes: mr_key_size.clamp(1, 8),
                 address_format: offer.addr_format,

@@ -5,13 +5,14 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::Instant;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_libfabric_sys::*;
 
-use super::{Buffer, Domain, Object, Region, check};
+use super::{Buffer, Domain, Object, Region, check, old_tcp};
 use crate::fabric::FabricError;
-use crate::fabric::tuning::{NAME_BYTES, POLL_BATCH};
+use crate::fabric::tuning::{LINGER, NAME_BYTES, POLL_BATCH};
 
 /// Why an operation was not posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,8 @@ pub struct Endpoint<T> {
     completions: Object<fid_cq>,
     operations: Operations<T>,
     descriptor: Option<c_int>,
+    /// The names that were resolved, where `prepare_to_close` needs them.
+    contacts: Vec<Vec<u8>>,
     pub name: Vec<u8>,
     pub domain: Arc<Domain>,
 }
@@ -103,7 +106,16 @@ impl<T: Copy> Endpoint<T> {
             name.truncate(len);
             let operations = Operations { all: Vec::new(), free: Vec::new() };
             let domain = domain.clone();
-            Ok(Self { endpoint, addresses, completions, operations, descriptor, name, domain })
+            Ok(Self {
+                endpoint,
+                addresses,
+                completions,
+                operations,
+                descriptor,
+                contacts: Vec::new(),
+                name,
+                domain,
+            })
         }
     }
 
@@ -118,6 +130,9 @@ impl<T: Copy> Endpoint<T> {
             padded[..name.len()].copy_from_slice(name);
             // SAFETY: there is one name, and room for one address.
             inserted = unsafe { fi_av_insert(self.addresses.0, padded.as_ptr(), 1, &mut address) };
+        }
+        if self.domain.is_old_tcp {
+            self.contacts.push(name.into());
         }
         let result = if inserted == 0 { -FI_EINVAL } else { inserted.min(0) };
         check(self.domain.info.library, "fi_av_insert", result).map(|()| address)
@@ -236,6 +251,23 @@ impl<T: Copy> Endpoint<T> {
         let tag = unsafe { (*operation).tag.take()? };
         self.operations.free.push(operation);
         Some(Completion { tag, result })
+    }
+
+    /// Must come before the drop of an endpoint that may have reads under way. It waits for no peer.
+    pub fn prepare_to_close(&mut self) {
+        let is_idle = |it: &Self| it.operations.free.len() == it.operations.all.len();
+        if self.domain.is_old_tcp && !is_idle(self) {
+            old_tcp::end_input(&self.name, &self.contacts);
+            let mut last_found = Instant::now();
+            loop {
+                let is_late = last_found.elapsed() > LINGER;
+                if self.harvest(&mut Vec::new()) {
+                    last_found = Instant::now();
+                } else if is_late || is_idle(self) {
+                    break;
+                }
+            }
+        }
     }
 
     /// Asks that the descriptor become readable at the next event. `false` means that there is work

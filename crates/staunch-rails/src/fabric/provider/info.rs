@@ -158,7 +158,7 @@ unsafe fn describe(entry: &fi_info) -> Offer {
     }
 }
 
-fn ip_of(sockaddr: &[u8]) -> Option<IpAddr> {
+pub(super) fn ip_of(sockaddr: &[u8]) -> Option<IpAddr> {
     match i32::from(u16::from_ne_bytes(*sockaddr.first_chunk()?)) {
         libc::AF_INET => Some((*sockaddr.get(4..)?.first_chunk::<4>()?).into()),
         libc::AF_INET6 => Some((*sockaddr.get(8..)?.first_chunk::<16>()?).into()),

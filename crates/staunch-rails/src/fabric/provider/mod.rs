@@ -4,6 +4,7 @@ mod buffers;
 mod domain;
 mod endpoint;
 mod info;
+mod old_tcp;
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
