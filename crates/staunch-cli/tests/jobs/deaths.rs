@@ -237,7 +237,7 @@ fn a_death_disturbs_wildcards_until_it_is_acknowledged() {
         assert_eq!(posted.wait().unwrap().tag, 3);
         assert_eq!((queue.wait().unwrap().unwrap().buffer, withdrawn), (vec![4], [0]));
 
-        assert_eq!(world.acknowledge_failed(0), []);
+        assert_eq!(world.acknowledge_failed(0), [0_usize; 0]);
         assert_died(world.try_probe(ANY_SOURCE, 6), 2);
         assert_eq!(world.acknowledge_failed(usize::MAX), [2]);
         assert_eq!(world.try_probe(ANY_SOURCE, 6), Ok(None));

@@ -47,7 +47,7 @@ fn exchange(comm: &Communicator, step: usize) -> Result<()> {
         2 => {
             let mut sums = vec![seed_of(me); len.div_ceil(32)];
             comm.allreduce_in_place(&mut sums, Op::sum())?;
-            assert!(sums == vec![(0..size).map(seed_of).sum(); sums.len()]);
+            assert!(sums == vec![(0..size).map(seed_of).sum::<usize>(); sums.len()]);
         }
         3 => {
             let mut data = own;

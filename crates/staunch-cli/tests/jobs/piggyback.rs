@@ -110,7 +110,7 @@ fn a_send_carries_what_its_communicator_had_when_it_started() {
         comm.set_policy(Policy::default()).unwrap();
         for bare in [&world, &copy, &comm] {
             bare.send(&[0_u8], other, 0).unwrap();
-            assert_eq!(piggyback_on(bare), []);
+            assert_eq!(piggyback_on(bare), b"");
         }
     });
     program.run(2).expect_survival(&[]);

@@ -37,7 +37,7 @@ fn stand_by(job: &Job) {
         compute_until("go");
     }
     assert_works(&world);
-    assert_eq!(world.failed(), []);
+    assert_eq!(world.failed(), [0_usize; 0]);
 }
 
 #[test]
