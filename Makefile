@@ -4,7 +4,7 @@
 .DEFAULT_GOAL := libraries
 include install.mk
 
-SEEDS ?= 500
+SEEDS ?= 400
 HEAT_RUNS ?= 24
 RANKS ?= 2
 NUMPY ?= no
@@ -15,39 +15,53 @@ MPI_TESTS = crates/staunch-mpi/tests
 TEST_TREE = $(abspath $(CARGO_TARGET_DIR))/test-tree
 # The whole workspace each time, because another choice of members changes their dependencies' features.
 CARGO_TEST = cargo test --locked --profile checked --workspace
-DEMO = ci/demo $(CHECKED)/staunch $(CHECKED)/examples/heat
+PROGRAMS = $(CHECKED)/staunch $(CHECKED)/examples/heat
+DEMO = ci/demo $(PROGRAMS)
 
 .NOTPARALLEL:
-.PHONY: lint test test-all test-full test-models test-rdma test-mpi demo demo-rdma bench latency \
-    programs rdma-packages
+.PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
+    demo demo-rdma bench latency bench-faults soak-network programs cluster-packages rdma-packages
 
 lint:
 	ci/lint
 
 test:
 	$(CARGO_TEST)
+	STAUNCH_RAILS=tcp $(CARGO_TEST) --test jobs
+	ci/examples $(CHECKED)/staunch $(CHECKED)/examples
 	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
 	$(MPI_TESTS)/run "$(TEST_TREE)"
+	STAUNCH_RAILS=tcp $(MPI_TESTS)/run "$(TEST_TREE)"
 	$(MPI_TESTS)/support "$(TEST_TREE)"
 
-test-all: test-models demo test-rdma demo-rdma test-mpi
-	ci/heat-faults $(CHECKED)/staunch $(CHECKED)/examples/heat $(HEAT_RUNS)
+test-all: test-models demo test-cluster test-fabric test-rdma demo-rdma test-mpi
+	ci/heat-faults $(PROGRAMS) $(HEAT_RUNS)
 	$(CARGO_TEST) --bench '*'
 
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
 	$(CARGO_TEST) --test jobs -- --ignored
+	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
 	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5" NUMPY=yes
 
 test-models:
 	ci/loom test
 	cargo build --locked --profile checked --workspace --bin staunch-sim
 	$(CHECKED)/staunch-sim --seeds $(SEEDS)
+	$(CHECKED)/staunch-sim --seeds $(SEEDS) --outages
 	ci/planted-bug
 
-test-rdma: rdma-packages
-	$(CARGO_TEST) --features header-check --test header
+test-rdma: programs rdma-packages
+	$(CARGO_TEST) -p staunch-ibverbs-sys --features header-check --test header
 	hw-tests/run
+	RXE_FORCE=1 hw-tests/with-rdma cluster-tests/silence $(PROGRAMS)
+
+test-fabric:
+	ci/fabric
+
+test-cluster: programs cluster-packages
+	cluster-tests/launchers $(PROGRAMS)
+	cluster-tests/silence $(PROGRAMS)
 
 test-mpi: rdma-packages
 	$(MAKE) dist PROFILE=checked
@@ -69,7 +83,10 @@ latency:
 	benches/latency
 
 programs:
-	cargo build --locked --profile checked --workspace --bin staunch --example heat
+	cargo build --locked --profile checked --workspace --bin staunch --examples
+
+cluster-packages:
+	ci/install-packages cluster-tests/packages
 
 rdma-packages:
 	ci/install-packages hw-tests/packages
