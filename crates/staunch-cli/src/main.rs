@@ -7,6 +7,7 @@ mod job;
 mod mpiexec;
 mod os;
 mod run;
+mod timeline;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ enum Command {
     Run(run::Arguments),
     /// Run one rank under another launcher, as the witness of its death
     Guard(guard::Arguments),
+    /// Print the faults, failovers and recoveries that a job recorded
+    Timeline(timeline::Arguments),
     /// Compile and link an MPI program in C, as mpicc does
     #[command(disable_help_flag = true)]
     Cc {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         _ => match Command::parse() {
             Command::Run(arguments) => arguments.into_job().run(),
             Command::Guard(arguments) => arguments.run(),
+            Command::Timeline(arguments) => arguments.run(),
             Command::Cc { arguments } => compile::C.main(arguments),
         },
     }

@@ -25,6 +25,7 @@ For the whole job:
   --bind-to WHAT             Which CPUs each rank may use: auto, core or none [default: auto]
   --with-ft WHAT             Whether ranks outlive a death: ulfm or mpi for yes, or no
   --initial-errhandler WHAT  mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return
+  --timeline FILE            Record faults, failovers and recoveries. %r stands for the rank
   -h, --help                 Print help
   -V, --version              Print version
 
@@ -65,10 +66,11 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 }
 
 fn parse(arguments: &[OsString]) -> Result<Job, Stop> {
-    let mut job = Job { programs: Vec::new(), binding: Binding::default() };
+    let mut job = Job { programs: Vec::new(), binding: Binding::default(), timeline: None };
     let mut shared = Vec::new();
     for words in arguments.split(|word| word == ":") {
-        job.programs.push(parse_program(words, &mut job.binding, &mut shared)?);
+        let program = parse_program(words, &mut job, &mut shared)?;
+        job.programs.push(program);
     }
     for program in &mut job.programs {
         // First, so that a program's own values replace them.
@@ -79,7 +81,7 @@ fn parse(arguments: &[OsString]) -> Result<Job, Stop> {
 
 fn parse_program(
     mut words: &[OsString],
-    binding: &mut Binding,
+    job: &mut Job,
     shared: &mut Vec<Variable>,
 ) -> Result<Program, Stop> {
     let mut program = Program { ranks: 1, ..Program::default() };
@@ -90,7 +92,8 @@ fn parse_program(
             "env" => program.environment.push(flag.variable()?),
             "wdir" => program.directory = Some(flag.value()?.into()),
             "genv" => shared.push(flag.variable()?),
-            "bind-to" => *binding = flag.choice(BINDINGS)?,
+            "bind-to" => job.binding = flag.choice(BINDINGS)?,
+            "timeline" => job.timeline = Some(flag.value()?.into()),
             "with-ft" => shared.push(("STAUNCH_FT".into(), flag.choice(TOLERANCES)?.into())),
             "initial-errhandler" => {
                 shared.push(("STAUNCH_INITIAL_ERRHANDLER".into(), flag.choice(HANDLERS)?.into()));

@@ -1,6 +1,7 @@
 //! The command line of `staunch run`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use crate::job::{Binding, Job, Program};
 
@@ -14,6 +15,10 @@ pub struct Arguments {
     #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
     bind_to: Binding,
 
+    /// Record faults, failovers and recoveries in FILE, in which %r stands for the rank
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+
     /// The program that each rank runs, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"], num_args = 1..)]
     command: Vec<OsString>,
@@ -24,6 +29,6 @@ impl Arguments {
         let path = self.command.remove(0);
         let program =
             Program { ranks: self.ranks, path, arguments: self.command, ..Program::default() };
-        Job { programs: vec![program], binding: self.bind_to }
+        Job { programs: vec![program], binding: self.bind_to, timeline: self.timeline }
     }
 }

@@ -7,12 +7,14 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CpuSet;
+use staunch_runtime::settings::TIMELINE;
+use staunch_runtime::timeline::Pattern;
 use staunch_witness::{Bequest, JobWitness};
 
 use super::connection::Connection;
 use super::output::Pipes;
 use super::rank::Rank;
-use super::{Error, Job, Program};
+use super::{Error, Job, Program, journal};
 use crate::os::process::ChildSetup;
 
 /// `PMI_FD` is the first free number from here: one digit, which is all that some shells can redirect,
@@ -29,6 +31,7 @@ const SPARE_DESCRIPTORS: u64 = 32;
 /// A job that has been checked against this machine, and can start.
 pub struct Launcher<'a> {
     pub job: &'a Job,
+    pub timeline: Option<Pattern>,
     cpus: Vec<CpuSet>,
     original_limit: Rlimit,
     /// Holds the number of `PMI_FD`, so that it replaces nothing that a rank needs.
@@ -53,7 +56,8 @@ impl<'a> Launcher<'a> {
         }
         let pmi_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_FD)?;
         let witness_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_WITNESS_FD)?;
-        Ok(Self { job, cpus: job.binding.plan(ranks)?, original_limit, pmi_slot, witness_slot })
+        let (cpus, timeline) = (job.binding.plan(ranks)?, journal::prepare(job)?);
+        Ok(Self { job, timeline, cpus, original_limit, pmi_slot, witness_slot })
     }
 
     /// Starts every rank, giving `stdin` to rank 0. It stops at the first that cannot start.
@@ -84,6 +88,7 @@ impl<'a> Launcher<'a> {
         let mut command = Command::new(&program.path);
         command
             .args(&program.arguments)
+            .envs(self.timeline.iter().map(|pattern| (TIMELINE.name, &pattern.0)))
             .envs(program.environment.iter().map(|(name, value)| (name, value)))
             .env("PMI_FD", pmi_fd.to_string())
             .env("PMI_RANK", rank.to_string())
@@ -116,7 +121,7 @@ mod tests {
     use crate::job::Binding;
 
     fn job(programs: Vec<Program>) -> Job {
-        Job { programs, binding: Binding::None }
+        Job { programs, binding: Binding::None, timeline: None }
     }
 
     #[test]

@@ -37,6 +37,8 @@ pub struct Ledger {
     /// The first nonzero status among ranks that finalized, or 0, once there is such a rank.
     finalized_status: Option<u8>,
     messages: Vec<String>,
+    /// The deaths that have been told, for the timeline.
+    obituaries: Vec<Death>,
 }
 
 impl Ledger {
@@ -131,6 +133,7 @@ impl Ledger {
             let counts = self.speaks_pmi || matches!(death.exit, Exit::Signal(_));
             if counts && !mem::replace(is_told, true) {
                 self.messages.push(death.to_string());
+                self.obituaries.push(*death);
             }
         }
     }
@@ -165,6 +168,10 @@ impl Ledger {
 
     pub fn take_messages(&mut self) -> Vec<String> {
         mem::take(&mut self.messages)
+    }
+
+    pub fn take_obituaries(&mut self) -> Vec<Death> {
+        mem::take(&mut self.obituaries)
     }
 
     /// The launcher's exit status.

@@ -12,6 +12,7 @@
 mod binding;
 mod connection;
 mod front;
+mod journal;
 mod launch;
 mod ledger;
 mod lines;
@@ -33,6 +34,8 @@ pub use signals::intercept;
 pub struct Job {
     pub programs: Vec<Program>,
     pub binding: Binding,
+    /// A timeline to start afresh.
+    pub timeline: Option<PathBuf>,
 }
 
 /// One program of a job.
@@ -84,6 +87,8 @@ pub enum Error {
         "{ranks} ranks need {needed} open files, but the hard limit is {limit} (see ulimit -Hn)"
     )]
     TooFewDescriptors { ranks: usize, needed: u64, limit: u64 },
+    #[error(transparent)]
+    Timeline(#[from] staunch_runtime::timeline::FileError),
     #[error("the job's supervisor {0}")]
     SupervisorLost(crate::os::process::Exit),
     #[error("cannot supervise the job: {0}")]

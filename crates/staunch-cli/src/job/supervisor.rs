@@ -14,6 +14,7 @@ use staunch_witness::JobWitness;
 
 use super::Error;
 use super::connection::Arrival;
+use super::journal::Journal;
 use super::launch::Launcher;
 use super::ledger::Ledger;
 use super::output::{Output, Pipes};
@@ -49,12 +50,16 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
         witness,
         inbox,
         output: pipes.forward()?,
+        journal: launcher.timeline.map(Journal::start).transpose()?,
         status_deadline: None,
         is_abandoned: false,
         needs_verdict: false,
     };
     supervisor.supervise()?;
     tree::kill_descendants(&[]);
+    if let Some(journal) = &supervisor.journal {
+        journal.end(supervisor.ledger.status(supervisor.server.policy()));
+    }
     Ok(supervisor.finish()?)
 }
 
@@ -66,6 +71,7 @@ struct Supervisor {
     witness: JobWitness,
     inbox: Inbox,
     output: Output,
+    journal: Option<Journal>,
     status_deadline: Option<Instant>,
     is_abandoned: bool,
     /// Keeps the cost of a put or get apart from the size of the job.
@@ -306,6 +312,9 @@ impl Supervisor {
                     format_args!("a PMI barrier waits for rank {rank}, which has ended"),
                 ),
             }
+        }
+        for death in self.ledger.take_obituaries() {
+            self.journal.iter().for_each(|journal| journal.record_death(&death));
         }
         if self.ledger.is_ending() {
             for rank in self.rank_numbers().filter(|&rank| self.ledger.dismiss(rank)) {

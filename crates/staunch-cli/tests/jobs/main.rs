@@ -32,6 +32,7 @@ mod repair;
 mod requests;
 mod silence;
 mod threads;
+mod timeline;
 mod uniform;
 #[cfg(feature = "hw-tests")]
 mod verbs;

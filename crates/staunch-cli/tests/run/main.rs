@@ -9,4 +9,5 @@ mod output;
 mod signals;
 mod start;
 mod terminal;
+mod timeline;
 mod wrappers;
