@@ -551,6 +551,42 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPIX_EVENT_RESET 16903
 #define MPIX_EVENT_EXCLUDED 16904
 #define MPIX_EVENT_OVERFLOW 16905
+#define MPIX_EVENT_PARTITION 16906
+#define MPIX_EVENT_PARTITION_REPAIRED 16907
+#define MPIX_EVENT_LINK_FAILED 16908
+#define MPIX_EVENT_LINK_REPAIRED 16909
+#define MPIX_EVENT_DEGRADED 16910
+#define MPIX_EVENT_DEGRADATION_REPAIRED 16911
+
+/* How a degraded path shows it. */
+#define MPIX_SYMPTOM_RATE 17000
+#define MPIX_SYMPTOM_ROUND_TRIP 17001
+#define MPIX_SYMPTOM_RETRANSMISSIONS 17002
+
+/* How another process stands. A higher number is worse. */
+#define MPIX_PEER_REACHABLE 17100
+#define MPIX_PEER_DEGRADED 17110
+#define MPIX_PEER_UNREACHABLE 17120
+#define MPIX_PEER_FAILED 17130
+
+/* Notices of the network's faults and repairs, which are bits of a uint64_t. */
+#define MPIX_NOTICE_NONE 0
+#define MPIX_NOTICE_PARTITION_EARLY 1
+#define MPIX_NOTICE_PARTITION_ON_USE 2
+#define MPIX_NOTICE_PARTITION_REPAIR_ALL 4
+#define MPIX_NOTICE_PARTITION_REPAIR_DESIGNATED 8
+#define MPIX_NOTICE_LINK_EARLY 16
+#define MPIX_NOTICE_LINK_ON_USE 32
+#define MPIX_NOTICE_LINK_COLLECTIVE 64
+#define MPIX_NOTICE_LINK_REPAIR_ENDS 128
+#define MPIX_NOTICE_LINK_REPAIR_DESIGNATED 256
+#define MPIX_NOTICE_DEGRADED_EARLY 512
+#define MPIX_NOTICE_DEGRADED_ON_USE 1024
+#define MPIX_NOTICE_DEGRADED_COLLECTIVE 2048
+#define MPIX_NOTICE_DEGRADED_DESIGNATED 4096
+#define MPIX_NOTICE_DEGRADED_REPAIR_EARLY 8192
+#define MPIX_NOTICE_DEGRADED_REPAIR_ON_USE 16384
+#define MPIX_NOTICE_DEGRADED_REPAIR_DESIGNATED 32768
 
 #define MPIX_MAX_PIGGYBACK 16
 
@@ -559,12 +595,15 @@ typedef struct {
     int rank;         /* In MPI_COMM_WORLD: whom it befell, or whose death caused it. Or MPI_UNDEFINED. */
     int code;         /* The abort code, for MPIX_EVENT_PROC_ABORTED. */
     int lost;         /* How many events were dropped, for MPIX_EVENT_OVERFLOW. */
-    MPI_Comm comm;    /* What was revoked or reset, if the program has its handle. Or MPI_COMM_NULL. */
+    MPI_Comm comm;    /* What it befell or was asked for on, if that has a handle. Or MPI_COMM_NULL. */
     double time;      /* When this process learnt of it, by MPI_Wtime. */
     char rail[32];    /* The rail that reached the rank, or "". */
     char reason[128]; /* Why it is believed. */
     char advice[128]; /* What to do next. */
-    int64_t reserved[8];
+    int other_rank;   /* The other end of a link or a path: this process, if that is one. Or MPI_UNDEFINED. */
+    int symptom;      /* For MPIX_EVENT_DEGRADED. */
+    int is_global;    /* For MPIX_EVENT_DEGRADED: the degraded paths have no one host in common. */
+    int reserved[13];
 } MPIX_Event;
 
 /* It may call MPI. It must return: no longjmp, and no exception. */
@@ -1298,6 +1337,12 @@ STAUNCH_CALL(MPIX_Comm_is_reset, (MPI_Comm comm, int *flag));
 STAUNCH_CALL(MPIX_Comm_get_blanks, (MPI_Comm comm, MPI_Group *blank_group));
 STAUNCH_CALL(MPIX_Comm_kill, (MPI_Comm comm, int rank));
 STAUNCH_CALL(MPIX_Comm_get_abort_code, (MPI_Comm comm, int rank, int *flag, int *code));
+STAUNCH_CALL(MPIX_Comm_set_notices, (MPI_Comm comm, uint64_t notices));
+STAUNCH_CALL(MPIX_Comm_get_notices, (MPI_Comm comm, uint64_t *notices));
+STAUNCH_CALL(MPIX_Comm_set_designated, (MPI_Comm comm, int flag));
+STAUNCH_CALL(MPIX_Comm_is_designated, (MPI_Comm comm, int *flag));
+STAUNCH_CALL(MPIX_Comm_recover_channel, (MPI_Comm comm, int rank));
+STAUNCH_CALL(MPIX_Comm_get_peer_state, (MPI_Comm comm, int rank, int *state));
 STAUNCH_CALL(MPIX_Init_ft, (int required, int *provided));
 STAUNCH_CALL(MPIX_Query_ft, (int *provided));
 STAUNCH_CALL(MPIX_Get_capabilities, (uint64_t *capabilities));

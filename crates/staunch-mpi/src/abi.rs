@@ -30,7 +30,10 @@ pub struct MPIX_Event {
     pub rail: [u8; 32],
     pub reason: [u8; 128],
     pub advice: [u8; 128],
-    pub reserved: [i64; 8],
+    pub other_rank: c_int,
+    pub symptom: c_int,
+    pub is_global: c_int,
+    pub reserved: [c_int; 13],
 }
 
 /// A pointer to C, and a number that fits an `int` to us.

@@ -55,8 +55,8 @@ pub fn survival(runtime: &Runtime, code: c_int) -> Result<c_int> {
         MPIX_ERR_RESET => runtime.survival(ErrorClass::Reset),
         MPIX_ERR_EXHAUSTED => runtime.survival(ErrorClass::Exhausted),
         MPIX_ERR_EXCLUDED => runtime.survival(ErrorClass::Excluded),
-        // A call waits for a path, since no policy in C says otherwise.
-        MPIX_ERR_NETWORK | MPIX_ERR_NETWORK_PENDING => None,
+        MPIX_ERR_NETWORK => runtime.survival(ErrorClass::Network),
+        MPIX_ERR_NETWORK_PENDING => runtime.survival(ErrorClass::NetworkPending),
         // From a collective, these abort the later ones.
         MPI_ERR_TRUNCATE | MPI_ERR_OTHER => Some(Survival::AllButCommunicator),
         MPI_ERR_INTERN => Some(Survival::Nothing),

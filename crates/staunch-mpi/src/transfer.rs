@@ -85,6 +85,13 @@ impl Address {
         self.to.is_none()
     }
 
+    /// The state of an exchange that the network's faults keep from starting.
+    #[inline(always)]
+    pub fn refuse_exchange(self, engine: &mut Engine, filter: Filter) -> Option<State> {
+        let id = engine.refuse_exchange(self.comm, self.to, filter.from, filter.tag)?;
+        Some(State::Running { id, room: 0 })
+    }
+
     /// Says whether the message has gone, with no request.
     #[inline(always)]
     pub fn try_send(self, engine: &mut Engine, data: Source<'_>, mode: SendMode) -> bool {

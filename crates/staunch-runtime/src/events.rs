@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam::queue::ArrayQueue;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
-use staunch_core::{Evidence, Notice, Peer};
+use staunch_core::{Condition, Evidence, Notice, Peer, Symptom};
 
 use crate::{Runtime, Turn, unwind};
 
@@ -27,6 +27,10 @@ pub enum EventKind {
     Revoked,
     /// A death emptied a RESET communicator.
     Reset,
+    /// The network has a fault that a communicator's notices ask for.
+    Network(Condition),
+    /// It has that fault no longer.
+    Repaired(Condition),
     /// This process has been given up.
     Excluded,
     /// So many events were dropped, because the queue was full.
@@ -40,6 +44,8 @@ pub struct Event {
     pub kind: EventKind,
     /// The process that it happened to, or whose death caused it.
     pub peer: Option<Peer>,
+    /// The other end of a link or a path, which is this process if that is an end.
+    pub other_peer: Option<Peer>,
     /// The [name](staunch_core::Engine::name) of the communicator that it happened to.
     pub comm: Option<u64>,
     /// When this process learnt of it.
@@ -52,7 +58,8 @@ pub struct Event {
 
 impl Event {
     fn new(kind: EventKind) -> Self {
-        Self { kind, peer: None, comm: None, time: SystemTime::now(), rail: None, evidence: None }
+        let time = SystemTime::now();
+        Self { kind, peer: None, other_peer: None, comm: None, time, rail: None, evidence: None }
     }
 
     /// Why it is believed.
@@ -65,6 +72,22 @@ impl Event {
             (EventKind::Revoked, _) if self.peer.is_some() => "a death fell in its error range",
             (EventKind::Revoked, _) => "a member revoked it",
             (EventKind::Reset, _) => "a member died",
+            (EventKind::Network(condition), _) => match condition {
+                Condition::Partition(_) => "no rank on this side can reach it",
+                Condition::Link(_) => "the best path stopped answering, and another way answers",
+                Condition::Degraded { symptom, .. } => match symptom {
+                    Symptom::Rate => "the path delivers much more slowly than it used to",
+                    Symptom::RoundTrip => "the path's round trip is much longer than it used to be",
+                    Symptom::Retransmissions => {
+                        "the path repeats many more packets than it used to"
+                    }
+                },
+            },
+            (EventKind::Repaired(condition), _) => match condition {
+                Condition::Partition(_) => "every living rank that was cut off answers again",
+                Condition::Link(_) => "the best path answers again, and has the traffic back",
+                Condition::Degraded { .. } => "the path does about as well as it used to",
+            },
             (EventKind::Excluded, _) => "it reached no majority, or the others voted it out",
             _ => "the queue of events was full",
         }
@@ -78,6 +101,20 @@ impl Event {
             }
             EventKind::Revoked => "shrink the communicator",
             EventKind::Reset => "recover the communicator",
+            EventKind::Network(condition) => match condition {
+                Condition::Partition(_) => {
+                    "work with this side, and save state: at the deadline only one side goes on"
+                }
+                Condition::Link(_) => "nothing is lost; send less between them if speed matters",
+                Condition::Degraded { is_global: false, .. } => "move traffic off that path",
+                Condition::Degraded { is_global: true, .. } => {
+                    "communicate less, since paths between other hosts are degraded too"
+                }
+            },
+            EventKind::Repaired(Condition::Partition(_)) => {
+                "recover each channel, and each communicator, that gave a network error"
+            }
+            EventKind::Repaired(_) => "use it as before",
             EventKind::Excluded => "save what is worth saving, and exit",
             EventKind::Overflow(_) => "ask each communicator for its state, and read events sooner",
         }
@@ -194,7 +231,13 @@ impl Turn {
                     let kind = self.abort_code(peer).map(EventKind::ProcAborted);
                     (kind.unwrap_or(EventKind::ProcFailed), Some(peer), None, Some(evidence))
                 }
-                Notice::Network { .. } | Notice::Trace(_) => continue,
+                Notice::Network { comm, condition, is_over } => {
+                    let comm = Some(self.name(comm));
+                    events.push(Event { comm, ..self.network_event(condition, is_over) });
+                    self.state.has_news = true;
+                    continue;
+                }
+                Notice::Trace(_) => continue,
                 Notice::Excluded => (EventKind::Excluded, Some(self.runtime.me()), None, None),
                 Notice::Revoked { comm, victim } => (EventKind::Revoked, victim, Some(comm), None),
                 Notice::Reset { comm, victim } => {
@@ -206,6 +249,20 @@ impl Turn {
             events.push(Event { peer, comm, rail, evidence, ..Event::new(kind) });
             self.state.has_news = true;
         }
+    }
+
+    fn network_event(&self, condition: Condition, is_over: bool) -> Event {
+        let me = self.runtime.me();
+        let (peer, other_peer) = match condition {
+            Condition::Partition(peer) => (peer, None),
+            Condition::Link([low, high]) | Condition::Degraded { pair: [low, high], .. } => {
+                if low == me { (high, Some(low)) } else { (low, Some(high)) }
+            }
+        };
+        // Which rail joins two other processes is not known here.
+        let rail = other_peer.is_none_or(|it| it == me).then(|| self.rail().rail_name(peer));
+        let kind = if is_over { EventKind::Repaired } else { EventKind::Network };
+        Event { peer: Some(peer), other_peer, rail, ..Event::new(kind(condition)) }
     }
 
     pub(crate) fn has_events_for_callback(&mut self) -> bool {

@@ -1,6 +1,6 @@
 //! The levels of fault tolerance, and the answers to a program's questions about them.
 
-use staunch_core::{CommId, MessageMode};
+use staunch_core::{CommId, MessageMode, Notify};
 
 use crate::{Engine, Runtime};
 
@@ -15,6 +15,17 @@ pub enum Level {
     FailAtomic,
     /// There are events and piggybacking too.
     Interactive,
+}
+
+impl Level {
+    /// The lowest that can give these notices. All but one of them are events.
+    pub fn needed_for(notify: Notify) -> Self {
+        match notify {
+            _ if notify.is_empty() => Self::Fatal,
+            Notify::PARTITION_ON_USE => Self::Return,
+            _ => Self::Interactive,
+        }
+    }
 }
 
 /// Something that a job or a communicator may be able to do.
@@ -55,6 +66,8 @@ pub enum ErrorClass {
     ProcFailedPending,
     Revoked,
     Reset,
+    Network,
+    NetworkPending,
     Exhausted,
     Excluded,
 }
@@ -82,7 +95,8 @@ impl Runtime {
             }
             FailAtomic => self.level() >= Level::FailAtomic,
             Events | Piggyback => self.level() >= Level::Interactive,
-            Replace | Failover => false,
+            Failover => true,
+            Replace => false,
         }
     }
 
@@ -107,9 +121,11 @@ impl Runtime {
             ErrorClass::Exhausted => Some(Survival::Everything),
             ErrorClass::Revoked => Some(Survival::AllButCommunicator),
             _ if !survives => None,
-            ErrorClass::ProcFailed | ErrorClass::ProcAborted | ErrorClass::ProcFailedPending => {
-                Some(Survival::AllButPeer)
-            }
+            ErrorClass::ProcFailed
+            | ErrorClass::ProcAborted
+            | ErrorClass::ProcFailedPending
+            | ErrorClass::Network
+            | ErrorClass::NetworkPending => Some(Survival::AllButPeer),
             ErrorClass::Reset => Some(Survival::AllButCommunicator),
             ErrorClass::Excluded => self.has_deadline.then_some(Survival::Nothing),
         }

@@ -43,7 +43,11 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
-    /// There is no way to a process, which may be alive. The call had no effect.
+    /// There is no way to a process, which may be alive. The call had no effect. It comes only of
+    /// [`Notices::PARTITION_ON_USE`](crate::Notices::PARTITION_ON_USE), and that rank gives it on
+    /// this communicator until [`recover_channel`](crate::Communicator::recover_channel) or its
+    /// failure. A collective that gives it is aborted for every member, as are later ones until
+    /// [`recover`](crate::Communicator::recover).
     #[error("{} cannot be reached", name(*rank, *job_rank))]
     #[non_exhaustive]
     Network {
@@ -157,6 +161,8 @@ impl Error {
             Self::ProcFailed { .. }
                 | Self::ProcAborted { .. }
                 | Self::ProcFailedPending { .. }
+                | Self::Network { .. }
+                | Self::NetworkPending { .. }
                 | Self::Revoked
                 | Self::Reset
                 | Self::Left { .. }
@@ -172,6 +178,8 @@ impl Error {
             Self::ProcFailedPending { .. } => ErrorClass::ProcFailedPending,
             Self::Revoked => ErrorClass::Revoked,
             Self::Reset => ErrorClass::Reset,
+            Self::Network { .. } => ErrorClass::Network,
+            Self::NetworkPending { .. } => ErrorClass::NetworkPending,
             Self::Exhausted { .. } => ErrorClass::Exhausted,
             Self::Excluded => ErrorClass::Excluded,
             _ => return None,
@@ -184,6 +192,8 @@ impl Error {
             Self::ProcFailed { rank, .. }
             | Self::ProcAborted { rank, .. }
             | Self::ProcFailedPending { rank, .. }
+            | Self::Network { rank, .. }
+            | Self::NetworkPending { rank, .. }
             | Self::Left { rank, .. }
             | Self::Abandoned { rank, .. }
             | Self::Mismatched { rank, .. } => Some(rank),

@@ -5,10 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use staunch_core::Condition;
 use staunch_runtime::{self as runtime, Runtime};
 
 use crate::level::require_interactive;
-use crate::{CommunicatorId, Job, Result};
+use crate::{CommunicatorId, Job, Result, Symptom};
 
 /// What happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,25 @@ pub enum EventKind {
     Revoked,
     /// A death emptied a communicator whose [mode](crate::MessageMode) is reset.
     Reset,
+    /// No rank on this side can reach some members, of which [`Event::job_rank`] is the lowest.
+    /// Like the other faults of the network, it is told only as [`Notices`](crate::Notices) ask.
+    Partition,
+    /// All of those that live can be reached again.
+    PartitionRepaired,
+    /// The best path between two ranks has failed, and their traffic goes another way.
+    LinkFailed,
+    /// Their traffic is back on the best path.
+    LinkRepaired,
+    /// The path between two ranks has become lastingly worse.
+    #[non_exhaustive]
+    Degraded {
+        /// How it shows.
+        symptom: Symptom,
+        /// The paths that are degraded now have no one host in common.
+        is_global: bool,
+    },
+    /// That path is well again.
+    DegradationRepaired,
     /// This process has been given up.
     Excluded,
     /// The queue was full, and the events that belong here were dropped.
@@ -44,7 +64,9 @@ pub struct Event {
     pub kind: EventKind,
     /// The process that it happened to, or whose death caused it, as a rank of the world.
     pub job_rank: Option<usize>,
-    /// The communicator that it happened to.
+    /// The other end of a link or a path, which is this process if that is an end.
+    pub other_job_rank: Option<usize>,
+    /// The communicator that it happened to, or whose notices asked for it.
     pub communicator: Option<CommunicatorId>,
     /// When this process learnt of it.
     pub time: SystemTime,
@@ -64,10 +86,23 @@ impl Event {
                 runtime::EventKind::ProcAborted(code) => EventKind::ProcAborted { code },
                 runtime::EventKind::Revoked => EventKind::Revoked,
                 runtime::EventKind::Reset => EventKind::Reset,
+                runtime::EventKind::Network(condition) => match condition {
+                    Condition::Partition(_) => EventKind::Partition,
+                    Condition::Link(_) => EventKind::LinkFailed,
+                    Condition::Degraded { symptom, is_global, .. } => {
+                        EventKind::Degraded { symptom: Symptom::from_inner(symptom), is_global }
+                    }
+                },
+                runtime::EventKind::Repaired(condition) => match condition {
+                    Condition::Partition(_) => EventKind::PartitionRepaired,
+                    Condition::Link(_) => EventKind::LinkRepaired,
+                    Condition::Degraded { .. } => EventKind::DegradationRepaired,
+                },
                 runtime::EventKind::Excluded => EventKind::Excluded,
                 runtime::EventKind::Overflow(lost) => EventKind::Overflow { lost },
             },
             job_rank: event.peer.map(|peer| peer as usize),
+            other_job_rank: event.other_peer.map(|peer| peer as usize),
             communicator: event.comm.map(CommunicatorId),
             time: event.time,
             rail: event.rail,
@@ -84,11 +119,23 @@ impl fmt::Display for Event {
             EventKind::ProcAborted { code } => write!(f, "a process was aborted with code {code}"),
             EventKind::Revoked => write!(f, "a communicator was revoked"),
             EventKind::Reset => write!(f, "a communicator was reset"),
+            EventKind::Partition => write!(f, "the network is partitioned"),
+            EventKind::PartitionRepaired => write!(f, "a partition has healed"),
+            EventKind::LinkFailed => write!(f, "a link has failed"),
+            EventKind::LinkRepaired => write!(f, "a link was repaired"),
+            EventKind::Degraded { is_global: false, .. } => write!(f, "a path is degraded"),
+            EventKind::Degraded { is_global: true, .. } => write!(f, "the network is degraded"),
+            EventKind::DegradationRepaired => write!(f, "a path is well again"),
             EventKind::Excluded => write!(f, "this process has been excluded"),
             EventKind::Overflow { lost } => write!(f, "{lost} events were lost"),
         }?;
-        if let (Some(rank), Some(rail)) = (self.job_rank, self.rail) {
-            write!(f, " (rank {rank} of the job, on {rail})")?;
+        if let Some(rank) = self.job_rank {
+            match self.other_job_rank {
+                Some(other) => write!(f, " (ranks {rank} and {other} of the job"),
+                None => write!(f, " (rank {rank} of the job"),
+            }?;
+            self.rail.iter().try_for_each(|rail| write!(f, ", on {rail}"))?;
+            write!(f, ")")?;
         }
         write!(f, ": {}; {}", self.reason, self.advice)
     }

@@ -49,7 +49,7 @@ pub enum Capability {
     Uniform,
     /// End some processes and not others.
     ScopedAbort,
-    /// Move traffic to another path when one fails. This release cannot.
+    /// Move traffic to another path when one fails. Every level does.
     Failover,
 }
 
@@ -72,6 +72,10 @@ pub enum ErrorClass {
     Revoked,
     /// [`Error::Reset`].
     Reset,
+    /// [`Error::Network`].
+    Network,
+    /// [`Error::NetworkPending`].
+    NetworkPending,
     /// [`Error::Exhausted`].
     Exhausted,
     /// [`Error::Excluded`].
@@ -79,7 +83,7 @@ pub enum ErrorClass {
 }
 
 translate!(ErrorClass => runtime::ErrorClass {
-    ProcFailed, ProcAborted, ProcFailedPending, Revoked, Reset, Exhausted, Excluded
+    ProcFailed, ProcAborted, ProcFailedPending, Revoked, Reset, Network, NetworkPending, Exhausted, Excluded
 });
 
 /// What still works after an error.

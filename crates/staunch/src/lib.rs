@@ -40,6 +40,7 @@
 //! | choose what a death does, and ask what the job can do | [`init_ft`], [`Job::supports`], [`Job::after`] |
 //! | choose what it does to one communicator | [`Policy`] |
 //! | hear of it while computing | [`Events`] |
+//! | hear of the network's faults, which are otherwise masked or waited out | [`Notices`], [`Communicator::peer_state`] |
 //! | go on without the dead | [`Communicator::shrink`], or [`Communicator::recover`] to keep the numbering |
 //! | end some processes | [`Communicator::abort`], [`Communicator::kill`] |
 //!
@@ -68,6 +69,7 @@ mod group;
 mod job;
 mod level;
 mod message;
+mod network;
 mod op;
 mod owned;
 mod pending;
@@ -86,6 +88,7 @@ pub use group::Group;
 pub use job::{Job, init, init_ft};
 pub use level::{Capability, ErrorClass, Level, Survival};
 pub use message::{ANY_SOURCE, ANY_TAG, MAX_TAG, Status};
+pub use network::{Notices, PeerState, Symptom};
 pub use op::{Integer, Number, Op};
 pub use owned::OwnedRequest;
 pub use piggyback::Piggyback;

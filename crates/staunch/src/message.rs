@@ -178,6 +178,9 @@ impl Communicator {
         filter: Filter,
     ) -> Result<Status> {
         turn.room_for(2).map_err(|fault| self.error(fault))?;
+        if let Some(refusal) = turn.refuse_exchange(self.id, Some(to), filter.from, filter.tag) {
+            return self.complete(turn, refusal);
+        }
         // SAFETY: a refused receive has ended, and otherwise both requests end before this returns.
         let (data, buffer) = unsafe { (source(data), sink(buffer)) };
         // Only the receive can still be refused, so it comes first.

@@ -5,7 +5,7 @@ use std::fmt;
 use staunch_core::{Outcome, RequestId, Value};
 use staunch_runtime::{Engine, Recipient, Runtime};
 
-use crate::pending::{Output, Pending};
+use crate::pending::{Output, Pending, wait_for_end};
 use crate::{Communicator, Result};
 
 /// An operation under way that gives a `T`, and owns its buffer `B` until it has ended.
@@ -46,7 +46,8 @@ impl Communicator {
 
 impl<T: Output, B: Send + 'static> OwnedRequest<T, B> {
     /// Waits until it has ended. Later calls give the same result, except after
-    /// [`ProcFailedPending`](crate::Error::ProcFailedPending), which leaves it under way.
+    /// [`ProcFailedPending`](crate::Error::ProcFailedPending) and
+    /// [`NetworkPending`](crate::Error::NetworkPending), which leave it under way.
     pub fn wait(&mut self) -> Result<T> {
         self.pending.wait(self.runtime)
     }
@@ -63,12 +64,12 @@ impl<T: Output, B: Send + 'static> OwnedRequest<T, B> {
     }
 
     /// Gives the buffer back. If the request has not ended, this waits for it first and ignores
-    /// its result, and a receive that a death interrupts is withdrawn.
+    /// its result, and a receive that a death interrupts is withdrawn. It waits out a network
+    /// fault, as a blocking call does.
     pub fn into_buffer(mut self) -> B {
-        while self.pending.active().is_some() {
-            if self.wait().is_err() {
-                self.cancel();
-            }
+        if let Some(request) = self.pending.active() {
+            wait_for_end(&mut self.runtime.lock(), request);
+            _ = self.wait();
         }
         self.buffer.take().expect("only consuming calls take it")
     }

@@ -1,7 +1,7 @@
 //! What scoped and owned requests share: a result, or the engine's request for it.
 
 use staunch_core::{Fault, Group, Outcome, RequestId, Value};
-use staunch_runtime::{Engine, Runtime};
+use staunch_runtime::{Engine, Runtime, Turn};
 
 use crate::{Communicator, Error, Result, Status};
 
@@ -70,7 +70,16 @@ pub(crate) fn outcome_of(engine: &mut Engine, request: RequestId) -> Option<Outc
     engine.peek(request)
 }
 
-/// The error of a wildcard receive that stays posted.
+/// Waits as a blocking call does, but leaves the request to be taken.
+#[inline]
+pub(crate) fn wait_for_end(turn: &mut Turn, request: RequestId) {
+    turn.wait_until(|engine, moment| {
+        moment.end_if_stranded(engine, [request]);
+        outcome_of(engine, request)
+    });
+}
+
+/// The error of a request that stays under way.
 pub(crate) fn interruption(engine: &Engine, request: RequestId, fault: Fault) -> Error {
     Error::from_fault(fault, Value::Nothing, engine.peers(engine.comm_of(request)))
 }

@@ -8,7 +8,7 @@ use staunch_runtime::Engine;
 
 use crate::buffer::sink;
 use crate::level::require_interactive;
-use crate::pending::{Context, Output, outcome_of, take};
+use crate::pending::{Context, Output, take, wait_for_end};
 use crate::{
     BufferMut, Communicator, Element, Error, OwnedRequest, Request, Result, Scope, Status,
 };
@@ -90,10 +90,7 @@ impl Communicator {
         let mut turn = self.enter()?;
         // SAFETY: the request ends within the call.
         let request = self.post_receive(&mut turn, unsafe { sink(buffer) }, filter);
-        turn.wait_until(|engine, moment| {
-            moment.end_if_stranded(engine, [request]);
-            outcome_of(engine, request)
-        });
+        wait_for_end(&mut turn, request);
         take(self.runtime, &mut turn, request)
     }
 

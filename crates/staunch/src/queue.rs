@@ -138,8 +138,9 @@ impl<B: Buffer> CompletionQueue<B> {
 
     /// Waits for a request to end, or gives `None` if the queue has none left.
     ///
-    /// Its only error is [`ProcFailedPending`](crate::Error::ProcFailedPending): nothing has ended
-    /// for some milliseconds, and a death has interrupted a receive, which stays in the queue.
+    /// Its only errors are [`ProcFailedPending`](crate::Error::ProcFailedPending) and
+    /// [`NetworkPending`](crate::Error::NetworkPending): nothing has ended for some milliseconds,
+    /// and a fault has interrupted a request, which stays in the queue.
     pub fn wait(&self) -> Result<Option<Completion<B>>> {
         let Some(runtime) = self.runtime.get() else { return Ok(None) };
         if let Some(completion) = self.pop() {

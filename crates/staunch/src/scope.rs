@@ -15,7 +15,8 @@ use crate::{Communicator, Error, Result};
 ///
 /// If `body` succeeds, this waits for each request that was not waited for, until one of them
 /// gives an error. After an error or a panic it does not wait on other ranks' programs: sends and
-/// receives that have not matched are cancelled, and collectives are [abandoned].
+/// receives that have not matched are cancelled, and collectives are [abandoned]. Either way, what is
+/// under way with an unreachable rank waits for the network's repair or that rank's failure.
 ///
 /// ```
 /// let job = staunch::init()?;
@@ -143,7 +144,8 @@ pub struct Request<'scope, T> {
 
 impl<T: Output> Request<'_, T> {
     /// Waits until it has ended. Later calls give the same result, except after
-    /// [`ProcFailedPending`](crate::Error::ProcFailedPending), which leaves it under way.
+    /// [`ProcFailedPending`](crate::Error::ProcFailedPending) and
+    /// [`NetworkPending`](crate::Error::NetworkPending), which leave it under way.
     #[inline]
     pub fn wait(&mut self) -> Result<T> {
         let result = self.pending.wait(self.runtime);

@@ -1,6 +1,8 @@
 //! The levels, and the answers to a program's questions about them.
 
-use staunch::{Capability, Error, ErrorClass, Level, MessageMode, Policy, Survival, Uniform};
+use staunch::{
+    Capability, Error, ErrorClass, Level, MessageMode, Notices, Policy, Survival, Uniform,
+};
 
 use crate::harness::{Program, checked, setting};
 use crate::rank::*;
@@ -20,7 +22,7 @@ const CAPABILITIES: [(Capability, Option<Level>); 12] = [
     (Capability::Events, Some(Level::Interactive)),
     (Capability::Piggyback, Some(Level::Interactive)),
     (Capability::Replace, None),
-    (Capability::Failover, None),
+    (Capability::Failover, Some(Level::Fatal)),
 ];
 
 #[test]
@@ -39,7 +41,11 @@ fn each_level_says_what_it_can_do_and_refuses_the_rest() {
             job.events().map(drop),
             world.set_policy(Policy::default().with_piggyback(true)),
             world.set_piggyback(b"x"),
+            world.set_notices(Notices::PARTITION_ON_USE | Notices::LINK_EARLY),
         ];
+        let on_use = world.set_notices(Notices::PARTITION_ON_USE);
+        assert_eq!(on_use.is_ok(), level >= Level::Return);
+        assert_eq!(world.duplicate().unwrap().notices().is_empty(), on_use.is_err());
         for attempt in attempts {
             match attempt {
                 Err(Error::Unsupported(why)) if level < Level::Interactive => {
@@ -82,7 +88,7 @@ fn a_job_says_which_errors_can_occur_and_what_survives_them() {
         let job = checked(staunch::init_ft(level));
         let sees_deaths = level > Level::Fatal && job.world().size() > 1;
         let has_deadline = setting::<String>("STAUNCH_DEADLINE").unwrap() != "never";
-        for class in [ProcFailed, ProcAborted, ProcFailedPending] {
+        for class in [ProcFailed, ProcAborted, ProcFailedPending, Network, NetworkPending] {
             assert_eq!(job.after(class), sees_deaths.then_some(AllButPeer));
         }
         assert_eq!(job.after(Reset), sees_deaths.then_some(AllButCommunicator));

@@ -243,7 +243,7 @@ impl<R: Rail> Engine<R> {
             Purpose::Shrink => {
                 let living = decision.contributors.iter().filter(|&it| !decision.dead.contains(it));
                 let survivors = state.members.select(&living.collect::<Vec<_>>());
-                let (policy, forecast) = (state.policy, state.forecast.inherited());
+                let (policy, forecast) = (state.policy, state.forecast.inherited(&self.weather));
                 let heritage = Heritage { policy, forecast, ..Heritage::default() };
                 let (name, successor) = (self.name(comm), Context(decision.proposal).base().0);
                 self.trace(Trace::Shrunk { name, successor, survivors: survivors.all.size() });

@@ -98,7 +98,7 @@ impl<R: Rail> Engine<R> {
         let own = &[self.begin_creation(), marks, !marks][..if policy.is_some() { 3 } else { 1 }];
         let mut creation = Creation::new(None, own.as_bytes(), 0, 1);
         creation.heritage.blanks = self.comm(comm).blanks.clone();
-        creation.heritage.forecast = self.comm(comm).forecast.inherited();
+        creation.heritage.forecast = self.comm(comm).forecast.inherited(&self.weather);
         creation.heritage.policy = policy.unwrap_or(self.policy(comm));
         let reduction =
             Reduction { count: own.len(), element: size_of::<u64>(), commutative: true };

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::communicator::Gate;
 use super::request::State;
-use super::weather::{Condition, Spell};
+use super::weather::{Condition, Spell, Weather};
 use super::{CommId, Engine, Notice, RequestId, Trace};
 use crate::membership::RankSet;
 use crate::rail::Rail;
-use crate::{Fault, Peer};
+use crate::{Fault, Peer, Rank, Tag};
 
 bitflags::bitflags! {
     /// The notices that one member wants on one communicator, of faults that touch its members.
@@ -75,9 +76,9 @@ impl Forecast {
         self.notify.intersects(Notify::ON_USE) || !self.sticky.is_empty()
     }
 
-    /// That of a duplicate or a shrink.
-    pub fn inherited(&self) -> Self {
-        Self { sticky: RankSet::default(), told: BTreeMap::new(), ..*self }
+    /// That of a duplicate or a shrink, which is not told of repairs that came before it.
+    pub fn inherited(&self, weather: &Weather) -> Self {
+        Self { sticky: RankSet::default(), told: BTreeMap::new(), since: weather.serial, ..*self }
     }
 }
 
@@ -85,10 +86,15 @@ impl<R: Rail> Engine<R> {
     /// Chooses this member's notices, and says whether it is a designated one. It involves no other.
     pub fn set_notify(&mut self, comm: CommId, notify: Notify, is_designated: bool) {
         self.liveness.probes_in_rotation |= notify.intersects(Notify::OF_LINKS);
-        let since = self.weather.serial;
+        // Another thread may be waiting for requests that this interrupts.
+        self.setbacks += u64::from(self.weather.is_anyone_unreachable());
+        let serial = self.weather.serial;
         let state = self.comm_mut(comm);
         let forecast = &mut state.forecast;
-        (forecast.notify, forecast.is_designated, forecast.since) = (notify, is_designated, since);
+        if !forecast.notify.contains(Notify::DEGRADED_REPAIR_ON_USE) {
+            forecast.since = serial;
+        }
+        (forecast.notify, forecast.is_designated) = (notify, is_designated);
         state.update_gate();
     }
 
@@ -114,6 +120,27 @@ impl<R: Rail> Engine<R> {
         state.forecast.sticky.set(peer, false);
         state.update_gate();
         Ok(())
+    }
+
+    /// For a call that sends and receives, and must have no effect if either half gives `Network`:
+    /// a request that has failed so, which stands for both.
+    #[inline]
+    pub fn refuse_exchange(
+        &mut self,
+        comm: CommId,
+        to: Option<Rank>,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Option<RequestId> {
+        if self.comm(comm).gate != Gate::Wary {
+            return None;
+        }
+        std::hint::cold_path();
+        let receiver = to.map(|rank| self.comm(comm).peers.peer(rank));
+        let admission = self
+            .use_source(comm, self.pattern(comm, from, tag))
+            .and_then(|()| receiver.map_or(Ok(()), |peer| self.use_peer(comm, peer, true)));
+        admission.err().map(|fault| self.stillborn(comm, fault))
     }
 
     /// A call on a wary communicator is about to use `peer`. If it `needs_way`, it has nothing from

@@ -48,8 +48,8 @@ pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
 pub use receive::MessageId;
 pub use request::RequestId;
 pub use send::SendMode;
-pub use weather::Condition;
 use weather::Weather;
+pub use weather::{Condition, PeerState};
 
 use crate::matching::{Posted, Unexpected};
 use crate::membership::View;

@@ -96,7 +96,7 @@ impl<R: Rail> Engine<R> {
     }
 
     #[cold]
-    fn use_source(&mut self, comm: CommId, pattern: Pattern) -> Result<(), Fault> {
+    pub(super) fn use_source(&mut self, comm: CommId, pattern: Pattern) -> Result<(), Fault> {
         let Some(peer) = pattern.source() else { return Ok(()) };
         let needs_way = self.unexpected.find(pattern).is_none();
         self.use_peer(comm, peer, needs_way)

@@ -34,6 +34,19 @@ pub enum Condition {
     },
 }
 
+/// How another process stands, as far as this one knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeerState {
+    /// Nothing is known to be wrong that is not masked.
+    Reachable,
+    /// The way to it has become lastingly worse.
+    Degraded,
+    /// No way to it is known, and it may be alive.
+    Unreachable,
+    /// It has stopped for good, or been given up.
+    Failed,
+}
+
 /// What a rank last said of its way to another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -94,6 +107,19 @@ impl<R: Rail> Engine<R> {
     pub fn is_degraded(&self, peer: Peer) -> bool {
         let spell = self.weather.spells.get(&(ordered(self.config.me, peer), true));
         spell.is_some_and(|spell| !spell.is_over)
+    }
+
+    /// The worst that is known of a peer.
+    pub fn peer_state(&self, peer: Peer) -> PeerState {
+        if self.has_failed(peer) {
+            PeerState::Failed
+        } else if self.is_unreachable(peer) {
+            PeerState::Unreachable
+        } else if self.is_degraded(peer) {
+            PeerState::Degraded
+        } else {
+            PeerState::Reachable
+        }
     }
 
     /// The way by which frames go to a peer.
@@ -191,6 +217,12 @@ impl<R: Rail> Engine<R> {
         let is_global = self.is_degradation_global();
         let degraded = symptom.map(|symptom| Condition::Degraded { pair, symptom, is_global });
         self.set_spell(pair, true, degraded);
+        // A call may tell of an older degradation later.
+        for spell in self.weather.spells.values_mut().filter(|spell| !spell.is_over) {
+            if let Condition::Degraded { is_global: was_global, .. } = &mut spell.condition {
+                *was_global = is_global;
+            }
+        }
     }
 
     fn is_degradation_global(&self) -> bool {

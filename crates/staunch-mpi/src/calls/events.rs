@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use staunch_core::Piggyback;
+use staunch_core::{Condition, Piggyback, Symptom};
 use staunch_runtime::{Event, EventKind, Events};
 
 use super::environment::wtime;
@@ -32,8 +32,22 @@ fn translate(event: Event) -> MPIX_Event {
         EventKind::ProcAborted(code) => (MPIX_EVENT_PROC_ABORTED, code, 0),
         EventKind::Revoked => (MPIX_EVENT_REVOKED, 0, 0),
         EventKind::Reset => (MPIX_EVENT_RESET, 0, 0),
+        EventKind::Network(Condition::Partition(_)) => (MPIX_EVENT_PARTITION, 0, 0),
+        EventKind::Network(Condition::Link(_)) => (MPIX_EVENT_LINK_FAILED, 0, 0),
+        EventKind::Network(Condition::Degraded { .. }) => (MPIX_EVENT_DEGRADED, 0, 0),
+        EventKind::Repaired(Condition::Partition(_)) => (MPIX_EVENT_PARTITION_REPAIRED, 0, 0),
+        EventKind::Repaired(Condition::Link(_)) => (MPIX_EVENT_LINK_REPAIRED, 0, 0),
+        EventKind::Repaired(Condition::Degraded { .. }) => (MPIX_EVENT_DEGRADATION_REPAIRED, 0, 0),
         EventKind::Excluded => (MPIX_EVENT_EXCLUDED, 0, 0),
         EventKind::Overflow(lost) => (MPIX_EVENT_OVERFLOW, 0, lost),
+    };
+    let (symptom, is_global) = match event.kind {
+        EventKind::Network(Condition::Degraded { symptom, is_global, .. }) => match symptom {
+            Symptom::Rate => (MPIX_SYMPTOM_RATE, is_global),
+            Symptom::RoundTrip => (MPIX_SYMPTOM_ROUND_TRIP, is_global),
+            Symptom::Retransmissions => (MPIX_SYMPTOM_RETRANSMISSIONS, is_global),
+        },
+        _ => (0, false),
     };
     MPIX_Event {
         kind,
@@ -45,7 +59,10 @@ fn translate(event: Event) -> MPIX_Event {
         rail: terminated(event.rail.unwrap_or_default()),
         reason: terminated(event.reason()),
         advice: terminated(event.advice()),
-        reserved: [0; 8],
+        other_rank: event.other_peer.map_or(MPI_UNDEFINED, |peer| peer as c_int),
+        symptom,
+        is_global: is_global.into(),
+        reserved: [0; 13],
     }
 }
 

@@ -1,7 +1,8 @@
 //! A send and a receive in one call.
 //!
 //! A fault in one half does not end the other, so that the death of one neighbour does not reach
-//! the other one as a message that was never received.
+//! the other one as a message that was never received. But a network error says that the call had
+//! no effect, so it keeps both from starting.
 
 use staunch_core::{Outcome, SendMode};
 use staunch_runtime::Engine;
@@ -46,7 +47,9 @@ impl Checked {
         let mut turn = process::enter()?;
         // SAFETY: the program's pointer.
         let (send, received) = unsafe {
-            if level::is_fail_atomic() {
+            if let Some(refusal) = self.to.refuse_exchange(&mut turn, self.from) {
+                (State::Sent, transfer::complete_receive(&mut turn, refusal, status))
+            } else if level::is_fail_atomic() {
                 let receive = Transfer::Receive(self.from, self.buffer.sink());
                 let (send, receive) = start_both(&mut turn, send, receive)?;
                 (send, transfer::complete_receive(&mut turn, receive, status))
@@ -67,7 +70,7 @@ impl Checked {
         // SAFETY: the program's pointer.
         let request = unsafe { Out::new(request, "request") }?;
         let (send, receive) = (self.send(), Transfer::Receive(self.from, self.buffer.sink()));
-        let Self { comm, data, buffer, .. } = self;
+        let Self { comm, to, from, data, buffer } = self;
         let room = buffer.len();
         let epilogue = move |outcome| {
             drop(data);
@@ -76,6 +79,10 @@ impl Checked {
         };
         let extra = Extra { epilogue: Some(Box::new(epilogue)), ..Extra::on(comm) };
         let handle = request::add(extra, |engine| {
+            engine.room_for(2)?;
+            if let Some(refusal) = to.refuse_exchange(engine, from) {
+                return Ok(refusal);
+            }
             Ok(match start_both(engine, send, receive)? {
                 (State::Running { id, .. }, receive) => {
                     State::Exchanging { send: id, receive: receive.ids()[0], room }

@@ -12,7 +12,7 @@ use crate::request::{self, Started};
 use crate::{comm, group, process};
 
 /// A turn in which the notices that have arrived are known.
-fn informed(comm: MPI_Comm) -> Result<(Turn, CommId)> {
+pub(super) fn informed(comm: MPI_Comm) -> Result<(Turn, CommId)> {
     let id = comm::get(comm)?.shape()?.id;
     let mut turn = process::enter()?;
     turn.poll();
@@ -181,7 +181,7 @@ pub unsafe fn comm_get_blanks(comm: MPI_Comm, blank_group: *mut MPI_Group) -> Re
 }
 
 /// As for a send, an intercommunicator's ranks are those of the remote group.
-fn peer(comm: MPI_Comm, rank: c_int) -> Result<Peer> {
+pub(super) fn peer(comm: MPI_Comm, rank: c_int) -> Result<Peer> {
     let peers = &comm::get(comm)?.shape()?.peers;
     Ok(peers.peer(args::rank_among(rank, peers.size(), "rank")?))
 }

@@ -57,10 +57,10 @@ fn awaited(engine: &Engine, state: State) -> Option<RequestId> {
 
 #[inline(always)]
 fn interruption(engine: &mut Engine, state: State) -> Option<Fault> {
-    engine.interruption(state.ids()[0]?)
+    state.ids().into_iter().flatten().find_map(|id| engine.interruption(id))
 }
 
-/// Wildcard receives that a death has interrupted, by rising index.
+/// Requests that a fault has interrupted and that stay active, by rising index.
 type Interrupted = Vec<(usize, Fault)>;
 
 /// How far a wait for all has come. Each request is passed once, however many events there are.
@@ -178,7 +178,7 @@ pub unsafe fn all(
 #[derive(Clone, Copy)]
 pub enum Found {
     Ready(usize),
-    /// A wildcard receive, which stays active.
+    /// A wildcard receive, or one whose peer is out of reach. It stays active.
     Interrupted(usize, Fault),
     NoneActive,
 }

@@ -51,7 +51,7 @@ static void queries(int level)
     expected |= level >= MPIX_FT_FAIL_ATOMIC ? MPIX_CAN_FAIL_ATOMIC : 0;
     expected |= is_top ? MPIX_CAN_EVENTS | MPIX_CAN_PIGGYBACK : 0;
     OK(MPIX_Get_capabilities(&can));
-    CHECK((can & ~MPIX_CAN_FAILOVER) == expected);
+    CHECK(can == (expected | MPIX_CAN_FAILOVER));
     CHECK(capabilities(WORLD) == (can & ~(MPIX_CAN_RESET | MPIX_CAN_UNIFORM | MPIX_CAN_PIGGYBACK)));
 
     MPI_Comm comm = dup_with(WORLD, "mpix_message_mode", "reset");
@@ -70,6 +70,7 @@ static void queries(int level)
     int peer = survives ? MPIX_SURVIVES_ALL_BUT_PEER : MPIX_CANNOT_OCCUR;
     CHECK(survival(MPIX_ERR_PROC_FAILED) == peer && survival(MPIX_ERR_PROC_FAILED_PENDING) == peer);
     CHECK(survival(MPI_ERR_PROC_ABORTED) == peer);
+    CHECK(survival(MPIX_ERR_NETWORK) == peer && survival(MPIX_ERR_NETWORK_PENDING) == peer);
     CHECK(survival(MPIX_ERR_RESET) == (survives ? MPIX_SURVIVES_ALL_BUT_COMM : MPIX_CANNOT_OCCUR));
     CHECK(survival(MPIX_ERR_EXCLUDED) == (survives ? MPIX_SURVIVES_NOTHING : MPIX_CANNOT_OCCUR));
     CHECK(survival(MPIX_ERR_REVOKED) == MPIX_SURVIVES_ALL_BUT_COMM);
