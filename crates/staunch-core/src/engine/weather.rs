@@ -16,6 +16,10 @@ use crate::rail::{Rail, Urgency};
 use crate::wire::{Kind, Label, Malformed, Reader};
 use crate::{Peer, Symptom};
 
+/// Beats for which a detour to a peer that was out of reach is not yet a link's failure. When a
+/// partition heals, a relay often answers before the direct connection has been made again.
+const SETTLING: u64 = 16;
+
 /// A fault of the network. A pair has its lower rank first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -88,6 +92,8 @@ pub(super) struct Weather {
     pub cut_off: RankSet,
     /// The living peers that have been so since the partition began. It heals when all are back.
     partitioned: RankSet,
+    /// For peers that were lately out of reach, the last beat in which they were.
+    unsettled: BTreeMap<Peer, u64>,
 }
 
 impl Weather {
@@ -136,7 +142,15 @@ impl<R: Rail> Engine<R> {
             self.setbacks += 1;
             self.trace(if is_lost { Trace::Unreachable(peer) } else { Trace::Reachable(peer) });
         }
-        self.report(peer, |report| report.is_detoured = is_detoured.into());
+        let beats = self.liveness.beats;
+        if self.is_unreachable(peer) {
+            self.weather.unsettled.insert(peer, beats);
+        } else if self.weather.unsettled.get(&peer).is_some_and(|last| beats - last >= SETTLING) {
+            self.weather.unsettled.remove(&peer);
+        }
+        if !(is_detoured && self.weather.unsettled.contains_key(&peer)) {
+            self.report(peer, |report| report.is_detoured = is_detoured.into());
+        }
     }
 
     pub(super) fn gauge(&mut self, peer: Peer, now: Duration) {
@@ -155,7 +169,9 @@ impl<R: Rail> Engine<R> {
         let lost = now.iter().filter(|&peer| !self.weather.partitioned.contains(peer)).collect();
         self.weather.partitioned.add_all(&now);
         self.on_partition_changed(&lost, false);
-        if now.is_empty() {
+        // Others may reach them before this process does, and its program is about to try.
+        let Weather { partitioned, lost, .. } = &self.weather;
+        if now.is_empty() && !partitioned.iter().any(|peer| lost.contains(peer)) {
             let back = std::mem::take(&mut self.weather.partitioned);
             self.on_partition_changed(&back, true);
         }
@@ -169,6 +185,7 @@ impl<R: Rail> Engine<R> {
         weather.lost.set(victim, false);
         weather.cut_off.set(victim, false);
         weather.partitioned.set(victim, false);
+        weather.unsettled.remove(&victim);
         self.liveness.vigil.cut_off.set(victim, false);
     }
 
