@@ -67,6 +67,18 @@ static void queries(int level)
     EXPECT_CLASS(MPIX_Event_poll(&found, &event), is_top ? MPI_SUCCESS : MPI_ERR_UNSUPPORTED_OPERATION);
     EXPECT_CLASS(MPIX_Comm_set_piggyback(comm, "x", 1), is_top ? MPI_SUCCESS : MPI_ERR_UNSUPPORTED_OPERATION);
 
+    uint64_t notices;
+    EXPECT_CLASS(MPIX_Comm_set_notices(comm, MPIX_NOTICE_LINK_EARLY), is_top ? MPI_SUCCESS : MPI_ERR_UNSUPPORTED_OPERATION);
+    EXPECT_CLASS(MPIX_Comm_set_notices(comm, MPIX_NOTICE_PARTITION_ON_USE),
+                 survives ? MPI_SUCCESS : MPI_ERR_UNSUPPORTED_OPERATION);
+    EXPECT_CLASS(MPIX_Comm_set_notices(comm, (uint64_t)1 << 40), MPI_ERR_ARG);
+    OK(MPIX_Comm_get_notices(comm, &notices));
+    CHECK(notices == (survives ? MPIX_NOTICE_PARTITION_ON_USE : MPIX_NOTICE_NONE));
+    OK(MPIX_Comm_get_peer_state(comm, 0, &found));
+    CHECK(found == MPIX_PEER_REACHABLE);
+    OK(MPIX_Comm_recover_channel(comm, 0));
+    EXPECT_CLASS(MPIX_Comm_recover_channel(comm, 2), MPI_ERR_RANK);
+
     int peer = survives ? MPIX_SURVIVES_ALL_BUT_PEER : MPIX_CANNOT_OCCUR;
     CHECK(survival(MPIX_ERR_PROC_FAILED) == peer && survival(MPIX_ERR_PROC_FAILED_PENDING) == peer);
     CHECK(survival(MPI_ERR_PROC_ABORTED) == peer);
