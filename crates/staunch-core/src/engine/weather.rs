@@ -16,8 +16,9 @@ use crate::rail::{Rail, Urgency};
 use crate::wire::{Kind, Label, Malformed, Reader};
 use crate::{Peer, Symptom};
 
-/// Beats for which a detour to a peer that was out of reach is not yet a link's failure. When a
-/// partition heals, a relay often answers before the direct connection has been made again.
+/// Beats for which no new fault is believed of what has just healed, since connections come back one
+/// by one. A relay often answers before the direct way does, and the other side's roll call still
+/// lists ranks of this side as cut off.
 const SETTLING: u64 = 16;
 
 /// A fault of the network. A pair has its lower rank first.
@@ -94,6 +95,8 @@ pub(super) struct Weather {
     partitioned: RankSet,
     /// For peers that were lately out of reach, the last beat in which they were.
     unsettled: BTreeMap<Peer, u64>,
+    /// The beat until which a partition that has begun to heal does not grow.
+    settles_at: u64,
 }
 
 impl Weather {
@@ -163,7 +166,13 @@ impl<R: Rail> Engine<R> {
 
     /// Takes in what the latest roll call has found.
     pub(super) fn review_partition(&mut self) {
-        let now = self.liveness.vigil.cut_off.clone();
+        let (found, beats) = (&self.liveness.vigil.cut_off, self.liveness.beats);
+        let Weather { cut_off, settles_at, .. } = &mut self.weather;
+        if !found.covers(cut_off) {
+            *settles_at = beats + SETTLING;
+        }
+        let is_believed = |&peer: &Peer| beats >= *settles_at || cut_off.contains(peer);
+        let now: RankSet = found.iter().filter(is_believed).collect();
         let before = std::mem::replace(&mut self.weather.cut_off, now.clone());
         self.setbacks += u64::from(now != before);
         let lost = now.iter().filter(|&peer| !self.weather.partitioned.contains(peer)).collect();
