@@ -30,18 +30,20 @@ pub struct ReadId(pub u64);
 pub type Path = u8;
 
 /// What the transport itself has seen of a connection, whatever the peer's program is doing. The
-/// counts start again with each connection.
+/// counts start again with each connection, and what a rail cannot tell is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Health {
     /// Bytes that the peer's host has acknowledged.
     pub delivered: u64,
     /// The time for which bytes were on their way, less that for which the peer had no room.
     pub busy: Duration,
+    /// Bytes wait for the network just now, though the peer has room for them.
+    pub is_saturated: bool,
     /// The smoothed round trip.
     pub round_trip: Duration,
     /// Packets sent.
     pub packets: u64,
-    /// Those of them that were repeats.
+    /// Those of them that repeated a lost one.
     pub repeats: u64,
 }
 

@@ -15,6 +15,7 @@ mod atomic;
 mod collectives;
 mod communicators;
 mod deaths;
+mod descriptors;
 mod events;
 mod exhausted;
 mod harness;

@@ -240,7 +240,7 @@ impl Fabric {
         self.end_all_reads();
         for peer in peers {
             self.links.get(peer).into_iter().for_each(|link| link.exposures = 0);
-            self.sever(peer);
+            self.break_connection(peer);
         }
         self.alarm.ring();
     }

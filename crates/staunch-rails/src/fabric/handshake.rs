@@ -151,7 +151,7 @@ impl Fabric {
 
     /// Breaks the connection, and tells the peer.
     #[cold]
-    pub(super) fn sever(&mut self, peer: Peer) {
+    pub(super) fn break_connection(&mut self, peer: Peer) {
         self.end_connection(peer);
         self.pay_debts(peer);
     }

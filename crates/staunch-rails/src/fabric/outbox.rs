@@ -166,7 +166,7 @@ impl Fabric {
         let Some(link) = self.links.get(peer) else { return };
         if let (Refusal::Failed(error), true) = (refusal, link.is_up) {
             tracing::debug!(peer, error, "the provider refused a send");
-            return self.sever(peer);
+            return self.break_connection(peer);
         }
         let now = Instant::now();
         let so_far = now - *link.refused_since.get_or_insert(now);
@@ -191,7 +191,7 @@ impl Fabric {
         link.in_flight -= 1;
         if error.is_some() && link.is_up && epoch == Some(link.ours.epoch.get()) {
             tracing::debug!(peer, error, "a send failed");
-            self.sever(peer);
+            self.break_connection(peer);
         } else if link.is_up && link.flow.has_room() {
             self.note_room(peer);
         }

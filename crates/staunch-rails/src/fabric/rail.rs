@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Declined, Event, Full, Header, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
+};
 
 use super::Fabric;
 use super::alarm::Alarm;
@@ -95,6 +97,12 @@ unsafe impl Rail for Fabric {
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
         self.stop_read(peer, id);
         self.leave_for_keeper();
+    }
+
+    fn sever(&mut self, peer: Peer, _: Path) {
+        if self.links.get(peer).is_some_and(|link| link.is_up) {
+            self.break_connection(peer);
+        }
     }
 }
 

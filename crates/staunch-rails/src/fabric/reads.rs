@@ -226,7 +226,7 @@ impl Fabric {
     #[cold]
     fn on_failed_read(&mut self, peer: Peer, error: i32) {
         tracing::debug!(peer, error, "a read failed");
-        self.sever(peer);
+        self.break_connection(peer);
         self.alarm.ring();
     }
 

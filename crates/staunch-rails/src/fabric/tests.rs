@@ -125,7 +125,7 @@ fn garbled_messages_and_other_versions_are_counted_and_harm_nothing() {
 fn messages_of_an_earlier_connection_change_nothing() {
     let mut pair = Pair::connected();
     let recorded = [pair.hello(VERSION), pair.frame(0, 99), pair.frame(1, 99)];
-    pair.rails[0].sever(1);
+    pair.rails[0].break_connection(1);
     pair.deliver(1);
     recorded.iter().for_each(|message| pair.send_raw(message));
     pair.deliver(2);

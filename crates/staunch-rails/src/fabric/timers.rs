@@ -158,7 +158,7 @@ impl Fabric {
             tracing::debug!(peer, link.is_up, "no progress before the deadline");
             self.counters.deadlines_passed += 1;
             if link.is_up {
-                self.sever(peer);
+                self.break_connection(peer);
                 return true;
             }
             (link.debts, link.refused_since) = (Debts::default(), None);

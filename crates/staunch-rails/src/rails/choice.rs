@@ -9,6 +9,8 @@ pub(super) enum Kind {
     Fabric,
     Verbs,
     Tcp,
+    /// The verbs rail on a second adapter, which comes with the first and cannot be named.
+    Spare,
 }
 
 impl Kind {
@@ -21,6 +23,7 @@ impl Kind {
             Self::Fabric => "fabric",
             Self::Verbs => "verbs",
             Self::Tcp => "tcp",
+            Self::Spare => "verbs.spare",
         }
     }
 

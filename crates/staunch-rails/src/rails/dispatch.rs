@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+};
 
 use super::Rails;
-use super::network::on_network;
+use super::network::{Network, on_network};
+use super::pace::Pace;
 use super::route::Route;
 use crate::{Driven, Interest};
 
-/// Evaluates an expression for the rail that reaches a peer, borrowed by `&` or `&mut`, or another
+/// Evaluates an expression for the best rail that reaches a peer, borrowed by `&` or `&mut`, or another
 /// if none does.
 macro_rules! on_route {
     (&$($mut:ident)?, $rails:expr, $peer:expr, $rail:ident => $call:expr, else $none:expr) => {
@@ -25,8 +28,8 @@ macro_rules! on_route {
                 let $rail = &$($mut)? $rails.loopback;
                 $call
             }
-            Route::Network(index) => {
-                on_network!(&$($mut)? $rails.networks[usize::from(index)], $rail => $call)
+            Route::Network(paths) => {
+                on_network!(&$($mut)? $rails.networks[paths.best()], $rail => $call)
             }
             Route::Undecided | Route::Nowhere => $none,
         }
@@ -77,7 +80,9 @@ impl Rails {
                     self.host.wake_self();
                     self.loopback.poll()
                 }
-                turn => on_network!(&mut self.networks[turn - 2], rail => rail.poll()),
+                turn if !self.paces[turn - 2].is_due() => None,
+                turn => on_network!(&mut self.networks[turn - 2], rail => rail.poll())
+                    .inspect(|_| self.paces[turn - 2].on_traffic()),
             };
             if let Some(event) = event {
                 // SAFETY: this only restates the borrow of `self`, which the compiler would
@@ -90,12 +95,20 @@ impl Rails {
     }
 }
 
-// SAFETY: every call that names a peer goes to that peer's one rail, and a rail is polled only by
-// `poll`, so each rail's promises carry over.
+// SAFETY: all of a peer's exposures and reads are on its best rail, and a rail is polled only by
+// `poll` and `drain`, so each rail's promises carry over.
 unsafe impl Rail for Rails {
     #[inline]
     fn limits(&self, peer: Peer) -> Limits {
-        on_route!(&, self, peer, rail => rail.limits(peer), else NO_PATH)
+        let mut limits = on_route!(&, self, peer, rail => rail.limits(peer), else NO_PATH);
+        if let Route::Network(paths) = self.known_route(peer) {
+            for index in paths.networks() {
+                let other = on_network!(&self.networks[index], rail => rail.limits(peer));
+                limits.max_payload = limits.max_payload.min(other.max_payload);
+            }
+            limits.eager = limits.eager.min(limits.max_payload);
+        }
+        limits
     }
 
     #[inline(always)]
@@ -122,7 +135,7 @@ unsafe impl Rail for Rails {
         if self.known_route(peer) == Route::Loopback && !self.loopback.is_idle() {
             self.stir_loopback();
         }
-        if self.known_route(peer) == Route::Undecided {
+        if matches!(self.known_route(peer), Route::Undecided | Route::Network(_)) {
             // Most of the dead never talked to this rank, and their cards are not worth fetching.
             let mut networks = self.networks.iter_mut();
             let event = networks.find_map(|it| on_network!(it, rail => rail.drain(peer)));
@@ -171,6 +184,48 @@ unsafe impl Rail for Rails {
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
         on_route!(&mut, self, peer, rail => rail.cancel_read(peer, id), else ());
     }
+
+    fn reserve(&mut self, peer: Peer) -> Result<(), Scarce> {
+        on_route!(&mut, self, peer, rail => rail.reserve(peer), else Ok(()))
+    }
+
+    fn paths(&self, peer: Peer) -> Path {
+        match self.route(peer) {
+            Route::Network(paths) => paths.networks().count() as Path,
+            _ => 1,
+        }
+    }
+
+    fn send_by(
+        &mut self,
+        peer: Peer,
+        path: Path,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        if path == 0 {
+            return self.send(peer, header, payload, urgency);
+        }
+        let index = self.network_of(peer, path).ok_or(Full)?;
+        self.paces[index].on_traffic();
+        if let Network::Tcp(tcp) = &mut self.networks[index] {
+            tcp.dial_quietly(peer);
+        }
+        on_network!(&mut self.networks[index], rail => rail.send(peer, header, payload, urgency))
+    }
+
+    fn sever(&mut self, peer: Peer, path: Path) {
+        if let Some(index) = self.network_of(peer, path) {
+            self.paces[index].look_next();
+            on_network!(&mut self.networks[index], rail => rail.sever(peer, 0));
+        }
+    }
+
+    fn health(&mut self, peer: Peer, path: Path) -> Option<Health> {
+        let index = self.network_of(peer, path)?;
+        on_network!(&mut self.networks[index], rail => rail.health(peer, 0))
+    }
 }
 
 impl Driven for Rails {
@@ -184,6 +239,7 @@ impl Driven for Rails {
 
     fn arm(&mut self, interest: Interest) {
         self.shm.arm(interest);
+        self.paces.iter_mut().for_each(Pace::look_next);
         for network in &mut self.networks {
             on_network!(network, rail => rail.arm(interest));
         }
@@ -191,6 +247,7 @@ impl Driven for Rails {
 
     fn service(&mut self) {
         self.shm.service();
+        self.paces.iter_mut().for_each(Pace::look_next);
         for network in &mut self.networks {
             on_network!(network, rail => rail.service());
         }

@@ -4,6 +4,7 @@ mod card;
 mod choice;
 mod dispatch;
 mod network;
+mod pace;
 mod route;
 
 use std::cell::Cell;
@@ -13,10 +14,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use staunch_core::Peer;
+use staunch_core::rail::Path;
 
 use self::card::{Card, Cards};
 use self::choice::Kind;
 use self::network::Network;
+use self::pace::Pace;
 use self::route::Route;
 use crate::{Allocation, Directory, Fabric, Host, InterfaceError, Loopback, Secret, Shm};
 
@@ -88,7 +91,7 @@ impl RailsError {
     }
 }
 
-/// Sends each peer's traffic by one rail. Every rank must be given the same list of rails.
+/// Reaches each peer by shm, or by a path on each network that both have. Every rank must be given the same list of rails.
 pub struct Rails {
     /// By peer.
     routes: Box<[Cell<Route>]>,
@@ -97,7 +100,10 @@ pub struct Rails {
     /// Open even when nothing is routed to it, for its doorbell and its allocator.
     shm: Shm,
     loopback: Loopback,
+    /// Best first.
     networks: Vec<Network>,
+    /// By network.
+    paces: Vec<Pace>,
     /// Best first.
     preferred: Vec<Kind>,
     cards: Cards,
@@ -115,7 +121,10 @@ impl Rails {
         config.devices = config.devices.filter(|devices| !devices.trim().is_empty());
         let (me, host) = (config.me, config.host.clone());
         let listed = choice::parse(config.rails.as_deref().unwrap_or_default())?;
-        let preferred = if listed.is_empty() { Kind::ALL.to_vec() } else { listed.clone() };
+        let mut preferred = if listed.is_empty() { Kind::ALL.to_vec() } else { listed.clone() };
+        if let Some(place) = preferred.iter().position(|&kind| kind == Kind::Verbs) {
+            preferred.insert(place + 1, Kind::Spare);
+        }
 
         let route = |peer| match preferred.iter().find(|kind| kind.reaches(host.is_local(peer))) {
             _ if peer == me => Ok(Route::Loopback),
@@ -141,12 +150,15 @@ impl Rails {
         }
         let cards = Cards::new(std::mem::replace(&mut config.directory, Box::new(|_| None)));
         let networks = Network::open_all(to_open, &required, &config, &cards)?;
+        let paces: Vec<_> = networks.iter().map(|_| Pace::default()).collect();
+        paces.iter().take(1).for_each(|pace| pace.is_first_choice.set(true));
         Ok(Self {
             routes,
             mixed: !networks.is_empty(),
             shm: Shm::open(host.clone()).map_err(|cause| RailsError::absent(Kind::Shm, cause))?,
             loopback: Loopback::new(me),
             networks,
+            paces,
             preferred,
             cards,
             turn: 0,
@@ -163,13 +175,18 @@ impl Rails {
         Some(card.0).filter(|bytes| !bytes.is_empty())
     }
 
-    /// The name of the rail that reaches `peer`: `self` for this rank, and `none` if no rail does.
+    /// The name of the best rail that reaches `peer`: `self` for this rank, and `none` if no rail does.
     pub fn rail_name(&self, peer: Peer) -> &'static str {
-        match self.route(peer) {
-            Route::Shm => Kind::Shm.name(),
-            Route::Loopback => "self",
-            Route::Network(index) => self.networks[usize::from(index)].kind().name(),
-            Route::Undecided | Route::Nowhere => "none",
+        self.path_name(peer, 0)
+    }
+
+    /// The name of any path to `peer`: its rail's, or `verbs.spare` for the second adapter.
+    pub fn path_name(&self, peer: Peer, path: Path) -> &'static str {
+        match (self.route(peer), self.network_of(peer, path)) {
+            (_, Some(index)) => self.networks[index].kind().name(),
+            (Route::Shm, _) if path == 0 => Kind::Shm.name(),
+            (Route::Loopback, _) if path == 0 => "self",
+            _ => "none",
         }
     }
 

@@ -15,6 +15,7 @@ pub(super) enum Network {
     Fabric(Box<Fabric>),
     Verbs(Box<Verbs>),
     Tcp(Box<Tcp>),
+    Spare(Box<Verbs>),
 }
 
 /// Evaluates an expression for a network rail, by static dispatch.
@@ -22,7 +23,8 @@ macro_rules! on_network {
     ($network:expr, $rail:ident => $call:expr) => {
         match $network {
             $crate::rails::network::Network::Fabric($rail) => $call,
-            $crate::rails::network::Network::Verbs($rail) => $call,
+            $crate::rails::network::Network::Verbs($rail)
+            | $crate::rails::network::Network::Spare($rail) => $call,
             $crate::rails::network::Network::Tcp($rail) => $call,
         }
     };
@@ -33,7 +35,7 @@ impl Network {
     /// Checks that a rail could be opened.
     pub fn probe(kind: Kind, config: &RailsConfig) -> Result<(), RailsError> {
         match kind {
-            Kind::Shm | Kind::Tcp => Ok(()),
+            Kind::Shm | Kind::Tcp | Kind::Spare => Ok(()),
             Kind::Fabric => Fabric::probe(&fabric_config(config, Box::new(|_| None)))
                 .map_err(|cause| RailsError::absent(kind, cause)),
             Kind::Verbs => Verbs::probe(config.devices.as_deref())
@@ -53,18 +55,18 @@ impl Network {
     /// Opens a rail, unless it is not a network's.
     fn open(kind: Kind, config: &RailsConfig, cards: &Cards) -> Result<Option<Self>, RailsError> {
         let &RailsConfig { me, size, job, .. } = config;
-        let (local_index, directory) = (config.host.local_index(), cards.directory(kind));
+        let directory = cards.directory(kind);
         match kind {
             Kind::Shm => Ok(None),
             Kind::Fabric => Fabric::open(fabric_config(config, directory))
                 .map(|fabric| Some(Self::Fabric(fabric.into())))
                 .map_err(|cause| RailsError::absent(kind, cause)),
-            Kind::Verbs => {
-                let (secret, devices) = (config.secret.clone(), config.devices.clone());
-                Verbs::open(VerbsConfig { me, size, job, secret, local_index, devices, directory })
-                    .map(|verbs| Some(Self::Verbs(verbs.into())))
-                    .map_err(|cause| RailsError::absent(kind, cause))
-            }
+            Kind::Verbs => Verbs::open(verbs_config(config, directory))
+                .map(|verbs| Some(Self::Verbs(verbs.into())))
+                .map_err(|cause| RailsError::absent(kind, cause)),
+            Kind::Spare => Verbs::open_spare(verbs_config(config, directory))
+                .map(|spare| spare.map(|verbs| Self::Spare(verbs.into())))
+                .map_err(|cause| RailsError::absent(kind, cause)),
             Kind::Tcp => {
                 let (secret, interfaces) = (config.secret.clone(), config.interfaces.clone());
                 let one_host = config.host.local_count() == size;
@@ -85,6 +87,10 @@ impl Network {
     ) -> Result<Vec<Self>, RailsError> {
         let mut networks = Vec::new();
         for &kind in kinds {
+            let has_verbs = networks.iter().any(|it: &Self| it.kind() == Kind::Verbs);
+            if kind == Kind::Spare && !has_verbs {
+                continue;
+            }
             if required.contains(&kind) || (networks.is_empty() && kinds.last() == Some(&kind)) {
                 networks.extend(Self::open(kind, config, cards)?);
             } else if Self::suits_host(kind, config) {
@@ -103,6 +109,7 @@ impl Network {
             Self::Fabric(_) => Kind::Fabric,
             Self::Verbs(_) => Kind::Verbs,
             Self::Tcp(_) => Kind::Tcp,
+            Self::Spare(_) => Kind::Spare,
         }
     }
 
@@ -123,7 +130,8 @@ impl Network {
             Self::Fabric(fabric) => unsafe { fabric.register(bytes) }.map_err(io::Error::other),
             // SAFETY: the same.
             Self::Verbs(verbs) => unsafe { verbs.register(bytes) }.map_err(io::Error::other),
-            Self::Tcp(_) => Ok(()),
+            // A spare carries frames only.
+            Self::Tcp(_) | Self::Spare(_) => Ok(()),
         }
         .map_err(|cause| RailsError::Memory { len: bytes.len(), cause })
     }
@@ -133,7 +141,7 @@ impl Network {
         match self {
             Self::Fabric(fabric) => fabric.deregister(bytes),
             Self::Verbs(verbs) => verbs.deregister(bytes),
-            Self::Tcp(_) => {}
+            Self::Tcp(_) | Self::Spare(_) => {}
         }
     }
 
@@ -141,6 +149,13 @@ impl Network {
     pub fn has_copied(&self) -> bool {
         matches!(self, Self::Tcp(tcp) if tcp.has_copied())
     }
+}
+
+fn verbs_config(config: &RailsConfig, directory: Directory) -> VerbsConfig {
+    let &RailsConfig { me, size, job, .. } = config;
+    let (secret, devices) = (config.secret.clone(), config.devices.clone());
+    let local_index = config.host.local_index();
+    VerbsConfig { me, size, job, secret, local_index, devices, directory }
 }
 
 fn fabric_config(config: &RailsConfig, directory: Directory) -> FabricConfig {

@@ -1,6 +1,7 @@
-//! Which rail reaches each peer.
+//! Which rails reach each peer.
 
 use staunch_core::Peer;
+use staunch_core::rail::Path;
 
 use super::Rails;
 use super::choice::Kind;
@@ -11,12 +12,27 @@ use crate::stall::explain_stall;
 pub(super) enum Route {
     Shm,
     Loopback,
-    /// By its index among the open ones.
-    Network(u8),
+    Network(Paths),
     /// It depends on the peer's card, which has not been needed yet.
     Undecided,
     /// The two ranks have no rail in common.
     Nowhere,
+}
+
+/// A bit for each open network that reaches a peer. They were opened best first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Paths(u8);
+
+impl Paths {
+    /// The index of the network that is path 0.
+    #[inline]
+    pub fn best(self) -> usize {
+        self.0.trailing_zeros() as usize
+    }
+
+    pub fn networks(self) -> impl Iterator<Item = usize> {
+        (0..u8::BITS as usize).filter(move |index| self.0 >> index & 1 != 0)
+    }
 }
 
 impl Rails {
@@ -35,30 +51,45 @@ impl Rails {
         }
     }
 
-    /// Takes the first rail that both ends have and can use together. They go through the same
-    /// list with the same two cards, so they agree.
+    /// The index of the network that is this path to `peer`, if one is.
+    pub(super) fn network_of(&self, peer: Peer, path: Path) -> Option<usize> {
+        let Route::Network(paths) = self.route(peer) else { return None };
+        paths.networks().nth(path.into())
+    }
+
+    /// Takes every network that both ends have and can use together. They go through the same list
+    /// with the same two cards, so they agree.
     #[cold]
     fn decide(&self, peer: Peer) -> Route {
         let card = self.cards.of(peer);
-        let mut objections = String::new();
-        let route = self.preferred.iter().find_map(|&kind| {
-            if kind == Kind::Shm {
-                return self.host.is_local(peer).then_some(Route::Shm);
+        let (mut paths, mut objections) = (Paths::default(), String::new());
+        for (index, network) in self.networks.iter().enumerate() {
+            let kind = network.kind();
+            match card.address(kind).map(|address| network.check_address(address)) {
+                Some(Ok(())) => paths.0 |= 1 << index,
+                Some(Err(why)) => objections += &format!("; {}: {why}", kind.name()),
+                None => {}
             }
-            let index = self.networks.iter().position(|network| network.kind() == kind)?;
-            let checked = self.networks[index].check_address(card.address(kind)?);
-            checked.map_err(|why| objections += &format!("; {}: {why}", kind.name())).ok()?;
-            Some(Route::Network(index as u8))
-        });
-        if route.is_none() {
-            explain_stall!(
-                "no rail joins this rank, which has {}, to rank {peer}, which has {}, so messages \
-                 wait{objections}",
-                Kind::names(self.networks.iter().map(|network| network.kind())),
-                Kind::names(Kind::ALL.into_iter().filter(|&kind| card.address(kind).is_some())),
-            );
         }
-        let route = route.unwrap_or(Route::Nowhere);
+        let best = self.networks.get(paths.best()).map(|network| network.kind());
+        let place = |kind| self.preferred.iter().position(|&other| other == kind);
+        let shm = place(Kind::Shm).filter(|_| self.host.is_local(peer));
+        let route = match best {
+            _ if shm.is_some() && best.is_none_or(|best| shm < place(best)) => Route::Shm,
+            Some(_) => {
+                self.paces[paths.best()].is_first_choice.set(true);
+                Route::Network(paths)
+            }
+            None => {
+                explain_stall!(
+                    "no rail joins this rank, which has {}, to rank {peer}, which has {}, so \
+                     messages wait{objections}",
+                    Kind::names(self.networks.iter().map(|network| network.kind())),
+                    Kind::names(Kind::ALL.into_iter().filter(|&it| card.address(it).is_some())),
+                );
+                Route::Nowhere
+            }
+        };
         self.routes[peer as usize].set(route);
         route
     }

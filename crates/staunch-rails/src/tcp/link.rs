@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 
+use socket2::Socket;
 use staunch_core::Peer;
 
 use super::Tcp;
@@ -47,6 +48,10 @@ pub struct Link {
     pub closed: bool,
     /// What the peer published, once it has been looked up.
     pub addresses: Option<Vec<SocketAddr>>,
+    /// A socket for the first dial to this address.
+    pub reserved: Option<(SocketAddr, Socket)>,
+    /// The two have talked, by this rail or another, so a dial that fails is no fault of the settings.
+    pub was_reached: bool,
     /// The address that was last proven.
     pub winner: Option<SocketAddr>,
     /// The peer's responses up to this one are over.
@@ -59,6 +64,11 @@ impl Link {
     pub fn usable(&mut self) -> Option<&mut Connection> {
         self.live.as_mut().filter(|_| self.ended.is_empty())
     }
+}
+
+/// Whether an error comes from the limits on open files.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
 /// By peer, each made on first use.
@@ -88,6 +98,7 @@ impl Tcp {
         }
         let link = self.links.get(peer);
         link.void_serial = link.void_serial.max(serial);
+        (link.was_reached, link.reserved) = (true, None);
         let (inbox, outbox, run) = Default::default();
         link.live =
             Some(Connection { stream, inbox, outbox, run, is_spent: false, watches_room: false });
@@ -96,7 +107,7 @@ impl Tcp {
     }
 
     /// Breaks the connection to `peer`, if there is one, as a fault of the network would.
-    pub fn reset(&mut self, peer: Peer) {
+    pub(super) fn reset(&mut self, peer: Peer) {
         let link = self.links.get(peer);
         let Some(mut connection) = link.live.take() else { return };
         // This also makes it readable, which calls the keeper if no caller polls.
@@ -131,7 +142,7 @@ impl Tcp {
 
     /// Explains an error that comes from the limits on open files.
     pub(super) fn note_shortage(&mut self, error: &io::Error) {
-        if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+        if is_shortage(error) {
             self.counters.descriptor_shortages += 1;
             explain_stall!(
                 "rank {} cannot open a tcp connection, so messages wait: {error}. It needs a \

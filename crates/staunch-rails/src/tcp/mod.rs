@@ -6,6 +6,7 @@ mod burst;
 mod counters;
 mod dial;
 mod handshake;
+mod health;
 mod inbox;
 mod link;
 mod outbox;
@@ -181,6 +182,11 @@ impl Tcp {
     /// Says whether `address` is one that a rail published. Only a dial shows if it can be reached.
     pub fn check_address(&self, address: &[u8]) -> Result<(), TcpError> {
         address::decode(address).map(drop).ok_or(TcpError::Address)
+    }
+
+    /// Keeps dials to `peer` that fail from being reported, since messages have another way.
+    pub(crate) fn dial_quietly(&mut self, peer: Peer) {
+        self.links.get(peer).was_reached = true;
     }
 
     /// Whether a read, this end's or a peer's, has moved since the last call. Polls move them

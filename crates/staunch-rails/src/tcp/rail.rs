@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+};
 
 use super::Tcp;
 use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD, STAND_IN_PAUSE};
@@ -109,6 +111,18 @@ unsafe impl Rail for Tcp {
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
         let link = self.links.get(peer);
         link.live.iter_mut().chain(&mut link.ended).for_each(|it| it.inbox.cancel(id));
+    }
+
+    fn reserve(&mut self, peer: Peer) -> Result<(), Scarce> {
+        self.reserve_socket(peer)
+    }
+
+    fn sever(&mut self, peer: Peer, _: Path) {
+        self.reset(peer);
+    }
+
+    fn health(&mut self, peer: Peer, _: Path) -> Option<Health> {
+        self.links.live(peer)?.stream.health()
     }
 }
 

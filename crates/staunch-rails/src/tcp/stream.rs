@@ -18,8 +18,8 @@ pub fn socket_for(address: SocketAddr) -> io::Result<Socket> {
 
 impl Stream {
     /// Starts to connect. Writes take nothing until that is done, and then give any error.
-    pub fn connect(address: SocketAddr) -> io::Result<Self> {
-        let stream = Self::new(socket_for(address)?)?;
+    pub fn connect(socket: Socket, address: SocketAddr) -> io::Result<Self> {
+        let stream = Self::new(socket)?;
         match stream.0.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(stream),

@@ -45,9 +45,15 @@ pub const MAX_ADDRESS_BYTES: usize = 200;
 pub const STAGGER: Duration = Duration::from_millis(100);
 /// The pause after an address first fails. Each failure doubles it.
 pub const FIRST_PAUSE: Duration = Duration::from_millis(2);
-/// Also how long a connect may take, since the kernel's own retries soon grow further apart.
-pub const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How long the other end may take over each step of a handshake.
+/// The longest pause, which is also how long a connect may take, since the kernel's own retries are
+/// a second or more apart. It grows from the first of these to the second as an outage lasts.
+pub const LONGEST_PAUSE: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+/// Between those, it is the age of the dial divided by this.
+pub const PAUSES_IN_AGE: u32 = 50;
+/// How long a peer that was reached before may at first take over a step of a handshake. Each such
+/// wait in vain doubles it.
+pub const REDIAL_STEP_TIME: Duration = Duration::from_millis(250);
+/// How long the other end may otherwise take over each step.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 /// Failed dials are not reported for this long, in which the engine learns if the peer has died.
 pub const QUIET_TIME: Duration = Duration::from_secs(2);

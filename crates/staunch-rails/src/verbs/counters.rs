@@ -6,8 +6,14 @@ macro_rules! counters {
         pub struct Counters { $($(#[$doc])* pub $name: u64,)* }
 
         impl Counters {
-            pub fn report(&self, report: &mut dyn FnMut(&'static str, u64)) {
-                $(report(concat!("verbs.", stringify!($name)), self.$name);)*
+            pub fn report(&self, is_spare: bool, report: &mut dyn FnMut(&'static str, u64)) {
+                $(
+                    let names = [
+                        concat!("verbs.", stringify!($name)),
+                        concat!("verbs.spare.", stringify!($name)),
+                    ];
+                    report(names[usize::from(is_spare)], self.$name);
+                )*
             }
         }
     };

@@ -196,7 +196,7 @@ impl Verbs {
                 tracing::debug!(peer, %error, "a dial failed");
                 // A queue pair that is half connected cannot be connected again.
                 if link.handle.is_some() {
-                    self.sever(peer);
+                    self.break_connection(peer);
                 }
             }
         }
@@ -225,7 +225,7 @@ impl Verbs {
         match link.attempts.judge(packet) {
             Verdict::Ignore => {}
             Verdict::Break => {
-                self.sever(peer);
+                self.break_connection(peer);
                 self.take_packet(packet);
             }
             Verdict::Refuse => {

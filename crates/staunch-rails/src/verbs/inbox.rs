@@ -5,7 +5,7 @@ use std::sync::Arc;
 use staunch_core::memory::Source;
 
 use super::adapter::{Device, Pool, SharedQueue};
-use super::tuning::{BUFFER_BYTES, RECEIVE_BUFFERS, REPOST_BATCH};
+use super::tuning::{BUFFER_BYTES, REPOST_BATCH};
 use super::{VerbsError, frame};
 
 pub struct Inbox {
@@ -22,8 +22,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(device: &Arc<Device>) -> Result<Self, VerbsError> {
-        let count = RECEIVE_BUFFERS.min(device.limits.max_srq_wr as u32);
+    pub fn new(device: &Arc<Device>, buffers: u32) -> Result<Self, VerbsError> {
+        let count = buffers.min(device.limits.max_srq_wr as u32);
         let mut inbox = Self {
             pool: Pool::new(device, count, BUFFER_BYTES)?,
             queue: SharedQueue::new(device, count)?,

@@ -30,6 +30,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 use staunch_core::Peer;
 use staunch_ibverbs_sys::ibv_wc;
 use zerocopy::IntoBytes;
@@ -45,7 +46,8 @@ use self::link::Links;
 use self::outbox::Outbox;
 use self::progress::{Chore, Ready};
 use self::resolver::{Bell, Resolver};
-use self::tuning::{COMPLETIONS, DATAGRAMS, INLINE_BYTES, POLL_BATCH};
+use self::select::Wish;
+use self::tuning::{DATAGRAMS, FULL, INLINE_BYTES, MEMORY_FOR_SPARE, POLL_BATCH, SPARE};
 use crate::{Directory, Secret};
 
 /// What [`Verbs::open`] needs to know.
@@ -76,6 +78,7 @@ pub struct Verbs {
     job: u64,
     secret: Secret,
     place: String,
+    is_spare: bool,
     port: LocalPort,
     directory: Directory,
 
@@ -121,17 +124,34 @@ impl Verbs {
     }
 
     /// Opens a port, ready to be dialled. It connects to no one.
-    pub fn open(config: VerbsConfig) -> Result<Self, VerbsError> {
-        let wishes = select::parse(config.devices.as_deref())?;
+    pub fn open(mut config: VerbsConfig) -> Result<Self, VerbsError> {
+        let devices = config.devices.take();
+        let wishes = select::parse(devices.as_deref())?;
         let wish = wishes[config.local_index as usize % wishes.len()];
+        Self::open_port(config, wish, false)
+    }
+
+    /// Opens the port that `devices` lists after this process's own, with few buffers, to stand by.
+    /// There is none if the list has no other, or if locked memory is short.
+    pub fn open_spare(mut config: VerbsConfig) -> Result<Option<Self>, VerbsError> {
+        let devices = config.devices.take();
+        let wishes = select::parse(devices.as_deref())?;
+        let has_memory =
+            getrlimit(Resource::Memlock).current.is_none_or(|limit| limit >= MEMORY_FOR_SPARE);
+        let wish = select::spare(&wishes, config.local_index as usize % wishes.len());
+        wish.filter(|_| has_memory).map(|wish| Self::open_port(config, wish, true)).transpose()
+    }
+
+    fn open_port(config: VerbsConfig, wish: Wish<'_>, is_spare: bool) -> Result<Self, VerbsError> {
+        let footprint = if is_spare { SPARE } else { FULL };
         let host = survey(|name| wish.allows(name))?;
         let choice = select::choose(&host, wish)?;
         let device = Device::open(choice.device)?;
         let mut port = device.local_port(choice)?;
 
-        let capacity = COMPLETIONS.min(device.limits.max_cqe as u32);
+        let capacity = footprint.completions.min(device.limits.max_cqe as u32);
         let completions = CompletionQueue::new(&device, capacity)?;
-        let inbox = Inbox::new(&device)?;
+        let inbox = Inbox::new(&device, footprint.receive_buffers)?;
         let datagrams = Datagrams::new(&device, &completions, &port)?;
         port.address.dial_queue = datagrams.number().into();
         // No query gives the inline limit, so it is found by trying.
@@ -153,11 +173,12 @@ impl Verbs {
             job: config.job,
             secret: config.secret,
             place: choice.to_string(),
+            is_spare,
             port,
             directory: config.directory,
             links: Links::new(config.size),
             datagrams,
-            outbox: Outbox::new(&device, inline_bytes, requests)?,
+            outbox: Outbox::new(&device, inline_bytes, requests, footprint.bounce_buffers)?,
             registered: BTreeMap::new(),
             completions,
             device,

@@ -35,7 +35,10 @@ pub enum Refusal {
 /// One connection's send queue.
 pub struct SendQueue {
     pub pair: Arc<QueuePair>,
-    work: VecDeque<Work>,
+    /// Each with its length in bytes.
+    work: VecDeque<(Work, u32)>,
+    /// The bytes of all that have completed.
+    pub delivered: u64,
     requests: Holding,
     buffers: Holding,
     reads: usize,
@@ -46,6 +49,7 @@ impl SendQueue {
         Self {
             pair: Arc::new(pair),
             work: VecDeque::with_capacity(SEND_QUEUE_DEPTH),
+            delivered: 0,
             requests: Holding::default(),
             buffers: Holding::default(),
             reads: 0,
@@ -74,7 +78,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(device: &Arc<Device>, inline_bytes: u32, requests: u32) -> Result<Self, VerbsError> {
+    pub fn new(
+        device: &Arc<Device>,
+        inline_bytes: u32,
+        requests: u32,
+        buffers: u32,
+    ) -> Result<Self, VerbsError> {
         let mut outbox = Self {
             device: device.clone(),
             inline_bytes,
@@ -83,7 +92,7 @@ impl Outbox {
             spare: Vec::new(),
             pools: Vec::new(),
         };
-        outbox.add_buffers(BOUNCE_BUFFERS)?;
+        outbox.add_buffers(buffers)?;
         Ok(outbox)
     }
 
@@ -218,7 +227,7 @@ impl Outbox {
         entries: &mut [ibv_sge],
         counters: &mut Counters,
     ) -> Result<(), Refusal> {
-        queue.work.push_back(work);
+        queue.work.push_back((work, entries.iter().map(|entry| entry.length).sum()));
         self.requests.take(&mut queue.requests);
         request.wr_id = OUTGOING;
         if signalled {
@@ -236,7 +245,8 @@ impl Outbox {
     #[inline]
     pub fn retire(&mut self, queue: &mut SendQueue, count: usize) -> bool {
         let mut read_ended = false;
-        for work in queue.work.drain(..count.min(queue.work.len())) {
+        for (work, len) in queue.work.drain(..count.min(queue.work.len())) {
+            queue.delivered += u64::from(len);
             self.requests.give_back(&mut queue.requests);
             match work {
                 Work::Plain => {}

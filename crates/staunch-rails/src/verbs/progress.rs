@@ -81,7 +81,9 @@ impl Verbs {
                 match chore {
                     Chore::Datagram(datagram) => self.take_datagram(&datagram),
                     Chore::Sever(number) => match self.links.find(number) {
-                        Some((peer, connection)) if connection.failed => self.sever(peer),
+                        Some((peer, connection)) if connection.failed => {
+                            self.break_connection(peer)
+                        }
                         _ => {}
                     },
                 }

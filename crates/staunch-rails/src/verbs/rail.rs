@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
+};
 
+use super::link::Connection;
 use super::outbox::Refusal;
 use super::progress::Ready;
 use super::tuning::EAGER_BYTES;
@@ -104,6 +107,19 @@ unsafe impl Rail for Verbs {
         self.stop_read(peer, id);
         self.leave_for_keeper();
     }
+
+    fn sever(&mut self, peer: Peer, _: Path) {
+        if self.links.get(peer).connection.as_ref().is_some_and(Connection::is_up) {
+            self.break_connection(peer);
+        }
+    }
+
+    /// Most sends ask for no completion, so this asks for one, which a later call will count.
+    fn health(&mut self, peer: Peer, _: Path) -> Option<Health> {
+        self.settle(peer);
+        let delivered = self.links.get(peer).usable()?.queue.delivered;
+        Some(Health { delivered, ..Health::default() })
+    }
 }
 
 impl Verbs {
@@ -157,6 +173,6 @@ impl Driven for Verbs {
     }
 
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
-        self.counters.report(report);
+        self.counters.report(self.is_spare, report);
     }
 }

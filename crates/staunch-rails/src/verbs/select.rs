@@ -78,6 +78,13 @@ pub fn parse(list: Option<&str>) -> Result<Vec<Wish<'_>>, VerbsError> {
     }
 }
 
+/// The first entry after `taken` that may name another port, going round the list.
+pub fn spare<'a>(wishes: &[Wish<'a>], taken: usize) -> Option<Wish<'a>> {
+    let own = wishes[taken];
+    let mut others = wishes[taken..].iter().chain(&wishes[..taken]);
+    others.find(|it| (it.device, it.port) != (own.device, own.port)).copied()
+}
+
 /// The best place that `wish` allows. Ties go to the first name, so that hosts built alike choose
 /// the same network.
 pub fn choose<'a>(devices: &'a [DeviceInfo], wish: Wish<'_>) -> Result<Choice<'a>, VerbsError> {
@@ -249,6 +256,15 @@ mod tests {
         assert_eq!(outcome(&host, "b"), "b:2:3");
         assert_eq!(outcome(&host, " b:1 , a"), "b:1:3");
         assert_eq!(outcome(&host, "b:1:0"), "b:1:0");
+    }
+
+    #[test]
+    fn the_spare_is_the_next_entry_with_another_port() {
+        let wishes = parse(Some("a:1,a:1:3,a:2,b")).unwrap();
+        let spares = [0, 1, 2, 3].map(|taken| spare(&wishes, taken));
+        assert_eq!(spares, [2, 2, 3, 0].map(|index| Some(wishes[index])));
+        assert_eq!(spare(&wishes[..2], 0), None);
+        assert_eq!(spare(&parse(None).unwrap(), 0), None);
     }
 
     #[test]

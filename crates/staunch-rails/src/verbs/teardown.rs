@@ -16,7 +16,7 @@ impl Verbs {
     /// Destroys the queue pair for `peer`, if there is one. What had arrived is reported, then the
     /// reads that failed, then the break. It waits for the local adapter, and never for the peer.
     #[cold]
-    pub(super) fn sever(&mut self, peer: Peer) {
+    pub(super) fn break_connection(&mut self, peer: Peer) {
         self.flush(peer);
         let link = self.links.get(peer);
         let Some(connection) = link.connection.take() else { return };
@@ -65,7 +65,7 @@ impl Verbs {
 
     pub(super) fn close_link(&mut self, peer: Peer) {
         self.links.get(peer).closed = true;
-        self.sever(peer);
+        self.break_connection(peer);
         self.stop_dialling(peer);
         *self.links.get(peer) = Link { closed: true, ..Link::default() };
         self.discard_ready(|from| from == peer);
@@ -98,7 +98,7 @@ impl Verbs {
     }
 
     /// Whether nothing more can be done for the frames to `peer`.
-    fn settle(&mut self, peer: Peer) -> bool {
+    pub(super) fn settle(&mut self, peer: Peer) -> bool {
         let Some(connection) = self.links.get(peer).usable() else { return true };
         match self.outbox.settle(&mut connection.queue, &mut self.counters) {
             Ok(()) | Err(Refusal::NoRoom) => connection.queue.is_idle(),

@@ -114,7 +114,7 @@ impl Verbs {
         // An earlier withdrawal has voided this key too, so withdrawing many costs one break.
         if link.exposures.contains_key(&name) && withdrawals == link.withdrawals {
             link.withdrawals += 1;
-            self.sever(peer);
+            self.break_connection(peer);
         }
         self.end_exposure(peer, key);
     }
@@ -188,7 +188,7 @@ impl Verbs {
         {
             match connection.reads[index].asked {
                 0 => drop(connection.reads.remove(index)),
-                _ => self.sever(peer),
+                _ => self.break_connection(peer),
             }
         }
         let is_its_end = |ready| matches!(ready, Ready::Read { id: other, .. } if other == id);

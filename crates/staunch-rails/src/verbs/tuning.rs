@@ -12,14 +12,28 @@ pub const INLINE_BYTES: [u32; 5] = [220, 128, 64, 32, 0];
 /// Shorter transfers are copied, unless their memory is already registered.
 pub const WORTH_REGISTERING_BYTES: usize = 128 << 10;
 
-/// Buffers in the shared receive queue. With the rest, they fit the usual 8 MiB of locked memory.
-pub const RECEIVE_BUFFERS: u32 = 512;
+/// What a rail pins.
+pub struct Footprint {
+    /// Buffers in the shared receive queue.
+    pub receive_buffers: u32,
+    /// Bounce buffers at the start.
+    pub bounce_buffers: u32,
+    pub completions: u32,
+}
+
+/// It fits the usual 8 MiB of locked memory.
+pub const FULL: Footprint =
+    Footprint { receive_buffers: 512, bounce_buffers: 256, completions: COMPLETIONS };
+/// For an adapter that only stands by.
+pub const SPARE: Footprint =
+    Footprint { receive_buffers: 128, bounce_buffers: 32, completions: 2047 };
+/// With less locked memory than this, a spare would take what large messages need.
+pub const MEMORY_FOR_SPARE: u64 = 16 << 20;
+
 /// Receives that are reposted with one call.
 pub const REPOST_BATCH: usize = 32;
 /// Completions that are taken with one call.
 pub const POLL_BATCH: usize = 32;
-/// Bounce buffers at the start.
-pub const BOUNCE_BUFFERS: u32 = 256;
 /// Bounce buffers added when stalled connections hold them all.
 pub const BOUNCE_GROWTH: u32 = 32;
 

@@ -3,9 +3,9 @@
 use staunch_core::rail::{Rail, ReadId};
 use staunch_rails::{Driven, Interest};
 
-use crate::Breakable;
+use crate::Fixture;
 use crate::frames::fill;
-use crate::job::{LARGE, connected, holds, memory, pattern, until};
+use crate::job::{LARGE, connected, fresh, holds, memory, pattern, until};
 use crate::wakeups::fall_asleep;
 
 macro_rules! tests {
@@ -16,6 +16,7 @@ macro_rules! tests {
             a_break_rings_both_keepers,
             frames_that_had_arrived_outlive_a_break,
             a_break_ends_every_read,
+            severing_leaves_a_dial_alone,
             a_break_leaves_other_peers_alone,
             only_the_last_frames_before_a_break_are_lost,
         );
@@ -23,10 +24,10 @@ macro_rules! tests {
 }
 pub(crate) use tests;
 
-pub fn no_frame_is_taken_until_the_break_is_reported<F: Breakable>() {
+pub fn no_frame_is_taken_until_the_break_is_reported<F: Fixture>() {
     let mut job = connected::<F>(2);
     assert!(!job[0].rail.limits(1).lossless);
-    F::sever(&mut job[0].rail, 1);
+    job[0].rail.sever(1, 0);
     // The other end redials, and this one's keeper answers, but nothing is polled.
     until(|| {
         job[1].turn();
@@ -39,30 +40,30 @@ pub fn no_frame_is_taken_until_the_break_is_reported<F: Breakable>() {
     job.greet(0, 1);
 }
 
-pub fn both_ends_hear_of_a_break_and_either_may_redial<F: Breakable>() {
+pub fn both_ends_hear_of_a_break_and_either_may_redial<F: Fixture>() {
     let mut job = connected::<F>(2);
     for (round, dialler) in [(1, 0), (2, 1)] {
-        F::sever(&mut job[0].rail, 1);
+        job[0].rail.sever(1, 0);
         job.greet(dialler, 1 - dialler);
         assert_eq!((&job[0].breaks, &job[1].breaks), (&vec![1; round], &vec![0; round]));
     }
 }
 
-pub fn a_break_rings_both_keepers<F: Breakable>() {
+pub fn a_break_rings_both_keepers<F: Fixture>() {
     let mut job = connected::<F>(2);
     job.ends.iter_mut().for_each(|end| fall_asleep(end, Interest::Urgent));
-    F::sever(&mut job[0].rail, 1);
+    job[0].rail.sever(1, 0);
     until(|| job[0].is_readable() && job[1].is_readable());
     job.run_until(|job| job[0].breaks == [1] && job[1].breaks == [0]);
 }
 
-pub fn frames_that_had_arrived_outlive_a_break<F: Breakable>() {
+pub fn frames_that_had_arrived_outlive_a_break<F: Fixture>() {
     for draining in [None, Some(1)] {
         let mut job = connected::<F>(2);
         fall_asleep(&mut job[0], Interest::Everything);
         fill(&mut job, 1, 0, &[1; 256]);
         until(|| job[0].is_readable());
-        F::sever(&mut job[0].rail, 1);
+        job[0].rail.sever(1, 0);
         while job[0].take_event(draining) {}
         let arrived = job[0].numbers();
         assert!(!arrived.is_empty());
@@ -72,7 +73,7 @@ pub fn frames_that_had_arrived_outlive_a_break<F: Breakable>() {
     }
 }
 
-pub fn a_break_ends_every_read<F: Breakable>() {
+pub fn a_break_ends_every_read<F: Fixture>() {
     let mut job = connected::<F>(2);
     let contents = pattern(1, LARGE);
     let source = memory(contents.clone()).as_source();
@@ -82,7 +83,7 @@ pub fn a_break_ends_every_read<F: Breakable>() {
         for (&sink, id) in sinks.iter().zip(0..) {
             assert_eq!(job[1].rail.read(0, key, sink, ReadId(id)), Ok(()));
         }
-        F::sever(&mut job[severed_at].rail, 1 - severed_at);
+        job[severed_at].rail.sever(1 - severed_at, 0);
         for (&sink, id) in sinks.iter().zip(0..) {
             assert!(!job.await_read(1, ReadId(id)) || holds(sink, &contents[..sink.len()]));
         }
@@ -91,12 +92,21 @@ pub fn a_break_ends_every_read<F: Breakable>() {
     }
 }
 
-pub fn a_break_leaves_other_peers_alone<F: Breakable>() {
+pub fn severing_leaves_a_dial_alone<F: Fixture>() {
+    let mut job = fresh::<F>(2);
+    job[0].rail.sever(1, 0);
+    assert!(!job[0].try_send(1, 0, &[]));
+    job[0].rail.sever(1, 0);
+    job.greet(0, 1);
+    assert_eq!((job[0].breaks.len(), job[1].breaks.len()), (0, 0));
+}
+
+pub fn a_break_leaves_other_peers_alone<F: Fixture>() {
     let mut job = connected::<F>(3);
     for number in 0..40 {
         job.send(2, 0, number, &pattern(number, 256));
         if number == 20 {
-            F::sever(&mut job[0].rail, 1);
+            job[0].rail.sever(1, 0);
         }
     }
     job.greet(2, 0);
@@ -104,7 +114,7 @@ pub fn a_break_leaves_other_peers_alone<F: Breakable>() {
     assert_eq!((&job[0].breaks[..], &job[2].breaks[..]), (&[1][..], &[][..]));
 }
 
-pub fn only_the_last_frames_before_a_break_are_lost<F: Breakable>() {
+pub fn only_the_last_frames_before_a_break_are_lost<F: Fixture>() {
     let mut job = connected::<F>(2);
     let len = job[0].rail.limits(1).max_payload;
     let mut random = fastrand::Rng::with_seed(1);
@@ -120,7 +130,7 @@ pub fn only_the_last_frames_before_a_break_are_lost<F: Breakable>() {
             left == 0
         });
         let severed_at = random.u32(..2);
-        F::sever(&mut job[severed_at].rail, 1 - severed_at);
+        job[severed_at].rail.sever(1 - severed_at, 0);
     }
     job.greet(0, 1);
     let mut expected = 0;

@@ -19,7 +19,6 @@ mod fabric;
 #[cfg(feature = "hw-tests")]
 mod verbs;
 
-use staunch_core::Peer;
 use staunch_rails::Driven;
 
 /// Makes jobs of one kind of rail.
@@ -28,12 +27,6 @@ trait Fixture {
 
     /// The rails of peers `0..count`, all in this process and able to reach each other.
     fn endpoints(count: u32) -> Vec<Self::Rail>;
-}
-
-/// What the group `breaks` needs of a rail that is not lossless.
-trait Breakable: Fixture {
-    /// Breaks the connection from `rail` to `peer`, which is up.
-    fn sever(rail: &mut Self::Rail, peer: Peer);
 }
 
 /// Makes a `#[test]` of each check in the named groups.

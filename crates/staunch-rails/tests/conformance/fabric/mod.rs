@@ -9,11 +9,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use staunch_core::Peer;
-use staunch_core::rail::Rail;
 use staunch_rails::{Fabric, FabricConfig, Secret};
 
-use crate::job::{LARGE, memory};
-use crate::{Breakable, Fixture};
+use crate::Fixture;
 
 crate::conformance!(Provider: frames, reads, wakeups, breaks);
 
@@ -82,13 +80,6 @@ impl Fixture for Provider {
 
     fn endpoints(count: u32) -> Vec<Fabric> {
         Launcher::new().open_all(count, |_| {})
-    }
-}
-
-impl Breakable for Provider {
-    fn sever(rail: &mut Fabric, peer: Peer) {
-        let key = rail.expose(peer, memory(vec![0; LARGE / 8]).as_source()).unwrap();
-        rail.withdraw(peer, key);
     }
 }
 

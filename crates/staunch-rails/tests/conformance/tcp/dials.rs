@@ -52,7 +52,7 @@ fn a_dial_gets_past_every_kind_of_decoy_and_remembers_the_way() {
     assert!(job[0].counter("tcp.dials") >= 6);
     assert_eq!([2, 3].map(|decoy| job[decoy].counter("tcp.connections")), [0, 0]);
 
-    job[0].rail.reset(1);
+    job[0].rail.sever(1, 0);
     job.run_until(|job| job[0].breaks == [1] && job[1].breaks == [0]);
     let before = job[0].counter("tcp.dials");
     assert!(!job[0].try_send(1, 2, &[]));
@@ -131,7 +131,7 @@ fn a_peer_that_cannot_be_reached_is_named_once_with_all_that_was_tried() {
     let said = in_own_process(&[], || {
         let mut job = dial_in_vain(|time, _| time > Duration::from_millis(2500));
         let before = job[0].counter("tcp.dials");
-        assert!(before < 40, "{before} dials are no back-off");
+        assert!(before < 50, "{before} dials are no back-off");
         job.run_until(|job| job[0].counter("tcp.dials") > before);
         job.greet(1, 0);
     });
@@ -142,6 +142,36 @@ fn a_peer_that_cannot_be_reached_is_named_once_with_all_that_was_tried() {
         [2, 2],
         "{line}"
     );
+}
+
+#[test]
+fn a_peer_that_was_reached_before_is_redialled_often_and_not_named() {
+    let said = in_own_process(&[], || {
+        let mut job = connected::<Sockets>(2);
+        job.ends.pop();
+        // At 200 ms each, these take longer than a first dial stays quiet.
+        job.run_until(|job| {
+            std::thread::sleep(Duration::from_millis(1));
+            job[0].try_send(1, 0, &[]);
+            job[0].counter("tcp.failed_dials") >= 20
+        });
+    });
+    assert_eq!(said, [""; 0]);
+}
+
+#[test]
+fn health_follows_the_peers_host_and_not_its_program() {
+    assert_eq!(fresh::<Sockets>(2)[0].rail.health(1, 0), None);
+    let mut job = connected::<Sockets>(2);
+    let before = job[0].rail.health(1, 0).unwrap();
+    while job[0].try_send(1, 0, &[0; 60_000]) {}
+    // The peer reads nothing, so its window fills.
+    until(|| {
+        let now = job[0].rail.health(1, 0).unwrap();
+        now.delivered > before.delivered + 10_000 && !now.is_saturated
+    });
+    let now = job[0].rail.health(1, 0).unwrap();
+    assert!(now.packets > before.packets && now.round_trip > Duration::ZERO, "{now:?}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use staunch_core::Peer;
 use staunch_rails::{Directory, Secret, Tcp, TcpConfig};
 
-use crate::{Breakable, Fixture};
+use crate::Fixture;
 
 crate::conformance!(Sockets: frames, reads, wakeups, breaks);
 
@@ -47,12 +47,6 @@ mod crowded {
             // Their connections must stay up.
             std::mem::forget(rails.split_off(count as usize));
             rails
-        }
-    }
-
-    impl Breakable for Crowded {
-        fn sever(rail: &mut Tcp, peer: Peer) {
-            rail.reset(peer);
         }
     }
 }
@@ -113,11 +107,5 @@ impl Fixture for Sockets {
 
     fn endpoints(count: u32) -> Vec<Tcp> {
         Launcher::new(count).open_all()
-    }
-}
-
-impl Breakable for Sockets {
-    fn sever(rail: &mut Tcp, peer: Peer) {
-        rail.reset(peer);
     }
 }

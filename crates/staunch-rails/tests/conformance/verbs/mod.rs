@@ -13,11 +13,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use staunch_core::Peer;
-use staunch_core::rail::Rail;
 use staunch_rails::{Secret, Verbs, VerbsConfig, VerbsError};
 
-use crate::job::{LARGE, memory};
-use crate::{Breakable, Fixture};
+use crate::Fixture;
 
 crate::conformance!(Adapters: frames, reads, wakeups, breaks);
 
@@ -57,12 +55,5 @@ impl Fixture for Adapters {
 
     fn endpoints(count: u32) -> Vec<Verbs> {
         Addresses::default().open_all(count)
-    }
-}
-
-impl Breakable for Adapters {
-    fn sever(rail: &mut Verbs, peer: Peer) {
-        let key = rail.expose(peer, memory(vec![0; LARGE / 8]).as_source()).unwrap();
-        rail.withdraw(peer, key);
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use staunch_core::Peer;
-use staunch_core::rail::Rail;
+use staunch_core::rail::{Health, Rail, Urgency};
 use staunch_rails::{Host, Rails, RailsConfig, Secret, VerbsConfig};
 
 use super::Addresses;
-use crate::job::{Job, LARGE, holds, pattern};
+use crate::job::{Job, LARGE, header, holds, pattern};
 use crate::shm::hosts;
 
 fn open(hosts: Vec<Arc<Host>>, rails: Option<&str>) -> Job<Rails> {
@@ -42,6 +42,32 @@ fn the_first_listed_rail_that_reaches_a_peer_is_used() {
         assert_eq!(job[0].rail.rail_name(1), name);
         assert_eq!(job[0].rail.network_address().is_some(), name == "verbs");
         job.greet(0, 1);
+    }
+}
+
+#[test]
+fn every_path_carries_the_longest_frame_and_breaks_alone() {
+    let mut job = open(hosts(fastrand::u64(..), 2), Some("verbs,tcp"));
+    let has_spare = std::env::var("STAUNCH_DEVICE").is_ok_and(|list| list.contains(','));
+    let names = ["verbs", "verbs.spare", "tcp"].into_iter();
+    let names: Vec<_> = names.filter(|&name| has_spare || name != "verbs.spare").collect();
+    assert_eq!(usize::from(job[0].rail.paths(1)), names.len());
+    let payload = pattern(1, job[0].rail.limits(1).max_payload);
+    for (&name, path) in names.iter().zip(0..) {
+        assert_eq!([job[0].rail.path_name(1, path), job[1].rail.path_name(0, path)], [name; 2]);
+        job.run_until(|job| {
+            job[0].rail.send_by(1, path, header(7), payload[..].into(), Urgency::Normal).is_ok()
+        });
+        assert_eq!(job.receive(1).payload, payload);
+        assert_eq!(job[1].counter(&format!("{name}.frames_received")), 1);
+        let is_delivered = |it: Health| it.delivered >= payload.len() as u64;
+        job.run_until(|job| job[0].rail.health(1, path).is_some_and(is_delivered));
+    }
+    for (severed, path) in (1..=names.len()).zip(0..) {
+        job[0].rail.sever(1, path);
+        job.run_until(|job| job.ends.iter().all(|end| end.breaks.len() == severed));
+        let breaks = |name: &&str| job[0].counter(&format!("{name}.breaks")) as usize;
+        assert_eq!(names.iter().map(breaks).sum::<usize>(), severed);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Dials that must be refused, and must harm nothing.
 
+use staunch_core::rail::Rail;
 use staunch_rails::{Secret, Verbs, VerbsConfig};
 
+use super::Addresses;
 use super::tap::Tap;
-use super::{Adapters, Addresses};
-use crate::Breakable;
 use crate::job::Job;
 
 const STRAYS: &str = "verbs.stray_packets";
@@ -88,7 +88,7 @@ fn garbled_datagrams_are_counted_and_start_nothing() {
 fn recorded_datagrams_do_not_disturb_a_later_connection() {
     let (mut job, tap) = tapped();
     let mut recorded = connect(&mut job, &tap);
-    Adapters::sever(&mut job[0].rail, 1);
+    job[0].rail.sever(1, 0);
     recorded.extend(connect(&mut job, &tap));
     job.greet(0, 1);
     let history = |job: &Job<Verbs>| {
