@@ -113,7 +113,7 @@ fn of_trace(rails: &Rails, me: Peer, trace: Trace) -> What {
     match trace {
         Trace::Broken(peer) => What::Broken { peer },
         Trace::Rerouted { peer, way: Way::Direct(path) } => {
-            let rail = (path == 0).then(|| rails.rail_name(peer).into());
+            let rail = Some(rails.path_name(peer, path).into());
             What::Reroute { peer, path: Some(path.into()), rail, relay: None }
         }
         Trace::Rerouted { peer, way: Way::Relay(relay) } => {
