@@ -99,7 +99,7 @@ impl Turn {
             request,
             #[inline(always)]
             |engine| {
-                let piggyback = engine.piggyback(request);
+                let piggyback = engine.is_done(request).then(|| engine.piggyback(request))?;
                 Some((engine.take(request)?, piggyback))
             },
         )

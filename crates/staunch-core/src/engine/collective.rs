@@ -64,7 +64,7 @@ pub(super) struct Job {
     pub input: Source<'static>,
     pub output: Sink<'static>,
     pub operation: Option<Operation>,
-    pub creation: Option<Creation>,
+    pub creation: Option<Box<Creation>>,
     /// It is a creation, or a step of one.
     pub creates: bool,
 }
@@ -207,6 +207,13 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Starts a collective of the program's, unless a resource is exhausted.
+    /// The sends and receives that collectives have under way.
+    #[cold]
+    pub(super) fn steps_under_way(&self) -> usize {
+        self.runs.iter().map(|(_, run)| run.outstanding as usize).sum()
+    }
+
+    #[inline(always)]
     fn start_job(&mut self, comm: CommId, series: Option<Tag>, job: Job) -> RequestId {
         let Planned { schedule, lengths, .. } = &*job.plan;
         let is_staged =
@@ -446,7 +453,7 @@ impl<R: Rail> Engine<R> {
             self.strike_off(comm, tag, index);
         }
         let is_discordant =
-            fault.is_none() && job.creation.as_ref().is_some_and(Creation::is_discordant);
+            fault.is_none() && job.creation.as_deref().is_some_and(Creation::is_discordant);
         let fault = if is_discordant { Some(Fault::Mismatched(self.config.me)) } else { fault };
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             if fault.is_some() {

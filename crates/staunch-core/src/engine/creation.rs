@@ -151,7 +151,7 @@ impl<R: Rail> Engine<R> {
         self.launch(
             comm,
             None,
-            Job { plan, input, output, operation, creation: Some(creation), creates: true },
+            Job { plan, input, output, operation, creation: Some(creation.into()), creates: true },
             0,
         )
     }

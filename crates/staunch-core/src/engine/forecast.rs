@@ -122,7 +122,7 @@ impl<R: Rail> Engine<R> {
         Ok(())
     }
 
-    /// For a call that sends and receives, and must have no effect if either half gives `Network`:
+    /// For a call that sends and receives, and must have no effect if either half is refused:
     /// a request that has failed so, which stands for both.
     #[inline]
     pub fn refuse_exchange(
@@ -132,11 +132,14 @@ impl<R: Rail> Engine<R> {
         from: Option<Rank>,
         tag: Option<Tag>,
     ) -> Option<RequestId> {
+        let receiver = to.map(|rank| self.comm(comm).peers.peer(rank));
+        if let Some(Err(fault)) = receiver.map(|peer| self.reserve_link(peer)) {
+            return Some(self.stillborn(comm, fault));
+        }
         if self.comm(comm).gate != Gate::Wary {
             return None;
         }
         std::hint::cold_path();
-        let receiver = to.map(|rank| self.comm(comm).peers.peer(rank));
         let admission = self
             .use_source(comm, self.pattern(comm, from, tag))
             .and_then(|()| receiver.map_or(Ok(()), |peer| self.use_peer(comm, peer, true)));

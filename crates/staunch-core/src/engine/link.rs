@@ -82,13 +82,15 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// Whether a first message to `peer` can have what its connection needs.
+    /// Whether a first message to `peer` can have what its connection needs. If so, it will.
     #[inline]
     pub(super) fn reserve_link(&mut self, peer: Peer) -> Result<(), Fault> {
         if self.links[peer as usize].is_some() || self.job.dead.contains(peer) {
             return Ok(());
         }
-        self.rail.reserve(peer).map_err(|Scarce| Fault::Exhausted)
+        self.rail.reserve(peer).map_err(|Scarce| Fault::Exhausted)?;
+        self.open_link(peer);
+        Ok(())
     }
 
     /// Has the next turn flush the link.

@@ -157,7 +157,7 @@ impl<R: Rail> Engine<R> {
     pub fn reserve_claimed(&mut self, message: &MessageId, capacity: usize) -> Result<(), Fault> {
         let Claimed { comm, arrival, .. } = &self.claimed[message.0];
         let len = self.stage_len(*comm, arrival, capacity);
-        self.room_for(1).and(self.reserve_scratch(len))
+        self.reserve_scratch(len)
     }
 
     /// Starts to receive a claimed message. It is not refused for the bound on requests, and if

@@ -134,6 +134,20 @@ impl<R: Rail> Engine<R> {
     /// The outcome of a request that has ended, which frees it.
     #[inline]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        let Request { comm, has_extra, state: State::Done(outcome), .. } = self.requests[id.slot()]
+        else {
+            return None;
+        };
+        if has_extra | outcome.fault.is_some() {
+            return self.take_unusual(id);
+        }
+        self.requests.remove(id.slot());
+        self.release_comm(comm);
+        Some(outcome)
+    }
+
+    #[cold]
+    fn take_unusual(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.peek(id)?;
         let Request { comm, has_extra, .. } = self.requests.remove(id.slot());
         if has_extra {
@@ -228,7 +242,9 @@ impl<R: Rail> Engine<R> {
     /// Whether `count` more requests may start, for a call that needs all of them or none.
     #[inline]
     pub fn room_for(&self, count: usize) -> Result<(), Fault> {
-        let fits = self.requests.len() + count <= self.config.tuning.most_requests;
+        let (needed, most) = (self.requests.len() + count, self.config.tuning.most_requests);
+        // Steps come and go as frames arrive, so they must not take room that a call has checked.
+        let fits = needed <= most || needed - self.steps_under_way() <= most;
         if fits { Ok(()) } else { Err(Fault::Exhausted) }
     }
 

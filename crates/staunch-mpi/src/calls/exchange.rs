@@ -1,10 +1,10 @@
 //! A send and a receive in one call.
 //!
 //! A fault in one half does not end the other, so that the death of one neighbour does not reach
-//! the other one as a message that was never received. But a network error says that the call had
+//! the other one as a message that was never received. But a refusal says that the call had
 //! no effect, so it keeps both from starting.
 
-use staunch_core::{Outcome, SendMode};
+use staunch_core::{Fault, Outcome, SendMode};
 use staunch_runtime::Engine;
 
 use crate::abi::*;
@@ -112,7 +112,12 @@ unsafe fn room(
     // SAFETY: the program's buffer.
     unsafe {
         if level::is_fail_atomic() && process::enter()?.is_fail_atomic(comm.shape()?.id) {
-            Bytes::staged(&[Array::new(buf, 0, count.count("count")?, datatype)?]).map(Incoming)
+            Bytes::staged(&[Array::new(buf, 0, count.count("count")?, datatype)?])
+                .map(Incoming)
+                .map_err(|error| match error.code() {
+                    MPI_ERR_NO_MEM => Fault::Exhausted.into(),
+                    _ => error,
+                })
         } else {
             Incoming::new(buf, count, datatype)
         }

@@ -9,8 +9,8 @@ use crate::args::Out;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
 use crate::policy::{self, Changes};
-use crate::process;
 use crate::request::{self, Started};
+use crate::{process, transfer};
 
 pub unsafe fn comm_idup(
     comm: MPI_Comm,
@@ -55,6 +55,7 @@ unsafe fn idup(
     let (newcomm, request) =
         unsafe { (Out::new(newcomm, "newcomm")?, Out::new(request, "request")?) };
     let child = comm::add_child(parent, None)?;
+    let check = if changes.is_some() { policy::check_alike } else { transfer::check };
     let start = || {
         let inherited = inherit(parent, &child);
         let mut turn = process::enter()?;
@@ -63,7 +64,7 @@ unsafe fn idup(
         inherited.inspect_err(|_| turn.hand_over(request, Box::new(Unwanted)))?;
         drop(turn);
         let child = child.clone();
-        let epilogue = Box::new(move |outcome| complete(&child, outcome));
+        let epilogue = Box::new(move |outcome| complete(&child, outcome, check));
         request::nonblocking(parent, Started { request, epilogue: Some(epilogue) })
     };
     request.set(start().inspect_err(|_| discard(&child))?);
@@ -71,11 +72,11 @@ unsafe fn idup(
     Ok(())
 }
 
-pub(super) fn complete(child: &CommRef, outcome: Outcome) -> Result {
+pub(super) fn complete(child: &CommRef, outcome: Outcome, check: fn(Outcome) -> Result) -> Result {
     let runtime = process::running()?.runtime;
     if let Some(shape) = shape_of(&runtime.lock(), outcome) {
         child.shape.get_or_init(|| shape);
     }
     child.announce(runtime);
-    policy::check_alike(outcome)
+    check(outcome)
 }

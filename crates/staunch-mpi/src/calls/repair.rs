@@ -67,7 +67,7 @@ pub unsafe fn comm_ishrink(
     let child = comm::add_child(parent, None)?;
     let start = || {
         let (request, child) = (process::enter()?.start_shrink(id), child.clone());
-        let epilogue = Box::new(move |outcome| complete(&child, outcome));
+        let epilogue = Box::new(move |outcome| complete(&child, outcome, crate::transfer::check));
         request::nonblocking(parent, Started { request, epilogue: Some(epilogue) })
     };
     request.set(start().inspect_err(|_| discard(&child))?);

@@ -13,7 +13,7 @@ pub use store::*;
 
 use crate::abi::*;
 use crate::comm::CommRef;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{process, transfer};
 
 /// What is left to do when the engine has ended an operation. It keeps temporaries alive till then.
@@ -61,6 +61,8 @@ pub fn nonblocking(comm: &CommRef, started: Started) -> Result<MPI_Request> {
         // There is no handle for it, and the program must have its buffers back with the error.
         turn.abandon(id);
         _ = block(turn, Started { request: id, epilogue: extra.epilogue });
+        // It had started, so this is not the kind of refusal that can be retried.
+        return Err(Error::new(MPI_ERR_NO_MEM, "there is no handle left for another request"));
     }
     handle
 }

@@ -119,7 +119,7 @@ impl Cursor {
             interrupted.extend(interruption(engine, state).map(|fault| (index, fault)));
             let mut faults = state.ids().into_iter().filter_map(|id| engine.peek(id?)?.fault);
             // Truncation keeps no other request from completing.
-            if faults.any(|fault| fault != Fault::Truncated) {
+            if matches!(state, State::Refused) || faults.any(|fault| fault != Fault::Truncated) {
                 has_failed |= store.is_ready(engine, state);
                 is_failing = true;
             }

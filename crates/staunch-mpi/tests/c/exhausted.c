@@ -13,7 +13,7 @@ static void release(int index)
     OK(MPI_Wait(&held[index], IGNORE));
 }
 
-/* A barrier's steps use up the room that MPI_Startall had found for its second request. */
+/* A barrier's steps do not use up the room that MPI_Startall had found for its second request. */
 static void midway(MPI_Comm comm)
 {
     MPI_Request both[2];
@@ -24,12 +24,15 @@ static void midway(MPI_Comm comm)
         for (int i = 2; i < BOUND; i++)
             OK(MPI_Irecv(NULL, 0, MPI_INT, left, 9, comm, &held[i]));
         OK(MPI_Startall(2, both));
-        EXPECT_CLASS(MPI_Wait(&both[1], IGNORE), MPIX_ERR_EXHAUSTED);
+        int is_done;
+        OK(MPI_Test(&both[1], &is_done, IGNORE));
+        CHECK(!is_done);
         for (int i = 2; i < BOUND; i++)
             release(i);
     }
     meet();
-    OK(rank == 0 ? MPI_Start(&both[1]) : MPI_Startall(2, both));
+    if (rank != 0)
+        OK(MPI_Startall(2, both));
     OK(MPI_Send(NULL, 0, MPI_INT, right, 3, comm));
     OK(MPI_Waitall(2, both, MPI_STATUSES_IGNORE));
 }
@@ -64,8 +67,6 @@ int main(void)
         REFUSED(MPI_Send(data, LONG, MPI_INT, right, 0, comm));
         REFUSED(MPI_Bsend(data, LONG, MPI_INT, right, 0, comm));
         REFUSED(MPI_Ibsend(data, LONG, MPI_INT, right, 0, comm, &request));
-        REFUSED(MPI_Mrecv(&value, 1, MPI_INT, &message, IGNORE));
-        REFUSED(MPI_Imrecv(&value, 1, MPI_INT, &message, &request));
         for (int i = 0; i < 4; i++)
             REFUSED(MPI_Start(&lasting[i]));
         /* The ranks try different numbers of times, so a collective that counted would be noticed. */
@@ -84,15 +85,15 @@ int main(void)
     REFUSED(MPI_Startall(2, lasting));
     CHECK(is_filled(room, LONG, -1) && value == -1 && sum == -1 && message == claimed && child == MPI_COMM_NULL);
 
-    /* A repair is never refused. */
+    /* Neither a message that is matched already nor a repair is ever refused. */
     OK(MPI_Irecv(NULL, 0, MPI_INT, left, 9, comm, &held[0]));
+    OK(MPI_Mrecv(&value, 1, MPI_INT, &message, IGNORE));
     OK(MPIX_Comm_recover(comm));
     for (int i = 0; i < BOUND; i++)
         release(i);
     OK(MPI_Iprobe(left, MPI_ANY_TAG, comm, &found, IGNORE));
     CHECK(!found);
     OK(MPI_Barrier(comm));
-    OK(MPI_Mrecv(&value, 1, MPI_INT, &message, IGNORE));
     OK(MPI_Startall(4, lasting));
     int pair[2];
     OK(MPI_Recv(pair, 2, MPI_INT, left, 2, comm, IGNORE));
