@@ -9,6 +9,7 @@ mod constants;
 mod inline;
 mod library;
 mod manners;
+mod settings;
 mod types;
 
 pub use constants::*;

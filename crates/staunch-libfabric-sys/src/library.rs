@@ -5,7 +5,8 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use crate::FI_PROV_ATTR_ONLY;
-use crate::manners::{keeping_signal_handlers, with_settings};
+use crate::manners::keeping_signal_handlers;
+use crate::settings::Settings;
 use crate::types::*;
 
 /// The version of the API that this crate declares, for `fi_getinfo`.
@@ -60,16 +61,28 @@ functions! {
     "1.3" fi_freeinfo(*mut fi_info);
 }
 
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+
 impl Library {
     /// Loads `libfabric.so.1` on the first call, and gives the same answer ever after.
     ///
-    /// libfabric takes its settings from the environment, once. It then sees `settings` there too,
-    /// in place of any variables of the same names. The program's environment and signal handlers
-    /// are left as they were.
+    /// libfabric finds the first call's `settings` in the environment, in place of any variables of
+    /// the same names, now and in [`Self::with_settings`]. The program does not keep them, and its
+    /// signal handlers are left as they were.
     pub fn get(settings: &[(&str, String)]) -> Result<&'static Self, LoadError> {
         static LIBRARY: OnceLock<Result<Library, LoadError>> = OnceLock::new();
-        let load = || with_settings(settings, || Self::load(c"libfabric.so.1"));
+        let load = || {
+            SETTINGS
+                .get_or_init(|| Settings::new(settings))
+                .during(|| Self::load(c"libfabric.so.1"))
+        };
         LIBRARY.get_or_init(|| keeping_signal_handlers(load)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Must surround a query, and the opening of a fabric, domain or endpoint, at each of which a
+    /// provider may read its settings afresh. Calls must not nest.
+    pub fn with_settings<T>(&self, call: impl FnOnce() -> T) -> T {
+        SETTINGS.get_or_init(|| Settings::new(&[])).during(call)
     }
 
     /// The meaning of a call's negative result, or of a completion's error number.

@@ -1,14 +1,8 @@
 //! Keeps libfabric and its providers from changing what belongs to the program.
 
-use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, PoisonError};
-
-unsafe extern "C" {
-    static mut environ: *mut *mut c_char;
-}
 
 /// Runs `call` with every signal blocked, which any thread that a provider starts then inherits.
 pub fn with_signals_blocked<T>(call: impl FnOnce() -> T) -> T {
@@ -52,49 +46,9 @@ pub fn keeping_signal_handlers<T>(call: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Runs `call` in an environment that has `settings`.
-///
-/// `setenv` may free the array that another thread is reading. This swaps in a copy instead, and
-/// never frees it.
-pub(crate) fn with_settings<T>(settings: &[(&str, String)], call: impl FnOnce() -> T) -> T {
-    // SAFETY: the variable is an aligned pointer that lives for ever.
-    let current = unsafe { AtomicPtr::from_ptr(&raw mut environ) };
-    let before = current.load(Ordering::Acquire);
-    let entry = |(name, value): &(&str, String)| CString::new(format!("{name}={value}")).ok();
-    let mut entries: Vec<_> = settings.iter().filter_map(entry).map(CString::into_raw).collect();
-    // SAFETY: an environment is null, or C strings up to a null pointer.
-    unsafe {
-        let mut next = before;
-        while !next.is_null() && !(*next).is_null() {
-            let name = CStr::from_ptr(*next).to_bytes().split(|&byte| byte == b'=').next();
-            if !settings.iter().any(|(ours, _)| name == Some(ours.as_bytes())) {
-                entries.push(*next);
-            }
-            next = next.add(1);
-        }
-    }
-    entries.push(null_mut());
-    let copy = entries.leak().as_mut_ptr();
-    current.store(copy, Ordering::Release);
-    let result = call();
-    // A provider that has added a variable of its own has made a third array, which must stay.
-    let _ = current.compare_exchange(copy, before, Ordering::Release, Ordering::Relaxed);
-    result
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn settings_are_seen_during_the_call_only() {
-        let look = || ["PATH", "STAUNCH_TEST_SETTING", "CARGO"].map(std::env::var_os);
-        let before = look();
-        let settings = [("PATH", "a".into()), ("STAUNCH_TEST_SETTING", "b".into())];
-        let during = with_settings(&settings, look);
-        assert_eq!(during, [Some("a".into()), Some("b".into()), before[2].clone()]);
-        assert_eq!(look(), before);
-    }
 
     #[test]
     fn handlers_come_back_and_threads_start_deaf() {

@@ -35,7 +35,7 @@ impl Domain {
         let info = offers.take(index)?;
         let library = info.library;
         // SAFETY: the description came from `fi_getinfo`, and outlives both objects.
-        unsafe {
+        library.with_settings(|| unsafe {
             let fabric = Object::open(library, "fi_fabric", |fabric| {
                 (library.fi_fabric)((*info.first).fabric_attr, fabric, null_mut())
             })?;
@@ -61,7 +61,7 @@ impl Domain {
                 receive_slots: (*offer.rx_attr).size,
                 info,
             }))
-        }
+        })
     }
 
     /// Whether this end's own side of a transfer must be registered.

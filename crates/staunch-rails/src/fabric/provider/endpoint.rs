@@ -74,7 +74,7 @@ impl<T: Copy> Endpoint<T> {
         let (library, parent) = (domain.info.library, domain.domain.0);
         // SAFETY: the domain is open, each call gets the structure that its manual page names, and
         // a failure closes the endpoint before what is bound to it.
-        unsafe {
+        library.with_settings(|| unsafe {
             let queue = |wait_obj| {
                 let size = domain.send_slots + domain.receive_slots;
                 let format = FI_CQ_FORMAT_MSG;
@@ -116,7 +116,7 @@ impl<T: Copy> Endpoint<T> {
                 name,
                 domain,
             })
-        }
+        })
     }
 
     /// The address by which to reach the endpoint called `name`.

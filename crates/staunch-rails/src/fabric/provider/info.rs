@@ -62,7 +62,9 @@ impl Offers {
         // SAFETY: an empty description has all its attributes, and the call reads only the hints.
         let result = keeping_signal_handlers(|| unsafe {
             state_needs(&mut *hints.first);
-            (library.fi_getinfo)(API_VERSION, null(), null(), 0, hints.first, &mut list.first)
+            library.with_settings(|| {
+                (library.fi_getinfo)(API_VERSION, null(), null(), 0, hints.first, &mut list.first)
+            })
         });
         if result != -FI_ENODATA {
             check(library, "fi_getinfo", result)?;

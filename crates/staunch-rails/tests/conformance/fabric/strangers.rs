@@ -63,3 +63,17 @@ fn a_device_or_interface_that_is_absent_is_named() {
     let message = Fabric::probe(&config).unwrap_err().to_string();
     assert!(message.contains("absent0"), "{message}");
 }
+
+#[test]
+fn libfabric_finds_the_settings_whenever_it_looks() {
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "fabric::costs::a_mebibyte_is_one_read_and_no_frame"])
+        .env("FI_LOG_LEVEL", "info")
+        .output()
+        .unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains("var universe_size="), "{log}");
+    for name in ["use_srx", "msg_rx_size", "cm_progress_interval", "mr_cache_max_count"] {
+        assert!(!log.contains(&format!("variable {name}=<not set>")), "{name}");
+    }
+}
