@@ -96,7 +96,7 @@ impl Fabric {
         let Some(link) = self.link(peer) else { return };
         link.was_full = true;
         if !link.is_up && !link.is_broken && !std::mem::replace(&mut link.is_wanted, true) {
-            link.debts.hello |= link.in_flight == 0;
+            link.debts.hello |= link.holding.sends == 0;
             self.watch(peer);
             self.pay_debts(peer);
         }

@@ -82,8 +82,8 @@ impl Fabric {
         for Completion { tag, result } in batch.drain(..) {
             match tag {
                 Posted::Receive(buffer) => self.on_received(buffer, result.unwrap_or(0)),
-                Posted::Send { buffer, peer, epoch } => {
-                    self.on_sent((buffer, peer, epoch), result.err());
+                Posted::Send { buffer, peer, epoch, claim } => {
+                    self.on_sent((buffer, peer, epoch, claim), result.err());
                 }
             }
         }
@@ -141,7 +141,11 @@ impl Fabric {
             self.establish(peer);
             return self.on_message(buffer, message);
         }
-        if link.flow.on_taken(prefix.taken.get()) {
+        let has_taken_more = link.flow.on_taken(prefix.taken.get());
+        if link.flow.arrived_there == link.flow.sent {
+            self.shares.forget_injects(&mut link.holding);
+        }
+        if has_taken_more {
             link.has_advanced = true;
             self.note_room(peer);
         }

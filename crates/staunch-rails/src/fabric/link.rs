@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use staunch_core::Peer;
 use staunch_libfabric_sys::fi_addr_t;
 
+use super::shares::Holding;
 use super::tuning::WINDOW;
 use super::wire::Challenge;
 
@@ -88,8 +89,7 @@ pub struct Link {
     pub was_full: bool,
     pub flow: Flow,
     pub debts: Debts,
-    /// Sends that the provider has not completed, of any connection.
-    pub in_flight: usize,
+    pub holding: Holding,
 
     /// The rail awaits something from the peer, and has seen no progress since then.
     pub waiting_since: Option<Instant>,

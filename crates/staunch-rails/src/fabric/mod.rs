@@ -16,6 +16,7 @@ mod provider;
 mod rail;
 mod reads;
 mod select;
+mod shares;
 #[cfg(all(test, feature = "fabric-tests"))]
 mod tests;
 mod timers;
@@ -39,6 +40,7 @@ use self::inbox::{Inbox, Ready};
 use self::link::Links;
 use self::provider::{Buffer, Domain, Endpoint, Offers, Pool};
 use self::select::Wish;
+use self::shares::{Claim, Shares};
 use self::timers::Timers;
 use self::tuning::{INJECT_BYTES, LINGER, RECEIVE_BUFFERS};
 use crate::{Directory, Driven, Interest, Secret, addresses, random_bytes};
@@ -79,6 +81,7 @@ enum Posted {
         buffer: Buffer,
         peer: Peer,
         epoch: Option<u32>,
+        claim: Claim,
     },
 }
 
@@ -102,6 +105,7 @@ pub struct Fabric {
     inbox: Inbox,
 
     links: Links,
+    shares: Shares,
     ready: VecDeque<(Peer, Ready)>,
     /// The peer that `drain` has taken the completions for.
     draining: Option<Peer>,
@@ -165,6 +169,7 @@ impl Fabric {
             pool: Pool::default(),
             inbox: Inbox::default(),
             links: Links::new(size),
+            shares: Shares::new(domain.send_slots),
             ready: VecDeque::with_capacity(RECEIVE_BUFFERS),
             draining: None,
             timers: Timers::new(config.patience),

@@ -12,9 +12,8 @@ use zerocopy::little_endian::U32;
 
 use super::link::{Debts, Link};
 use super::provider::{Buffer, Endpoint, Pool, Refusal};
-use super::tuning::{
-    BRIEF_REFUSAL, CONTROL_SENDS, INJECT_BYTES, RETRY_PAUSES, SENDS_IN_FLIGHT, pause,
-};
+use super::shares::{Claim, Shares};
+use super::tuning::{BRIEF_REFUSAL, CONTROL_SENDS, INJECT_BYTES, RETRY_PAUSES, SHARE, pause};
 use super::wire::{Kind, Prefix, VERSION};
 use super::{Fabric, Posted};
 use crate::Interest;
@@ -42,15 +41,13 @@ fn inject(
     endpoint.inject(space.as_source().part(0, len), link.address.ok_or(Refusal::Again)?)
 }
 
-/// A peer gets a slot of the provider's queue only while it holds fewer than are free, so peers
-/// that are stuck leave some for the rest.
 #[inline]
 fn send_through_buffer(
-    (endpoint, pool, receives): (&mut Endpoint<Posted>, &mut Pool, usize),
+    (endpoint, pool, shares): (&mut Endpoint<Posted>, &mut Pool, &mut Shares),
     (peer, link, share): (Peer, &mut Link, usize),
     parts: [Source<'_>; 3],
 ) -> Result<(), Refusal> {
-    let has_slot = link.in_flight < share.min(endpoint.free_slots(receives));
+    let has_slot = shares.allows_send(share, &link.holding);
     let to = link.address.filter(|_| has_slot).ok_or(Refusal::Again)?;
     let buffer = pool.take(endpoint).map_err(|error| {
         explain_stall!("messages wait for a buffer: {error}");
@@ -58,13 +55,11 @@ fn send_through_buffer(
     })?;
     let len = assemble(buffer.bytes, parts);
     let epoch = link.is_up.then_some(link.ours.epoch.get());
-    // SAFETY: the rail drops its pool after its endpoint.
-    let result = unsafe { endpoint.send(buffer, len, to, Posted::Send { buffer, peer, epoch }) };
-    match result {
-        Ok(()) => link.in_flight += 1,
-        Err(_) => pool.give_back(buffer),
-    }
-    result
+    let post = |claim| {
+        // SAFETY: the rail drops its pool after its endpoint.
+        unsafe { endpoint.send(buffer, len, to, Posted::Send { buffer, peer, epoch, claim }) }
+    };
+    shares.send(&mut link.holding, post).inspect_err(|_| pool.give_back(buffer))
 }
 
 impl Fabric {
@@ -80,19 +75,22 @@ impl Fabric {
             return Err(Full);
         };
         let len = size_of::<Prefix>() + size_of::<Header>() + payload.len();
-        let is_short = len <= self.inject_bytes;
-        if !link.flow.has_room() || (!is_short && link.in_flight >= SENDS_IN_FLIGHT) {
+        let injects = len <= self.inject_bytes && self.shares.allows_inject(&link.holding);
+        let awaits_completion =
+            || link.holding.sends > 0 && !self.shares.allows_send(SHARE, &link.holding);
+        if !link.flow.has_room() || (!injects && awaits_completion()) {
             link.was_full = true;
             return Err(Full);
         }
         let (number, taken) = (link.flow.sent, link.flow.taken);
         let prefix = Prefix::new(link.token_out, self.identity.me, Kind::Frame, number, taken);
         let parts = [prefix.as_bytes().into(), header.as_bytes().into(), payload];
-        let result = if is_short {
+        let result = if injects {
             inject(&mut self.endpoint, link, parts)
+                .map(|()| self.shares.on_inject(&mut link.holding))
         } else {
-            let means = (&mut self.endpoint, &mut self.pool, self.inbox.posted);
-            send_through_buffer(means, (peer, link, SENDS_IN_FLIGHT), parts)
+            let means = (&mut self.endpoint, &mut self.pool, &mut self.shares);
+            send_through_buffer(means, (peer, link, SHARE), parts)
         };
         if let Err(refusal) = result {
             link.was_full = true;
@@ -106,7 +104,7 @@ impl Fabric {
             self.watch(peer);
         }
         self.counters.frames_sent += 1;
-        self.counters.frames_injected += u64::from(is_short);
+        self.counters.frames_injected += u64::from(injects);
         self.counters.bytes_copied += payload.len() as u64;
         Ok(())
     }
@@ -147,11 +145,13 @@ impl Fabric {
         let prefix = Prefix::new(token, self.identity.me, kind, arrived, taken);
         let parts = [prefix.as_bytes(), body[0], body[1]].map(Source::from);
         // The others ask for a completion, which may bring news of a lost connection.
-        if kind == Kind::Ack && size_of::<Prefix>() <= self.inject_bytes {
+        let is_short = parts.iter().map(|part| part.len()).sum::<usize>() <= self.inject_bytes;
+        if kind == Kind::Ack && is_short && self.shares.allows_inject(&link.holding) {
             inject(&mut self.endpoint, link, parts)?;
+            self.shares.on_inject(&mut link.holding);
         } else {
-            let means = (&mut self.endpoint, &mut self.pool, self.inbox.posted);
-            send_through_buffer(means, (peer, link, SENDS_IN_FLIGHT + CONTROL_SENDS), parts)?;
+            let means = (&mut self.endpoint, &mut self.pool, &mut self.shares);
+            send_through_buffer(means, (peer, link, SHARE + CONTROL_SENDS), parts)?;
         }
         if kind != Kind::Hello {
             (link.flow.told_arrived, link.flow.told_taken) = (arrived, taken);
@@ -183,12 +183,12 @@ impl Fabric {
     #[inline]
     pub(super) fn on_sent(
         &mut self,
-        (buffer, peer, epoch): (Buffer, Peer, Option<u32>),
+        (buffer, peer, epoch, claim): (Buffer, Peer, Option<u32>, Claim),
         error: Option<c_int>,
     ) {
         self.pool.give_back(buffer);
+        self.shares.on_completion(self.links.get(peer).map(|link| &mut link.holding), claim);
         let Some(link) = self.links.get(peer) else { return };
-        link.in_flight -= 1;
         if error.is_some() && link.is_up && epoch == Some(link.ours.epoch.get()) {
             tracing::debug!(peer, error, "a send failed");
             self.break_connection(peer);

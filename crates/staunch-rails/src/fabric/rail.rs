@@ -68,6 +68,9 @@ unsafe impl Rail for Fabric {
     }
 
     fn close(&mut self, peer: Peer) {
+        if let Some(link) = self.links.get(peer) {
+            self.shares.forget_injects(&mut link.holding);
+        }
         self.links.close(peer);
         self.forget_events(peer);
     }

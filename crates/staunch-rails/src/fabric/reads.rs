@@ -157,7 +157,7 @@ impl Fabric {
                 }
             };
             while read.asked < read.into.len() {
-                if queue.pieces >= PIECES_IN_FLIGHT.min(endpoint.free_slots(0)) {
+                if queue.pieces >= PIECES_IN_FLIGHT.min(endpoint.free_slots()) {
                     return if queue.pieces > 0 { Ok(()) } else { Err(Refusal::Again) };
                 }
                 let piece =

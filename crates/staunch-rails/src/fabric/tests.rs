@@ -89,12 +89,15 @@ impl Pair {
         let (to, rail) = (self.link().address.unwrap(), &mut self.rails[0]);
         let buffer = rail.pool.take(&rail.endpoint).unwrap();
         buffer.bytes.part(0, message.len()).fill_from(message.into());
-        let tag = Posted::Send { buffer, peer: 1, epoch: None };
         self.run_until(|it| {
-            // SAFETY: the buffer is of the endpoint's pool.
-            unsafe { it.rails[0].endpoint.send(buffer, message.len(), to, tag) }.is_ok()
+            let Fabric { shares, links, endpoint, .. } = &mut it.rails[0];
+            let post = |claim| {
+                let tag = Posted::Send { buffer, peer: 1, epoch: None, claim };
+                // SAFETY: the buffer is of the endpoint's pool.
+                unsafe { endpoint.send(buffer, message.len(), to, tag) }
+            };
+            shares.send(&mut links.get(1).unwrap().holding, post).is_ok()
         });
-        self.link().in_flight += 1;
     }
 }
 
@@ -164,4 +167,29 @@ fn numbers_wrap() {
     (flow.arrived, flow.taken, flow.told_arrived, flow.told_taken) = (near, near, near, near);
     (0..300).for_each(|mark| pair.deliver(mark));
     assert_eq!((pair.frames, pair.breaks), (Vec::from_iter(0..300), [0, 0]));
+}
+
+#[test]
+fn a_lasting_refusal_does_not_pass_for_the_arrival_of_an_injected_frame() {
+    let mut pair = Pair::connected();
+    pair.run_until(|pair| pair.rails[0].is_flushed() && pair.link().holding.sends == 0);
+    assert!(pair.rails[0].send(1, Header([1, 0]), [][..].into(), Urgency::Normal).is_ok());
+    pair.link().refused_since = Some(Instant::now() - 2 * tuning::LASTING_REFUSAL);
+    assert!(!pair.rails[0].is_flushed());
+    pair.run_until(|pair| pair.rails[0].is_flushed());
+    assert_eq!(pair.frames, [1]);
+}
+
+#[test]
+fn frames_and_hellos_pass_when_silent_peers_hold_all_slots_but_one() {
+    let mut pair = Pair::connected();
+    let slots = pair.rails[0].endpoint.domain.send_slots;
+    pair.run_until(|pair| pair.rails[0].is_flushed() && pair.link().holding.sends == 0);
+    (1..slots).for_each(|_| pair.rails[0].shares.on_inject(&mut Default::default()));
+    let injected = pair.rails[0].counters.frames_injected;
+    (0..200).for_each(|mark| pair.deliver(mark));
+    pair.rails[0].sever(1);
+    pair.deliver(200);
+    assert_eq!(pair.rails[0].counters.frames_injected, injected);
+    assert_eq!(pair.frames, Vec::from_iter(0..=200));
 }

@@ -42,11 +42,11 @@ impl Link {
     }
 
     /// Whether to stay would help neither end, because all has arrived or the connection is lost.
+    /// A refusal does not show that it is lost: the provider's queue may be full of injected frames.
     fn is_flushed(&self) -> bool {
-        let is_refused = |since: Instant| self.in_flight == 0 && since.elapsed() > LASTING_REFUSAL;
+        let is_refused = || self.refused_since.is_some_and(|it| it.elapsed() > LASTING_REFUSAL);
         !self.is_up
-            || (self.flow.arrived_there == self.flow.sent && !self.owes_news())
-            || self.refused_since.is_some_and(is_refused)
+            || (self.flow.arrived_there == self.flow.sent && (!self.owes_news() || is_refused()))
     }
 }
 
@@ -168,7 +168,7 @@ impl Fabric {
             return false;
         }
         // With a send in the provider's queue, another would only wait behind it.
-        if link.in_flight == 0 && (is_hurried || !has_advanced) {
+        if link.holding.sends == 0 && (is_hurried || !has_advanced) {
             link.debts.probe |= link.is_up;
             link.debts.hello |= link.is_wanted;
         }

@@ -29,8 +29,8 @@ pub const EMPTY_BATCHES: usize = 3;
 
 /// Frames that a peer may have yet to take. It is told when half of them have been taken.
 pub const WINDOW: u16 = 128;
-/// Sends that one peer may have in the provider's queue.
-pub const SENDS_IN_FLIGHT: usize = 32;
+/// Sends and injects that one peer may have in the provider's queue, while that is empty.
+pub const SHARE: usize = 64;
 /// Further sends for the rail's own frames.
 pub const CONTROL_SENDS: usize = 4;
 /// Pieces of reads that one peer may have in the provider's queue.
@@ -48,7 +48,7 @@ pub const GRACE: Duration = Duration::from_millis(300);
 pub const RETRY_PAUSES: (Duration, Duration) = (Duration::from_micros(100), TICK);
 /// Until a refusal has lasted this long, every send asks the provider again.
 pub const BRIEF_REFUSAL: Duration = Duration::from_millis(1);
-/// A refusal this long, with nothing queued, means that the provider has lost the connection.
+/// After a refusal this long, a process that is leaving no longer stays to acknowledge frames.
 pub const LASTING_REFUSAL: Duration = Duration::from_millis(20);
 /// The shortest and longest pause between the keeper's looks at a provider that cannot wake it.
 pub const LOOK_PAUSES: (Duration, Duration) =

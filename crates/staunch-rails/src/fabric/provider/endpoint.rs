@@ -289,11 +289,11 @@ impl<T> Endpoint<T> {
         self.descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
     }
 
-    /// The provider's queue slots that are not taken, if `receives` of its operations are receives.
+    /// The provider's queue slots that are not taken, on an endpoint that only reads.
     #[inline]
-    pub fn free_slots(&self, receives: usize) -> usize {
+    pub fn free_slots(&self) -> usize {
         let Operations { all, free } = &self.operations;
-        (self.domain.send_slots + receives + free.len()).saturating_sub(all.len())
+        (self.domain.send_slots + free.len()).saturating_sub(all.len())
     }
 }
 

@@ -118,8 +118,8 @@ fn a_rail_is_flushed_once_both_ends_know_that_all_has_arrived() {
 }
 
 #[test]
-fn a_peer_that_has_gone_does_not_keep_a_rail_from_being_flushed() {
-    let mut job = Job::of(Launcher::new().open_all(2, |config| config.patience = Duration::MAX));
+fn a_peer_that_has_gone_keeps_a_rail_from_being_flushed_only_until_the_break() {
+    let mut job = impatient(2);
     job.greet(0, 1);
     job.send(0, 1, 0, &[]);
     job.ends.pop();
