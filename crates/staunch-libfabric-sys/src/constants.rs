@@ -61,6 +61,7 @@ constants! {
         FI_ENABLE = 6,
 
         FI_EAGAIN = libc::EAGAIN,
+        FI_EBUSY = libc::EBUSY,
         FI_EINVAL = libc::EINVAL,
         FI_ENOMEM = libc::ENOMEM,
         FI_ENODATA = libc::ENODATA,

@@ -12,8 +12,9 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::time::Instant;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use staunch_core::Peer;
 use staunch_core::memory::Source;
 use staunch_core::rail::RemoteKey;
@@ -22,7 +23,9 @@ use zerocopy::little_endian::U32;
 
 use super::provider::{Endpoint, Region};
 use super::reads::{Piece, Reads};
-use super::tuning::WORTH_REGISTERING_BYTES;
+use super::tuning::{QUARANTINE, WORTH_REGISTERING_BYTES};
+use super::voided::{Mark, Voided};
+use super::wire::Losses;
 use super::{Fabric, FabricError};
 
 struct Exposure {
@@ -49,8 +52,8 @@ pub struct Transfers {
     last_exposure: u32,
     /// By first address.
     lasting: BTreeMap<usize, Lasting>,
-    /// Doors and keys that were voided. A provider may hand out the same of both again.
-    voided: FxHashSet<(u64, u64)>,
+    pub voided: Voided,
+    pub quarantined_until: Option<Instant>,
 }
 
 impl Transfers {
@@ -68,8 +71,13 @@ impl Transfers {
         self.endpoint.as_ref().map(|endpoint| &endpoint.name[..])
     }
 
-    fn mark(&self, region: &Region) -> (u64, u64) {
+    fn mark(&self, region: &Region) -> Mark {
         (FxBuildHasher.hash_one(self.door()), region.key)
+    }
+
+    #[cfg(all(test, feature = "fabric-tests"))]
+    pub fn exposed(&self) -> impl Iterator<Item = (&Region, Mark)> {
+        self.exposures.values().map(|it| (&*it.region, self.mark(&it.region)))
     }
 
     /// Closes the endpoint and every registration, in the order that the provider needs.
@@ -105,9 +113,13 @@ impl Fabric {
     /// under way keep the registration until they end.
     pub fn deregister(&mut self, bytes: Source<'static>) {
         self.transfers.lasting.remove(&bytes.as_ptr().addr());
+        self.retire_if_still_registered();
     }
 
     pub(super) fn open_for_reads(&mut self) -> Option<&mut Endpoint<Piece>> {
+        if self.endpoint.domain.has_failed_to_deregister() {
+            return None;
+        }
         let transfers = &mut self.transfers;
         if transfers.endpoint.is_none() && !transfers.is_unavailable {
             let (domain, waitable) = (&self.endpoint.domain, self.endpoint.descriptor().is_some());
@@ -124,7 +136,7 @@ impl Fabric {
         transfers.endpoint.as_mut()
     }
 
-    /// Gives `None` if there is no endpoint for reads.
+    /// Gives `None` if there is no endpoint for reads, or the key is one that was voided.
     ///
     /// # Safety
     /// As for [`Region::new`], but for the endpoint.
@@ -138,7 +150,13 @@ impl Fabric {
         let region = unsafe { Region::new(endpoint, bytes, access) };
         self.counters.registrations += u64::from(region.is_ok());
         self.counters.failed_registrations += u64::from(region.is_err());
-        region.map(|region| Some(Arc::new(region)))
+        let is_voided = |region: &Region| {
+            access & FI_REMOTE_READ != 0
+                && self.transfers.voided.contains(self.transfers.mark(region))
+        };
+        let region = region.map(|region| (!is_voided(&region)).then(|| Arc::new(region)));
+        self.retire_if_still_registered();
+        region.map(|region| region.filter(|_| self.transfers.endpoint.is_some()))
     }
 
     pub(super) fn lasting_region(&mut self, part: Source<'_>) -> Option<Arc<Region>> {
@@ -177,13 +195,10 @@ impl Fabric {
             None if bytes.len() < WORTH_REGISTERING_BYTES => return None,
             None => self.register_once(bytes, FI_REMOTE_READ)?,
         };
-        if self.transfers.voided.contains(&self.transfers.mark(&region)) {
-            return None;
-        }
         let generation = self.transfers.generation;
         let link = self.link(peer)?;
         link.exposures += 1;
-        link.debts.door |= link.told_generation.replace(generation) != Some(generation);
+        link.debts.door |= link.told_generation != Some(generation);
         let (epoch, transfers) = (link.ours.epoch, &mut self.transfers);
         let number = loop {
             transfers.last_exposure = transfers.last_exposure.wrapping_add(1);
@@ -198,49 +213,92 @@ impl Fabric {
         Some(key)
     }
 
-    /// A reader that gives up a read breaks the connection. So only an exposure that has seen no
-    /// break, and that the peer is `done` with, is certain to be out of the provider's hands.
+    /// An exposure that the peer is `done` with is out of the provider's hands, because a loss would
+    /// have retired it. Only in the middle of a break may the news of one be yet to come.
     pub(super) fn end_exposure(&mut self, RemoteKey([.., name]): RemoteKey, done: bool) {
         let number = (name >> 32) as u32;
-        let is_current = name as u32 == self.transfers.generation;
-        let Some(exposure) = self.transfers.exposures.get(&number).filter(|_| is_current) else {
+        let is_current = |rail: &Self| name as u32 == rail.transfers.generation;
+        let Some(exposure) = self.transfers.exposures.get(&number).filter(|_| is_current(self))
+        else {
             return;
         };
         match self.links.get(exposure.peer) {
-            Some(link) if done && link.ours.epoch == exposure.epoch => {
+            Some(link) if done && (link.is_up || link.ours.epoch == exposure.epoch) => {
                 link.exposures -= 1;
                 self.transfers.exposures.remove(&number);
+                self.retire_if_still_registered();
             }
             _ => {
                 self.harvest_all();
-                self.retire();
+                if is_current(self) {
+                    self.retire();
+                }
             }
         }
     }
 
-    /// Stops every read to and from this process, and tells the peers concerned by a break.
+    /// Retires the endpoint if the peer has lost a read that it may be serving.
+    ///
+    /// Our own reads are then lost, and their owners retire in turn. That ends at once between two
+    /// processes, because this comes before any read of the peer's next generation. Round a ring of
+    /// more it ends at a process that is in quarantine, and so has no read to lose.
+    pub(super) fn on_losses(&mut self, peer: Peer, Losses { count, generation }: Losses) {
+        let Some(link) = self.links.get(peer) else { return };
+        let is_news = std::mem::replace(&mut link.losses_there, count.get()) != count.get();
+        if is_news && generation == self.transfers.generation && link.exposures > 0 {
+            if !self.owners_being_read().is_empty() {
+                self.transfers.quarantined_until = Some(Instant::now() + QUARANTINE);
+            }
+            self.retire();
+        }
+    }
+
+    /// Must follow the drop of a region that peers may read, before the program has its memory back.
+    #[inline]
+    pub(super) fn retire_if_still_registered(&mut self) {
+        if self.endpoint.domain.has_failed_to_deregister() && self.transfers.endpoint.is_some() {
+            self.retire();
+        }
+    }
+
+    fn owners_being_read(&mut self) -> Vec<Peer> {
+        let (reads, mut peers) = (&self.transfers.reads, self.transfers.reads.peers());
+        peers.retain(|&it| {
+            self.links.get(it).is_some_and(|link| reads.has_pieces(it, link.generation))
+        });
+        peers
+    }
+
+    /// Stops every read to and from this process. Readers are sent the new generation, and owners
+    /// hear of their loss by a break.
     #[cold]
     pub(super) fn retire(&mut self) {
-        let transfers = &mut self.transfers;
-        let exposed = transfers.exposures.values();
-        let mut peers: Vec<_> =
-            exposed.clone().map(|it| it.peer).chain(transfers.reads.peers()).collect();
-        peers.sort_unstable();
-        peers.dedup();
-        if self.endpoint.domain.chooses_keys() {
-            let marks: Vec<_> = exposed.map(|it| transfers.mark(&it.region)).collect();
-            transfers.voided.extend(marks);
+        let (owners, transfers) = (self.owners_being_read(), &mut self.transfers);
+        let mut readers = Vec::new();
+        for Exposure { peer, region, .. } in transfers.exposures.values() {
+            let mark = transfers.mark(region);
+            transfers.voided.insert(mark, *peer, transfers.generation);
+            readers.push(*peer);
         }
+        readers.sort_unstable();
+        readers.dedup();
         if let Some(descriptor) = transfers.endpoint.as_ref().and_then(Endpoint::descriptor) {
             self.alarm.ignore(descriptor);
         }
         transfers.close();
+        self.endpoint.domain.deregister_again();
         transfers.generation = transfers.generation.wrapping_add(1);
         self.counters.endpoints_retired += 1;
         self.end_all_reads();
-        for peer in peers {
-            self.links.get(peer).into_iter().for_each(|link| link.exposures = 0);
+        for peer in owners {
+            self.count_loss(peer);
             self.break_connection(peer);
+        }
+        for peer in readers {
+            if let Some(link) = self.links.get(peer) {
+                (link.exposures, link.debts.door) = (0, true);
+                self.pay_debts(peer);
+            }
         }
         self.alarm.ring();
     }

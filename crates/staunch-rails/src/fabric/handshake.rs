@@ -41,6 +41,7 @@ impl Identity {
             challenge: link.ours,
             echo: link.theirs.unwrap_or_default(),
             generation: generation.into(),
+            losses: link.losses,
             is_up: u32::from(link.is_up).into(),
         };
         let proof =
@@ -121,6 +122,8 @@ impl Fabric {
             link.theirs = Some(hello.challenge);
             self.identity.make_tokens(peer, link);
         }
+        self.on_losses(peer, hello.losses);
+        let Some(link) = self.links.get(peer) else { return true };
         let is_answered = hello.echo == link.ours;
         link.debts.hello |= !is_answered || hello.is_up == 0;
         if is_answered && !link.is_up {
@@ -134,6 +137,7 @@ impl Fabric {
     pub(super) fn note_generation(&mut self, peer: Peer, generation: u32) {
         if let Some(link) = self.links.get(peer).filter(|it| is_older(it.generation, generation)) {
             (link.generation, link.door) = (generation, None);
+            self.fail_reads(peer, Some(generation));
         }
     }
 
@@ -142,8 +146,7 @@ impl Fabric {
     pub(super) fn establish(&mut self, peer: Peer) {
         let Some(link) = self.links.get(peer) else { return };
         (link.is_up, link.is_wanted, link.has_advanced) = (true, false, true);
-        link.debts.door = link.exposures > 0;
-        link.told_generation = link.debts.door.then_some(self.transfers.generation);
+        link.debts.door |= link.exposures > 0;
         self.counters.connections += 1;
         self.note_room(peer);
         self.pay_debts(peer);
@@ -157,7 +160,7 @@ impl Fabric {
     }
 
     fn end_connection(&mut self, peer: Peer) {
-        self.fail_reads(peer);
+        self.fail_reads(peer, None);
         let Some(link) = self.links.get(peer) else { return };
         link.ours.epoch += 1;
         self.identity.make_tokens(peer, link);

@@ -196,18 +196,23 @@ impl Fabric {
         } else if kind == Kind::Ack {
             link.lacking_since.get_or_insert_with(Instant::now);
         }
-        if kind == Kind::Probe {
-            link.debts.ack = true;
-            self.pay_debts(peer);
-        } else if kind == Kind::Door {
+        if kind == Kind::Ack {
+            let (known, _) = body.split_value::<U32>()?;
+            self.transfers.voided.forget(peer, known.get());
+            return Some(());
+        }
+        link.debts.ack = true;
+        if kind == Kind::Door {
             let (generation, name) =
                 body.split_value::<U32>().filter(|it| it.1.len() <= NAME_BYTES)?;
             self.note_generation(peer, generation.get());
-            if let Some(link) = self.links.get(peer).filter(|link| generation == link.generation) {
+            let link = self.links.get(peer)?;
+            if generation == link.generation && !name.is_empty() {
                 link.door = Some(name.to_vec());
             }
             self.post_reads(peer);
         }
+        self.pay_debts(peer);
         Some(())
     }
 

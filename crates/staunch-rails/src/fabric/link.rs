@@ -8,7 +8,7 @@ use staunch_libfabric_sys::fi_addr_t;
 
 use super::shares::Holding;
 use super::tuning::WINDOW;
-use super::wire::Challenge;
+use super::wire::{Challenge, Losses};
 
 /// The frames of one connection, counted from its start. The counts wrap.
 #[derive(Default)]
@@ -110,6 +110,9 @@ pub struct Link {
     /// The newest generation of the peer's endpoint for reads, and its name once known.
     pub generation: u32,
     pub door: Option<Vec<u8>>,
+    /// Of this end's reads from the peer, and the count of the peer's from this end.
+    pub losses: Losses,
+    pub losses_there: u32,
 }
 
 impl Link {

@@ -21,6 +21,7 @@ mod shares;
 mod tests;
 mod timers;
 mod tuning;
+mod voided;
 mod wire;
 
 use std::collections::VecDeque;

@@ -136,10 +136,11 @@ impl Fabric {
         let (arrived, taken) = (link.flow.arrived, link.flow.taken);
         let (generation, hello) = (U32::from(self.transfers.generation), kind == Kind::Hello);
         let hello = hello.then(|| self.identity.hello(peer, link, generation.get()));
+        let their_generation = U32::from(link.generation);
         let (token, body): (_, [&[u8]; 2]) = match (kind, &hello, self.transfers.door()) {
             (_, Some(hello), _) => (VERSION, [hello.as_bytes(), &[]]),
-            (Kind::Door, _, Some(name)) => (link.token_out, [generation.as_bytes(), name]),
-            (Kind::Door, _, None) => return Ok(()),
+            (Kind::Door, _, name) => (link.token_out, [generation.as_bytes(), name.unwrap_or(&[])]),
+            (Kind::Ack, ..) => (link.token_out, [their_generation.as_bytes(), &[]]),
             _ => (link.token_out, [&[], &[]]),
         };
         let prefix = Prefix::new(token, self.identity.me, kind, arrived, taken);
@@ -152,6 +153,9 @@ impl Fabric {
         } else {
             let means = (&mut self.endpoint, &mut self.pool, &mut self.shares);
             send_through_buffer(means, (peer, link, SHARE + CONTROL_SENDS), parts)?;
+        }
+        if kind == Kind::Door {
+            link.told_generation = self.transfers.door().map(|_| generation.get());
         }
         if kind != Kind::Hello {
             (link.flow.told_arrived, link.flow.told_taken) = (arrived, taken);

@@ -103,9 +103,12 @@ unsafe impl Rail for Fabric {
     }
 
     fn sever(&mut self, peer: Peer, _: Path) {
+        // Frames that have arrived outlive the break.
+        self.harvest_all();
         if self.links.get(peer).is_some_and(|link| link.is_up) {
             self.break_connection(peer);
         }
+        self.leave_for_keeper();
     }
 }
 
@@ -176,6 +179,7 @@ impl Driven for Fabric {
         let now = Instant::now();
         self.alarm.quiet(now);
         self.run_timers(now);
+        self.retire_if_still_registered();
     }
 
     fn next_service(&self) -> Option<Duration> {

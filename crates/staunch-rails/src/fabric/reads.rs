@@ -71,6 +71,12 @@ impl Reads {
         self.queues.keys().copied().collect()
     }
 
+    /// Whether the provider holds a piece that is read from this generation of the peer's.
+    pub fn has_pieces(&self, peer: Peer, generation: u32) -> bool {
+        let is_posted = |read: &Read| read.pieces > 0 && read.generation == generation;
+        self.queues.get(&peer).is_some_and(|queue| queue.reads.iter().any(is_posted))
+    }
+
     pub fn deregister(&mut self) {
         self.queues.values_mut().flat_map(|it| &mut it.reads).for_each(|read| read.region = None);
     }
@@ -88,6 +94,9 @@ impl Fabric {
         let link = self.links.get(peer).ok_or(Declined)?;
         let fits = (1..=len).contains(&(into.len() as u64)) && address.checked_add(len).is_some();
         if !fits || !link.is_up || is_older(generation, link.generation) {
+            return Err(Declined);
+        }
+        if self.transfers.quarantined_until.is_some_and(|time| Instant::now() < time) {
             return Err(Declined);
         }
         let door = self.transfers.reads.doors.get(&peer);
@@ -137,12 +146,8 @@ impl Fabric {
         else {
             return Ok(());
         };
-        let unusable = Refusal::Failed(libc::EINVAL);
         let unasked = |read: &&mut Read| !read.has_failed && read.asked < read.into.len();
         for read in queue.reads.iter_mut().filter(unasked) {
-            if is_older(read.generation, link.generation) {
-                return Err(unusable);
-            }
             // The door is on its way.
             let Some(name) = link.door.as_ref().filter(|_| read.generation == link.generation)
             else {
@@ -151,7 +156,8 @@ impl Fabric {
             let door = match doors.get(&peer).filter(|door| door.generation == read.generation) {
                 Some(&door) => door,
                 None => {
-                    let address = endpoint.resolve(name).map_err(|_| unusable)?;
+                    let address =
+                        endpoint.resolve(name).map_err(|_| Refusal::Failed(libc::EINVAL))?;
                     let door = Door { generation: read.generation, address, is_spoilt: false };
                     *doors.entry(peer).insert_entry(door).get()
                 }
@@ -195,20 +201,33 @@ impl Fabric {
         let read = &mut queue.reads[index];
         (queue.pieces, read.pieces, queue.since) =
             (queue.pieces - 1, read.pieces - 1, Instant::now());
-        let first_error = result.err().filter(|_| !read.has_failed);
         read.has_failed |= result.is_err();
-        if let Some(door) = doors.get_mut(&peer).filter(|door| door.generation == read.generation) {
-            door.is_spoilt |= result.is_err();
-        }
+        // One loss stands for all through a door, and a door that has closed serves nothing.
+        let is_open = self.links.get(peer).is_some_and(|link| link.generation == read.generation);
+        let door =
+            doors.get_mut(&peer).filter(|door| is_open && door.generation == read.generation);
+        let is_loss =
+            result.is_err() && door.is_some_and(|it| !std::mem::replace(&mut it.is_spoilt, true));
         if read.pieces == 0 && (read.has_failed || read.asked == read.into.len()) {
             let whole = !read.has_failed;
             self.counters.rdma_read_bytes += if whole { read.into.len() as u64 } else { 0 };
             self.ready.push_back((peer, Ready::Read { id, whole }));
             self.remove_read(peer, index);
         }
-        match first_error {
-            Some(error) => self.on_failed_read(peer, error),
-            None => self.post_reads(peer),
+        match result {
+            Err(error) if is_loss => {
+                self.count_loss(peer);
+                self.on_failed_read(peer, error);
+            }
+            _ => self.post_reads(peer),
+        }
+    }
+
+    /// A break must follow, which tells the owner that its provider may still be sending.
+    pub(super) fn count_loss(&mut self, peer: Peer) {
+        if let Some(link) = self.links.get(peer) {
+            link.losses.count = link.losses.count.get().wrapping_add(1).into();
+            link.losses.generation = link.generation.into();
         }
     }
 
@@ -222,7 +241,6 @@ impl Fabric {
         }
     }
 
-    /// The break tells the owner that its provider may still be sending.
     #[cold]
     fn on_failed_read(&mut self, peer: Peer, error: i32) {
         tracing::debug!(peer, error, "a read failed");
@@ -230,10 +248,14 @@ impl Fabric {
         self.alarm.ring();
     }
 
-    /// Fails the reads from a peer. Those that the provider holds end when it lets go of them.
-    pub(super) fn fail_reads(&mut self, peer: Peer) {
+    /// Fails the reads from a peer, or only those of generations `before` one. Those that the provider
+    /// holds end when it lets go of them.
+    pub(super) fn fail_reads(&mut self, peer: Peer, before: Option<u32>) {
         let Some(queue) = self.transfers.reads.queues.get_mut(&peer) else { return };
         queue.reads.retain_mut(|read| {
+            if before.is_some_and(|newest| !is_older(read.generation, newest)) {
+                return true;
+            }
             read.has_failed = true;
             if read.pieces == 0 {
                 self.ready.push_back((peer, Ready::Read { id: read.id, whole: false }));

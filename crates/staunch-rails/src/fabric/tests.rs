@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use staunch_core::memory::Source;
 use staunch_core::rail::{Event, Header, Rail, Urgency};
 use zerocopy::IntoBytes;
 
@@ -188,8 +189,36 @@ fn frames_and_hellos_pass_when_silent_peers_hold_all_slots_but_one() {
     (1..slots).for_each(|_| pair.rails[0].shares.on_inject(&mut Default::default()));
     let injected = pair.rails[0].counters.frames_injected;
     (0..200).for_each(|mark| pair.deliver(mark));
-    pair.rails[0].sever(1);
+    pair.rails[0].break_connection(1);
     pair.deliver(200);
     assert_eq!(pair.rails[0].counters.frames_injected, injected);
     assert_eq!(pair.frames, Vec::from_iter(0..=200));
+}
+
+fn large() -> Source<'static> {
+    Source::from(&*vec![1; tuning::WORTH_REGISTERING_BYTES].leak())
+}
+
+#[test]
+fn a_voided_key_is_remembered_until_its_holder_knows() {
+    let mut pair = Pair::connected();
+    let key = pair.rails[0].expose(1, large()).unwrap();
+    let (_, mark) = pair.rails[0].transfers.exposed().next().unwrap();
+    pair.rails[0].withdraw(1, key);
+    pair.rails[0].transfers.voided.forget(1, 0);
+    pair.rails[0].transfers.voided.forget(0, 1);
+    assert!(pair.rails[0].transfers.voided.contains(mark));
+    pair.run_until(|pair| !pair.rails[0].transfers.voided.contains(mark));
+    assert_eq!(pair.breaks, [0, 0]);
+}
+
+#[test]
+fn a_registration_that_will_not_close_takes_the_endpoint_with_it() {
+    let mut pair = Pair::connected();
+    let rail = &mut pair.rails[0];
+    let key = rail.expose(1, large()).unwrap();
+    rail.transfers.exposed().for_each(|(region, _)| region.refuse_to_close());
+    rail.release(1, key);
+    assert!(rail.transfers.endpoint.is_none() && rail.expose(1, large()).is_none());
+    pair.deliver(1);
 }

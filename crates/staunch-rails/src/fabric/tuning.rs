@@ -44,6 +44,8 @@ pub const HURRIED_TICK: Duration = Duration::from_millis(2);
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a peer that answers may lack a frame, or a read may outlive its connection.
 pub const GRACE: Duration = Duration::from_millis(300);
+/// How long a process starts no read after a peer's lost read has cost it reads from others.
+pub const QUARANTINE: Duration = Duration::from_secs(1);
 /// The shortest and longest pause before a call that said "try again" is repeated.
 pub const RETRY_PAUSES: (Duration, Duration) = (Duration::from_micros(100), TICK);
 /// Until a refusal has lasted this long, every send asks the provider again.

@@ -16,7 +16,7 @@ use super::tuning::BUFFER_BYTES;
 use crate::Proof;
 
 /// Stands in a hello's token. It changes with any change to this file.
-pub const VERSION: u64 = u64::from_le_bytes(*b"stnchfb1");
+pub const VERSION: u64 = u64::from_le_bytes(*b"stnchfb2");
 pub const MAX_PAYLOAD: usize = BUFFER_BYTES - size_of::<Prefix>() - size_of::<Header>();
 const KIND_BITS: u32 = 4;
 
@@ -26,10 +26,12 @@ pub enum Kind {
     Frame,
     /// A [`Hello`] and its [`Proof`] follow.
     Hello,
+    /// The newest generation that the sender knows of the receiver's endpoint for reads follows.
     Ack,
     /// Asks for an ack.
     Probe,
-    /// The generation and the name of the sender's endpoint for reads follow.
+    /// The generation and the name of the sender's endpoint for reads follow. There is no name while
+    /// none is open. It asks for an ack.
     Door,
 }
 
@@ -71,6 +73,16 @@ pub struct Challenge {
     pub epoch: U32,
 }
 
+/// The times that a reader has lost hold of a read, which the owner's provider may still be serving.
+/// Each comes with a new challenge, so the owner hears of it before any later frame.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Losses {
+    pub count: U32,
+    /// Of the owner's endpoint for reads, at the last of them.
+    pub generation: U32,
+}
+
 /// The handshake's only message.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -80,6 +92,7 @@ pub struct Hello {
     pub echo: Challenge,
     /// Of the sender's endpoint for reads. Keys of earlier ones are void.
     pub generation: U32,
+    pub losses: Losses,
     /// Not zero if the sender needs no answer.
     pub is_up: U32,
 }

@@ -2,7 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use staunch_core::memory::Source;
 use staunch_libfabric_sys::*;
@@ -14,6 +15,9 @@ use crate::random_bytes;
 
 /// An open domain, and what its provider allows and demands.
 pub struct Domain {
+    /// Registrations that cannot close before their endpoint has.
+    busy: Mutex<Vec<Object<fid_mr>>>,
+    has_failed_to_deregister: AtomicBool,
     pub(super) domain: Object<fid_domain>,
     pub(super) fabric: Object<fid_fabric>,
     pub(super) info: Info,
@@ -46,6 +50,8 @@ impl Domain {
             let &fi_domain_attr { av_type, mr_mode, mr_key_size, .. } = &*offer.domain_attr;
             let basic = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
             Ok(Arc::new(Self {
+                busy: Mutex::default(),
+                has_failed_to_deregister: AtomicBool::new(false),
                 domain,
                 fabric,
                 av_type: if av_type == FI_AV_UNSPEC { FI_AV_TABLE } else { av_type },
@@ -77,6 +83,17 @@ impl Domain {
     pub fn chooses_keys(&self) -> bool {
         self.mr_mode & FI_MR_PROV_KEY != 0
     }
+
+    /// Whether the drop of a region has ever left its memory registered.
+    #[inline]
+    pub fn has_failed_to_deregister(&self) -> bool {
+        self.has_failed_to_deregister.load(Ordering::Relaxed)
+    }
+
+    /// Closes the registrations that were busy, once their endpoint is closed.
+    pub fn deregister_again(&self) {
+        self.busy.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
 }
 
 /// Registered memory.
@@ -88,7 +105,8 @@ pub struct Region {
 }
 
 impl Region {
-    /// The memory is not pinned or read after the drop, unless an operation on it is under way.
+    /// The memory is not pinned or read after the drop, unless an operation on it is under way or
+    /// [`Domain::has_failed_to_deregister`].
     ///
     /// # Safety
     /// `bytes` stays mapped to the same pages while the region lives, and is writable if `access`
@@ -110,11 +128,27 @@ impl Region {
             let region = Object::open(library, "fi_mr_reg", |region| {
                 fi_mr_reg(domain.domain.0, bytes.as_ptr(), bytes.len(), access, key, region)
             })?;
-            if domain.binds_memory_to_endpoints() {
-                check(library, "fi_mr_bind", fi_mr_bind(region.fid(), endpoint.endpoint.fid()))?;
-                check(library, "fi_mr_enable", fi_control(region.fid(), FI_ENABLE, null_mut()))?;
+            let mut new = Self { key: 0, region, domain, start: bytes.as_ptr().addr() };
+            if new.domain.binds_memory_to_endpoints() {
+                let region = new.region.fid();
+                check(library, "fi_mr_bind", fi_mr_bind(region, endpoint.endpoint.fid()))?;
+                check(library, "fi_mr_enable", fi_control(region, FI_ENABLE, null_mut()))?;
             }
-            Ok(Self { key: (*region.0).key, region, domain, start: bytes.as_ptr().addr() })
+            new.key = (*new.region.0).key;
+            Ok(new)
+        }
+    }
+
+    /// Has the provider seem to refuse the close, which tcp never does.
+    #[cfg(all(test, feature = "fabric-tests"))]
+    pub fn refuse_to_close(&self) {
+        extern "C" fn refuse(_: *mut fid) -> c_int {
+            -FI_EBUSY
+        }
+        // SAFETY: the region is open, and nothing but its close is called hereafter.
+        unsafe {
+            let operations = &mut (*self.region.fid()).ops;
+            *operations = Box::leak(Box::new(fi_ops { close: refuse, ..operations.read() }));
         }
     }
 
@@ -127,5 +161,23 @@ impl Region {
     pub fn remote_address(&self, bytes: Source<'_>) -> u64 {
         let base = if self.domain.mr_mode & FI_MR_VIRT_ADDR != 0 { 0 } else { self.start };
         (bytes.as_ptr().addr() - base) as u64
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let (region, domain) = (self.region.0, &self.domain);
+        let result = self.region.close();
+        if result == 0 {
+            return;
+        }
+        if !domain.has_failed_to_deregister.swap(true, Ordering::Relaxed) {
+            let reason = domain.info.library.describe(result);
+            tracing::warn!(reason, "cannot close a registration, so large messages are copied");
+        }
+        // Only this failure is documented to leave the object open. After another it may be freed.
+        if result == -FI_EBUSY && domain.binds_memory_to_endpoints() {
+            domain.busy.lock().unwrap_or_else(PoisonError::into_inner).push(Object(region));
+        }
     }
 }

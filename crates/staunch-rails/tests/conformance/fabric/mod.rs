@@ -3,6 +3,7 @@
 mod costs;
 mod deadlines;
 mod pages;
+mod retirements;
 mod strangers;
 
 use std::collections::HashMap;
