@@ -1,10 +1,10 @@
 //! The endpoint for reads is replaced when it must be, and that does not feed on itself.
 
-use staunch_core::rail::{Rail, ReadId};
+use staunch_core::rail::{Declined, Rail, ReadId};
 
 use super::Provider;
 use super::costs::rise;
-use crate::job::{LARGE, connected, fresh, memory};
+use crate::job::{LARGE, connected, fresh, memory, until};
 
 #[test]
 fn a_release_after_a_whole_read_retires_nothing_despite_a_break() {
@@ -67,4 +67,30 @@ fn overlapping_transfers_do_not_retire_each_other_without_end() {
         let retired = retirements_in_a_ring(count);
         assert!(retired <= 2 * u64::from(count), "{retired} among {count}");
     }
+}
+
+#[test]
+fn a_peer_that_passes_a_retirement_on_declines_reads_for_a_while() {
+    let mut job = connected::<Provider>(3);
+    let (source, sink) = (memory(vec![1; LARGE]).as_source(), memory(vec![0; LARGE]));
+    let keys = [(0, 1), (2, 0)].map(|(owner, reader)| {
+        let key = job.expose(owner, reader, source);
+        assert_eq!(job.read(reader, owner, key, sink), Ok(true));
+        key
+    });
+    // Peer 2 takes no turn, so the read from it is still under way when peer 0 hears of the loss.
+    assert_eq!(job[0].rail.read(2, keys[1], sink, ReadId(0)), Ok(()));
+    assert_eq!(job[1].rail.read(0, keys[0], memory(vec![0; LARGE]), ReadId(0)), Ok(()));
+    job[1].rail.cancel_read(0, ReadId(0));
+    until(|| {
+        (0..2).for_each(|peer| job[peer].turn());
+        !job[0].reads.is_empty()
+    });
+    // An adapter serves a read without a turn, and then there was nothing to pass on.
+    let was_lost = job[0].reads == [(ReadId(0), false)];
+    assert!(was_lost || !job[0].rail.provider().starts_with("tcp"));
+    job.greet(0, 1);
+    let key = job.expose(1, 0, source);
+    assert_eq!(job.read(0, 1, key, sink), if was_lost { Err(Declined) } else { Ok(true) });
+    until(|| job.read(0, 1, key, sink) == Ok(true));
 }
