@@ -237,7 +237,7 @@ impl Error {
             Fault::Revoked => Self::Revoked,
             Fault::Reset => Self::Reset,
             Fault::Exhausted => Self::Exhausted {
-                cause: "this process holds STAUNCH_MAX_REQUESTS requests, or is out of memory"
+                cause: "this process holds STAUNCH_MAX_REQUESTS requests, or is out of memory or descriptors"
                     .into(),
             },
             Fault::Finalized => Self::Finalized,
