@@ -20,7 +20,7 @@ DEMO = ci/demo $(PROGRAMS)
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    demo demo-rdma bench latency bench-faults soak-network programs cluster-packages rdma-packages
+    demo demo-rdma bench latency bench-faults programs cluster-packages rdma-packages
 
 lint:
 	ci/lint
@@ -52,7 +52,7 @@ test-models:
 	ci/planted-bug
 
 test-rdma: programs rdma-packages
-	$(CARGO_TEST) -p staunch-ibverbs-sys --features header-check --test header
+	$(CARGO_TEST) --features header-check --test header
 	hw-tests/run
 	RXE_FORCE=1 hw-tests/with-rdma cluster-tests/silence $(PROGRAMS)
 
@@ -62,6 +62,8 @@ test-fabric:
 test-cluster: programs cluster-packages
 	cluster-tests/launchers $(PROGRAMS)
 	cluster-tests/silence $(PROGRAMS)
+	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
+	cluster-tests/notices "$(TEST_TREE)" $(CHECKED)/examples/outage
 
 test-mpi: rdma-packages
 	$(MAKE) dist PROFILE=checked
@@ -78,6 +80,9 @@ demo-rdma: programs rdma-packages
 
 bench:
 	cargo bench --locked -p staunch-benches
+
+bench-faults: programs cluster-packages
+	cluster-tests/silence $(PROGRAMS) --time 8
 
 latency:
 	benches/latency
