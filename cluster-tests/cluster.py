@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 IS_ISOLATED = "STAUNCH_TEST_IS_ISOLATED"
 IN_GUEST = "RXE_GUEST" in os.environ
-PATIENCE_SECONDS = int(os.environ.get("STAUNCH_TEST_TIMEOUT", 300 if IN_GUEST else 120))
+PATIENCE_SECONDS = int(os.environ.get("STAUNCH_TEST_TIMEOUT", "300" if IN_GUEST else "120"))
 
 
 def isolate() -> None:
