@@ -4,7 +4,7 @@
 
 static const char text[] = "0123456789abcdefghijklmnopqrstuvwxyz";
 
-static void expect(MPI_Status status, int count, int first, int length)
+static void expect(MPI_Status status = {0}, int count, int first, int length)
 {
     char found[MPIX_MAX_PIGGYBACK + 1] = "";
     int found_length;
@@ -19,7 +19,7 @@ static void receives(MPI_Comm comm, int count, int length, int forms)
     for (int form = 0; form < forms; form++) {
         MPI_Request send, receive;
         MPI_Message message;
-        MPI_Status status;
+        MPI_Status status = {0};
         OK(MPIX_Comm_set_piggyback(comm, text + form, length));
         OK(MPI_Isend(data, count, MPI_INT, right, 0, comm, &send));
         /* A send keeps what was set when it started. */
