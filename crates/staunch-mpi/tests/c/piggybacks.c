@@ -4,7 +4,7 @@
 
 static const char text[] = "0123456789abcdefghijklmnopqrstuvwxyz";
 
-static void expect(MPI_Status status = {0}, int count, int first, int length)
+static void expect(MPI_Status status, int count, int first, int length)
 {
     char found[MPIX_MAX_PIGGYBACK + 1] = "";
     int found_length;
