@@ -120,7 +120,7 @@ pub fn only_the_last_frames_before_a_break_are_lost<F: Fixture>() {
     let mut random = fastrand::Rng::with_seed(1);
     // A number is the count of breaks that the sender has heard of, then a count since the last.
     let mut next = 0;
-    for _ in 0..12 {
+    for round in 0..12 {
         let mut left = random.u32(1..60);
         job.run_until(|job| {
             next = next.max((job[0].breaks.len() as u64) << 32);
@@ -129,6 +129,10 @@ pub fn only_the_last_frames_before_a_break_are_lost<F: Fixture>() {
             }
             left == 0
         });
+        // A sever may drop all that the receiver has not taken, which would leave nothing to check.
+        if round == 0 {
+            job.run_until(|job| !job[1].frames.is_empty());
+        }
         let severed_at = random.u32(..2);
         job[severed_at].rail.sever(1 - severed_at, 0);
     }
