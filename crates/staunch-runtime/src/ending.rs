@@ -76,12 +76,14 @@ impl Runtime {
     pub fn abort(&self, code: i32) -> ! {
         _ = std::io::stdout().flush();
         recorder::record(What::Abort { code, communicator: None });
-        if self.level() != Level::Fatal && !self.is_forked() {
-            let state = self.state.lock();
-            if state.engine.is_excluded() {
-                state.witnesses.record_excluded();
-                exit_now(code);
-            }
+        // Held to the end, so that the keeper does not take the launcher's kills for deaths.
+        let state = (!self.is_forked()).then(|| self.state.lock());
+        if let Some(state) = &state
+            && self.level() != Level::Fatal
+            && state.engine.is_excluded()
+        {
+            state.witnesses.record_excluded();
+            exit_now(code);
         }
         self.end_job(code, |launcher| launcher.abort(code))
     }
