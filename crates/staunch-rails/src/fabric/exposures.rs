@@ -123,7 +123,8 @@ impl Fabric {
         let transfers = &mut self.transfers;
         if transfers.endpoint.is_none() && !transfers.is_unavailable {
             let (domain, waitable) = (&self.endpoint.domain, self.endpoint.descriptor().is_some());
-            match with_signals_blocked(|| Endpoint::open(domain, self.size, waitable)) {
+            let open = || Endpoint::open(&domain.for_passing_endpoint()?, self.size, waitable);
+            match with_signals_blocked(open) {
                 Ok(endpoint) => transfers.endpoint = Some(endpoint),
                 Err(error) => {
                     tracing::warn!(%error, "large messages are copied instead");

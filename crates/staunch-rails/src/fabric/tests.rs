@@ -222,3 +222,26 @@ fn a_registration_that_will_not_close_takes_the_endpoint_with_it() {
     assert!(rail.transfers.endpoint.is_none() && rail.expose(1, large()).is_none());
     pair.deliver(1);
 }
+
+#[test]
+fn a_dial_that_is_half_accepted_does_not_outlive_the_endpoint() {
+    let mut pair = Pair::connected();
+    let rail = &mut pair.rails[0];
+    let key = rail.expose(1, large()).unwrap();
+    // As a reader does that is descheduled between its connect and its request.
+    let socket = rail.provider().starts_with("tcp").then(|| {
+        let door = rail.transfers.door().unwrap();
+        let port = u16::from_be_bytes([door[2], door[3]]);
+        std::net::TcpStream::connect((provider::ip_of(door).unwrap(), port)).unwrap()
+    });
+    rail.service();
+    let domain = Arc::downgrade(&rail.transfers.endpoint.as_ref().unwrap().domain);
+    rail.withdraw(1, key);
+    // Without valgrind, the use of freed memory seldom shows.
+    assert!(rail.provider() != "tcp" || domain.upgrade().is_none());
+    drop(socket);
+    pair.deliver(1);
+    assert!(pair.rails[0].expose(1, large()).is_some());
+    pair.deliver(2);
+    assert_eq!((pair.frames, pair.breaks), (vec![1, 2], [0, 0]));
+}

@@ -17,7 +17,8 @@ use crate::random_bytes;
 pub struct Domain {
     /// Registrations that cannot close before their endpoint has.
     busy: Mutex<Vec<Object<fid_mr>>>,
-    has_failed_to_deregister: AtomicBool,
+    has_failed_to_deregister: Arc<AtomicBool>,
+    provider: String,
     pub(super) domain: Object<fid_domain>,
     pub(super) fabric: Object<fid_fabric>,
     pub(super) info: Info,
@@ -36,7 +37,27 @@ pub struct Domain {
 impl Domain {
     /// Opens the offer at `index`.
     pub fn open(offers: &Offers, index: usize) -> Result<Arc<Self>, FabricError> {
-        let info = offers.take(index)?;
+        Self::of(offers.take(index)?, &offers.all[index].provider, Arc::default())
+    }
+
+    /// The domain for an endpoint that may close while this one is in use.
+    ///
+    /// Where tcp needs no rxm, a dial that a closed endpoint had half accepted stays with the domain,
+    /// whose other endpoints then follow it into freed memory. So there it gets a domain of its own.
+    pub fn for_passing_endpoint(self: &Arc<Self>) -> Result<Arc<Self>, FabricError> {
+        if !["tcp", "net"].contains(&&*self.provider) {
+            return Ok(self.clone());
+        }
+        // SAFETY: the description is alive.
+        let info = unsafe { Info::copy(self.info.library, self.info.first)? };
+        Self::of(info, &self.provider, self.has_failed_to_deregister.clone())
+    }
+
+    fn of(
+        info: Info,
+        provider: &str,
+        has_failed_to_deregister: Arc<AtomicBool>,
+    ) -> Result<Arc<Self>, FabricError> {
         let library = info.library;
         // SAFETY: the description came from `fi_getinfo`, and outlives both objects.
         library.with_settings(|| unsafe {
@@ -51,12 +72,12 @@ impl Domain {
             let basic = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
             Ok(Arc::new(Self {
                 busy: Mutex::default(),
-                has_failed_to_deregister: AtomicBool::new(false),
+                has_failed_to_deregister,
+                provider: provider.into(),
                 domain,
                 fabric,
                 av_type: if av_type == FI_AV_UNSPEC { FI_AV_TABLE } else { av_type },
-                is_old_tcp: offers.all[index].provider == "tcp;ofi_rxm"
-                    && (library.fi_version)() < old_tcp::FIXED_IN,
+                is_old_tcp: provider == "tcp;ofi_rxm" && (library.fi_version)() < old_tcp::FIXED_IN,
                 mr_mode: if mr_mode & FI_MR_BASIC != 0 { mr_mode | basic } else { mr_mode },
                 key_bytes: mr_key_size.clamp(1, 8),
                 address_format: offer.addr_format,

@@ -27,7 +27,7 @@ impl Info {
     ///
     /// # Safety
     /// `original` is null or valid.
-    unsafe fn copy(
+    pub unsafe fn copy(
         library: &'static Library,
         original: *const fi_info,
     ) -> Result<Self, FabricError> {
@@ -160,7 +160,7 @@ unsafe fn describe(entry: &fi_info) -> Offer {
     }
 }
 
-pub(super) fn ip_of(sockaddr: &[u8]) -> Option<IpAddr> {
+pub fn ip_of(sockaddr: &[u8]) -> Option<IpAddr> {
     match i32::from(u16::from_ne_bytes(*sockaddr.first_chunk()?)) {
         libc::AF_INET => Some((*sockaddr.get(4..)?.first_chunk::<4>()?).into()),
         libc::AF_INET6 => Some((*sockaddr.get(8..)?.first_chunk::<16>()?).into()),

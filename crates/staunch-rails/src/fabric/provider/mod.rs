@@ -15,6 +15,8 @@ pub use self::buffers::{Buffer, Pool};
 pub use self::domain::{Domain, Region};
 pub use self::endpoint::{Completion, Endpoint, Refusal};
 pub use self::info::Offers;
+#[cfg(all(test, feature = "fabric-tests"))]
+pub use self::info::ip_of;
 use super::FabricError;
 
 fn check(library: &Library, call: &'static str, result: c_int) -> Result<(), FabricError> {

@@ -94,3 +94,30 @@ fn a_peer_that_passes_a_retirement_on_declines_reads_for_a_while() {
     assert_eq!(job.read(0, 1, key, sink), if was_lost { Err(Declined) } else { Ok(true) });
     until(|| job.read(0, 1, key, sink) == Ok(true));
 }
+
+#[test]
+fn both_ends_may_give_up_a_read_at_any_moment() {
+    const LEN: usize = 16 * LARGE;
+    let mut job = connected::<Provider>(2);
+    let (source, sink) = (memory(vec![1; LEN]).as_source(), memory(vec![0; LEN]));
+    for _ in 0..30 {
+        let key = job.expose(0, 1, source);
+        job.greet(0, 1);
+        assert_eq!(job[1].rail.read(0, key, sink, ReadId(0)), Ok(()));
+        let first = fastrand::u32(..2);
+        for end in [first, 1 - first] {
+            for _ in 0..fastrand::u32(..40) >> fastrand::u32(..4) {
+                job[fastrand::u32(..2)].take_event(None);
+            }
+            if end == 0 {
+                job[0].rail.withdraw(1, key);
+            } else if job[1].reads.pop().is_none() {
+                job[1].rail.cancel_read(0, ReadId(0));
+            }
+        }
+        job.greet(1, 0);
+        assert_eq!(job[1].reads, []);
+    }
+    let key = job.expose(0, 1, source);
+    assert_eq!(job.read(1, 0, key, sink), Ok(true));
+}
