@@ -26,13 +26,16 @@ fn a_first_send_with_no_descriptor_to_spare_is_refused_and_can_be_retried() {
             hoard.pop();
             world.send(&[3u8], FAR, 0).unwrap();
             compute_until("received");
+            drop(hoard);
+            mark("freed");
         } else if number() == FAR {
             let mut byte = [0u8];
             world.receive(&mut byte, 0, None).unwrap();
             assert_eq!(byte, [3]);
             mark("received");
         }
-        compute_until("received");
+        // A rank that dialled rank 0 any sooner would make it say that it cannot accept.
+        compute_until("freed");
         assert_works(&world);
     });
     program

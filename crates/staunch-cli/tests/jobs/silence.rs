@@ -94,6 +94,8 @@ fn ranks_that_stay_stopped_are_killed_even_if_they_are_the_majority() {
     let program = Program::new(|job| {
         let (world, stopped) = (job.world(), setting::<usize>("STOPPED").unwrap());
         assert_works(&world);
+        // On a network, a rank's last frames may not have left when its call returns.
+        rank::meet("working", 0..world.size());
         if world.rank() < stopped {
             signal(std::process::id() as i32, Signal::STOP);
         }
