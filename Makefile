@@ -6,71 +6,86 @@ include install.mk
 
 SEEDS ?= 400
 HEAT_RUNS ?= 24
+FAULTS ?= 20
 RANKS ?= 2
 NUMPY ?= no
 export RANKS NUMPY
+# The two rails' own tests, and the groups of whole jobs that do most with the adapter.
+RDMA_TESTS ?= verbs:: fabric:: messages:: promises:: deaths:: repair:: kill::
 
 CHECKED = $(CARGO_TARGET_DIR)/checked
 MPI_TESTS = crates/staunch-mpi/tests
 TEST_TREE = $(abspath $(CARGO_TARGET_DIR))/test-tree
-# The whole workspace each time, because another choice of members changes their dependencies' features.
+# One build serves every test. Another choice of members or targets would change their dependencies'
+# features, and so build everything again.
+EVERYTHING = --locked --workspace --all-targets
+MAKE_CHECKED = $(MAKE) PROFILE=checked CARGO_SELECTION="$(EVERYTHING)"
 CARGO_TEST = cargo test --locked --profile checked --workspace
 PROGRAMS = $(CHECKED)/staunch $(CHECKED)/examples/heat
 DEMO = ci/demo $(PROGRAMS)
+NOTICES = cluster-tests/notices "$(TEST_TREE)" $(CHECKED)/examples/outage
+MASKING = cluster-tests/masking "$(TEST_TREE)"
+IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    demo demo-rdma bench latency bench-faults programs cluster-packages rdma-packages
+    test-programs soak demo demo-rdma bench latency bench-faults programs test-tree packages \
+    cluster-packages rdma-packages
 
 lint:
 	ci/lint
 
-test:
+test: test-tree
 	$(CARGO_TEST)
 	STAUNCH_RAILS=tcp $(CARGO_TEST) --test jobs
 	ci/examples $(CHECKED)/staunch $(CHECKED)/examples
-	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
 	$(MPI_TESTS)/run "$(TEST_TREE)"
 	STAUNCH_RAILS=tcp $(MPI_TESTS)/run "$(TEST_TREE)"
 	$(MPI_TESTS)/support "$(TEST_TREE)"
 
-test-all: test-models demo test-cluster test-fabric test-rdma demo-rdma test-mpi
-	ci/heat-faults $(PROGRAMS) $(HEAT_RUNS)
-	$(CARGO_TEST) --bench '*'
+# .ci/run names each of these too.
+test-all: test-models test-cluster test-rdma test-fabric test-mpi test-programs
 
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
-	$(CARGO_TEST) --test jobs -- --ignored
+	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
-	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 RANKS="1 2 5" NUMPY=yes
+	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
 
-test-models:
+test-models: programs
 	ci/loom test
-	cargo build --locked --profile checked --workspace --bin staunch-sim
 	$(CHECKED)/staunch-sim --seeds $(SEEDS)
 	$(CHECKED)/staunch-sim --seeds $(SEEDS) --outages
 	ci/planted-bug
 
-test-rdma: programs rdma-packages
+test-cluster: test-tree cluster-packages
+	cluster-tests/launchers $(PROGRAMS)
+	cluster-tests/silence $(PROGRAMS)
+	$(NOTICES)
+	$(MASKING) --flaps $(FAULTS) --resets $(FAULTS)
+
+test-rdma: test-tree rdma-packages demo-rdma
 	$(CARGO_TEST) --features header-check --test header
-	hw-tests/run
-	RXE_FORCE=1 hw-tests/with-rdma cluster-tests/silence $(PROGRAMS)
+	hw-tests/run $(RDMA_TESTS)
+	$(IN_GUEST) cluster-tests/silence $(PROGRAMS)
+	$(IN_GUEST) $(MASKING)
 
 test-fabric:
 	ci/fabric
 
-test-cluster: programs cluster-packages
-	cluster-tests/launchers $(PROGRAMS)
-	cluster-tests/silence $(PROGRAMS)
-	$(MAKE) install PROFILE=checked DESTDIR= PREFIX="$(TEST_TREE)"
-	cluster-tests/notices "$(TEST_TREE)" $(CHECKED)/examples/outage
-
 test-mpi: rdma-packages
-	$(MAKE) dist PROFILE=checked
+	$(MAKE_CHECKED) dist
 	ci/install-packages $(MPI_TESTS)/packages
 	for suite in tree abi mpi4py hpcc rdma; do \
 	    $(MPI_TESTS)/$$suite "$(CARGO_TARGET_DIR)/dist/$(DIST)" || exit; done
 	$(MPI_TESTS)/outside "$(CARGO_TARGET_DIR)/dist/$(DIST).tar.gz"
+
+test-programs: demo
+	ci/heat-faults $(PROGRAMS) $(HEAT_RUNS)
+	$(CARGO_TEST) --bench '*'
+
+soak: test-tree cluster-packages
+	STAUNCH_TEST_TIMEOUT=900 $(NOTICES) --only soak --soak 600
 
 demo: programs
 	$(DEMO)
@@ -81,14 +96,21 @@ demo-rdma: programs rdma-packages
 bench:
 	cargo bench --locked -p staunch-benches
 
-bench-faults: programs cluster-packages
+bench-faults: test-tree cluster-packages
 	cluster-tests/silence $(PROGRAMS) --time 8
+	$(MASKING) --time 20
 
 latency:
 	benches/latency
 
 programs:
-	cargo build --locked --profile checked --workspace --bin staunch --examples
+	cargo build --locked --profile checked --workspace --bins --examples
+
+test-tree:
+	$(MAKE_CHECKED) install DESTDIR= PREFIX="$(TEST_TREE)"
+
+packages:
+	ci/install-packages ci/packages cluster-tests/packages hw-tests/packages $(MPI_TESTS)/packages
 
 cluster-packages:
 	ci/install-packages cluster-tests/packages

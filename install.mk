@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO_TARGET_DIR ?= target
 OBJCOPY ?= objcopy
+CARGO_SELECTION = -p staunch-mpi -p staunch-cli
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILT = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
@@ -16,7 +17,7 @@ DIST := staunch-$(VERSION)-linux-$(shell uname -m)
 # Both libraries come from one object in which only MPI's names are global, so that they cannot
 # clash with other Rust code in a program.
 libraries:
-	cargo build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)" -p staunch-mpi -p staunch-cli
+	cargo build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)" $(CARGO_SELECTION)
 	mkdir -p "$(LINKED)"
 	$(LD) -r --force-group-allocation -o "$(LINKED)/staunch.o" --whole-archive "$(BUILT)/libmpi_abi.a"
 	$(OBJCOPY) --wildcard $(foreach name,MPI PMPI MPIX PMPIX,--keep-global-symbol='$(name)_*') \

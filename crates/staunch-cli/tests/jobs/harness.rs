@@ -22,8 +22,7 @@ pub fn setting<T: FromStr>(name: &str) -> Option<T> {
 
 /// The rail under test.
 pub fn rail() -> String {
-    let default = if cfg!(feature = "hw-tests") { "verbs" } else { "shm" };
-    setting("STAUNCH_RAILS").unwrap_or(default.into())
+    setting("STAUNCH_RAILS").unwrap_or("shm".into())
 }
 
 /// A size or a count, reduced for a slow machine.

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::time::{ClockId, clock_gettime};
 use staunch::{ANY_SOURCE, CompletionQueue, Error, Level};
 
-use crate::harness::{Program, checked, run, setting};
+use crate::harness::{Program, checked, rail, run, setting};
 use crate::rank::*;
 
 #[test]
@@ -77,7 +77,7 @@ fn a_rail_or_device_that_is_absent_is_named() {
     let outcome = program.with("STAUNCH_RAILS", "verbs").with("STAUNCH_DEVICE", "absent0").run(2);
     // What is missing first depends on the machine.
     let is_named = outcome.err.contains("asks for device absent0")
-        || (!cfg!(feature = "hw-tests") && outcome.err.contains("libibverbs"));
+        || (rail() != "verbs" && outcome.err.contains("libibverbs"));
     assert!(is_named, "{outcome}");
     assert_eq!(outcome.expect_passed(0).status, Some(5), "{outcome}");
 }

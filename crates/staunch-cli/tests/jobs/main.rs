@@ -4,7 +4,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `STAUNCH_RAILS` | the one rail to use | `shm`, or `verbs` with the feature `hw-tests` |
+//! | `STAUNCH_RAILS` | the one rail to use | `shm` |
 //! | `STAUNCH_TEST_SCALE` | sizes and counts, in percent | 100, or 5 in the soft-RoCE guest |
 //! | `STAUNCH_TEST_TIMEOUT` | seconds for one job | 120 |
 //! | `STAUNCH_TEST_KILL_RUNS` | jobs in the kill test | 10, scaled |
@@ -35,5 +35,4 @@ mod silence;
 mod threads;
 mod timeline;
 mod uniform;
-#[cfg(feature = "hw-tests")]
 mod verbs;

@@ -99,7 +99,6 @@ fn registered_and_plain_buffers_mix() {
     run(&both_ways(), program);
 }
 
-#[cfg(not(feature = "hw-tests"))]
 #[test]
 #[ignore = "needs 9 GiB of memory"]
 fn a_message_can_be_over_4_gib() {

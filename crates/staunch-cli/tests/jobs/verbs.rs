@@ -34,6 +34,7 @@ fn send_from_rank_0(job: &Job, bytes: &mut [u8], seed: usize) {
 }
 
 #[test]
+#[ignore = "needs RDMA adapters, which hw-tests/run provides"]
 fn eight_bytes_are_one_inline_work_request() {
     run_on_verbs(|job| {
         assert_works(&job.world());
@@ -44,6 +45,7 @@ fn eight_bytes_are_one_inline_work_request() {
 }
 
 #[test]
+#[ignore = "needs RDMA adapters, which hw-tests/run provides"]
 fn a_mebibyte_is_copied_by_no_cpu() {
     run_on_verbs(|job| {
         assert_works(&job.world());
@@ -56,6 +58,7 @@ fn a_mebibyte_is_copied_by_no_cpu() {
 }
 
 #[test]
+#[ignore = "needs RDMA adapters, which hw-tests/run provides"]
 fn a_registered_buffer_is_reused_with_no_new_registration() {
     run_on_verbs(|job| {
         let mut buffer = job.allocate(MIB).unwrap();
@@ -67,6 +70,7 @@ fn a_registered_buffer_is_reused_with_no_new_registration() {
 }
 
 #[test]
+#[ignore = "needs RDMA adapters, which hw-tests/run provides"]
 fn traffic_goes_on_once_and_in_order_when_a_revoke_breaks_the_connection() {
     const ROUNDS: usize = 4;
     const MESSAGES: usize = 60;

@@ -75,7 +75,7 @@ impl Transfers {
         (FxBuildHasher.hash_one(self.door()), region.key)
     }
 
-    #[cfg(all(test, feature = "fabric-tests"))]
+    #[cfg(test)]
     pub fn exposed(&self) -> impl Iterator<Item = (&Region, Mark)> {
         self.exposures.values().map(|it| (&*it.region, self.mark(&it.region)))
     }

@@ -17,7 +17,7 @@ mod rail;
 mod reads;
 mod select;
 mod shares;
-#[cfg(all(test, feature = "fabric-tests"))]
+#[cfg(test)]
 mod tests;
 mod timers;
 mod tuning;

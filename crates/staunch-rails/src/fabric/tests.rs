@@ -103,6 +103,7 @@ impl Pair {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn garbled_messages_and_other_versions_are_counted_and_harm_nothing() {
     let mut pair = Pair::connected();
     let (frame, hello) = (pair.frame(1, 99), pair.hello(VERSION));
@@ -126,6 +127,7 @@ fn garbled_messages_and_other_versions_are_counted_and_harm_nothing() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn messages_of_an_earlier_connection_change_nothing() {
     let mut pair = Pair::connected();
     let recorded = [pair.hello(VERSION), pair.frame(0, 99), pair.frame(1, 99)];
@@ -137,6 +139,7 @@ fn messages_of_an_earlier_connection_change_nothing() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn frames_that_complete_out_of_order_are_reported_in_order() {
     let mut pair = Pair::connected();
     pair.link().flow.sent = 5;
@@ -149,6 +152,7 @@ fn frames_that_complete_out_of_order_are_reported_in_order() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn a_frame_that_is_lost_in_silence_ends_in_a_break() {
     let mut pair = Pair::connected();
     pair.link().flow.sent += 1;
@@ -159,6 +163,7 @@ fn a_frame_that_is_lost_in_silence_ends_in_a_break() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn numbers_wrap() {
     let mut pair = Pair::connected();
     let near = u16::MAX - 2;
@@ -171,6 +176,7 @@ fn numbers_wrap() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn a_lasting_refusal_does_not_pass_for_the_arrival_of_an_injected_frame() {
     let mut pair = Pair::connected();
     pair.run_until(|pair| pair.rails[0].is_flushed() && pair.link().holding.sends == 0);
@@ -182,6 +188,7 @@ fn a_lasting_refusal_does_not_pass_for_the_arrival_of_an_injected_frame() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn frames_and_hellos_pass_when_silent_peers_hold_all_slots_but_one() {
     let mut pair = Pair::connected();
     let slots = pair.rails[0].endpoint.domain.send_slots;
@@ -200,6 +207,7 @@ fn large() -> Source<'static> {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn a_voided_key_is_remembered_until_its_holder_knows() {
     let mut pair = Pair::connected();
     let key = pair.rails[0].expose(1, large()).unwrap();
@@ -213,6 +221,7 @@ fn a_voided_key_is_remembered_until_its_holder_knows() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn a_registration_that_will_not_close_takes_the_endpoint_with_it() {
     let mut pair = Pair::connected();
     let rail = &mut pair.rails[0];
@@ -224,6 +233,7 @@ fn a_registration_that_will_not_close_takes_the_endpoint_with_it() {
 }
 
 #[test]
+#[ignore = "needs libfabric, which ci/fabric provides"]
 fn a_dial_that_is_half_accepted_does_not_outlive_the_endpoint() {
     let mut pair = Pair::connected();
     let rail = &mut pair.rails[0];

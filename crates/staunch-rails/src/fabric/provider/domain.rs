@@ -161,7 +161,7 @@ impl Region {
     }
 
     /// Has the provider seem to refuse the close, which tcp never does.
-    #[cfg(all(test, feature = "fabric-tests"))]
+    #[cfg(test)]
     pub fn refuse_to_close(&self) {
         extern "C" fn refuse(_: *mut fid) -> c_int {
             -FI_EBUSY

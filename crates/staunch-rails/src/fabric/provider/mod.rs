@@ -15,7 +15,7 @@ pub use self::buffers::{Buffer, Pool};
 pub use self::domain::{Domain, Region};
 pub use self::endpoint::{Completion, Endpoint, Refusal};
 pub use self::info::Offers;
-#[cfg(all(test, feature = "fabric-tests"))]
+#[cfg(test)]
 pub use self::info::ip_of;
 use super::FabricError;
 
