@@ -3,6 +3,7 @@
 
 .DEFAULT_GOAL := libraries
 include install.mk
+include benches/targets.mk
 
 SEEDS ?= 400
 HEAT_RUNS ?= 24
@@ -29,7 +30,7 @@ IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    test-programs soak demo demo-rdma bench latency bench-faults programs test-tree packages \
+    test-programs soak demo demo-rdma bench-faults programs test-tree packages \
     cluster-packages rdma-packages
 
 lint:
@@ -42,12 +43,13 @@ test: test-tree
 	$(MPI_TESTS)/run "$(TEST_TREE)"
 	STAUNCH_RAILS=tcp $(MPI_TESTS)/run "$(TEST_TREE)"
 	$(MPI_TESTS)/support "$(TEST_TREE)"
+	benches/check "$(TEST_TREE)"
 
 # .ci/run names each of these too.
 test-all: test-models test-cluster test-rdma test-fabric test-mpi test-programs
 
 test-full:
-	STAUNCH_TEST_KILL_RUNS=200 $(MAKE) test
+	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_RANKS=256 $(MAKE) test
 	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
 	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
@@ -93,15 +95,9 @@ demo: programs
 demo-rdma: programs rdma-packages
 	STAUNCH_RAILS=verbs hw-tests/with-rdma $(DEMO) 128 200
 
-bench:
-	cargo bench --locked -p staunch-benches
-
 bench-faults: test-tree cluster-packages
 	cluster-tests/silence $(PROGRAMS) --time 8
 	$(MASKING) --time 20
-
-latency:
-	benches/latency
 
 programs:
 	cargo build --locked --profile checked --workspace --bins --examples
