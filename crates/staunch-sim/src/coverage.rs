@@ -31,6 +31,7 @@ paths! {
     FailedRead: "reads failed",
     CancelledRead: "reads cancelled",
     Withdrawal: "exposures withdrawn",
+    AbandonedRead: "exposures withdrawn after a read that a network lost",
     DirectReceive: "receives without a request",
     Truncation: "messages truncated",
     CancelledSend: "sends cancelled",

@@ -136,7 +136,7 @@ impl<R: Rail> Engine<R> {
                 }
                 self.request_mut(id).state = State::Reading { peer, send, into, outcome };
             }
-            Arrival::Offer { send, .. } => self.pull(id, peer, send, into, outcome),
+            Arrival::Offer { send, .. } => self.pull(id, peer, send, into, outcome, false),
             Arrival::Piggybacked(_) => unreachable!("a message has one piggyback"),
         }
     }
@@ -172,11 +172,13 @@ impl<R: Rail> Engine<R> {
         send: u64,
         into: Sink<'static>,
         outcome: Outcome,
+        was_read: bool,
     ) {
         let is_lent = self.is_lent(peer, into.len());
         self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest: into, outcome };
         let body = PullBody { receive: id.0, len: into.len() as u64 };
-        self.send_control(peer, Label::new(Kind::Pull, send), body.as_bytes(), Urgency::Normal);
+        let label = Label { kind: Kind::Pull, tag: was_read.into(), subject: send };
+        self.send_control(peer, label, body.as_bytes(), Urgency::Normal);
     }
 
     /// A failed read is never tried again, because its key may have been withdrawn. If the send
@@ -188,7 +190,7 @@ impl<R: Rail> Engine<R> {
                 self.confirm(id, peer, send, outcome);
             }
             Some(State::Reading { peer, send, into, outcome }) => {
-                self.pull(id, peer, send, into, outcome);
+                self.pull(id, peer, send, into, outcome, true);
             }
             _ => {}
         }

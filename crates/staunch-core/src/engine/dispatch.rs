@@ -170,7 +170,7 @@ impl<R: Rail> Engine<R> {
             Kind::Offer | Kind::OfferExposed | Kind::OfferInline => self.on_offer(frame)?,
             Kind::Piggybacked => self.on_piggybacked(frame)?,
             Kind::Retract => self.on_retract(frame)?,
-            Kind::Pull => self.on_pull(peer, request, Reader(payload).read()?),
+            Kind::Pull => self.on_pull(peer, request, Reader(payload).read()?, label.tag != 0),
             Kind::Chunk => self.on_chunk(peer, request, payload)?,
             Kind::Taken => self.on_taken(peer, request),
             Kind::Retracted => self.on_answer(peer, request, Value::Cancelled.into()),

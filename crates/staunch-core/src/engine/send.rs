@@ -194,15 +194,23 @@ impl<R: Rail> Engine<R> {
 
     /// The receiver has answered an offer, and will not read it again. `None` if the send has
     /// ended meanwhile.
-    fn close_offer(&mut self, peer: Peer, id: RequestId) -> Option<(Outbound, bool)> {
+    fn close_offer(
+        &mut self,
+        peer: Peer,
+        id: RequestId,
+        is_read_lost: bool,
+    ) -> Option<(Outbound, bool)> {
         let Some(State::Offered { message, key, retracting, .. }) = self.state_of(id) else {
             return None;
         };
         if message.peer != peer {
             return None;
         }
-        if let Some(key) = key {
-            self.rail.release(peer, key);
+        match key {
+            // The adapter here may still be serving it, if the answer has come by another path.
+            Some(key) if is_read_lost => self.rail.withdraw(peer, key),
+            Some(key) => self.rail.release(peer, key),
+            None => {}
         }
         Some((message, retracting))
     }
@@ -217,13 +225,13 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn on_answer(&mut self, peer: Peer, id: RequestId, outcome: Outcome) {
-        if self.close_offer(peer, id).is_some() {
+        if self.close_offer(peer, id, false).is_some() {
             self.finish(id, outcome);
         }
     }
 
     pub(super) fn on_refused(&mut self, peer: Peer, id: RequestId) {
-        let Some((message, retracting)) = self.close_offer(peer, id) else { return };
+        let Some((message, retracting)) = self.close_offer(peer, id, false) else { return };
         let request = self.request_mut(id);
         if retracting {
             self.finish(id, Value::Cancelled.into());
@@ -235,8 +243,9 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    pub(super) fn on_pull(&mut self, peer: Peer, id: RequestId, pull: PullBody) {
-        let Some((message, _)) = self.close_offer(peer, id) else { return };
+    pub(super) fn on_pull(&mut self, peer: Peer, id: RequestId, pull: PullBody, was_read: bool) {
+        let is_read_lost = was_read && self.carrier(peer).is_some();
+        let Some((message, _)) = self.close_offer(peer, id, is_read_lost) else { return };
         let rest = message.data.part(0, pull.len as usize);
         self.request_mut(id).state = State::Streaming {
             peer,

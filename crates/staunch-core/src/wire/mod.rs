@@ -55,7 +55,7 @@ pub enum Kind {
     Decline,
     /// Subject: a context that the sender does not have, and never will.
     Absent,
-    /// Subject: a send. A [`PullBody`]: send the data in chunks.
+    /// Subject: a send. Tag: 1 after a read that failed. A [`PullBody`]: send the data in chunks.
     Pull,
     /// Subject: a receive. The next bytes of its message.
     Chunk,

@@ -113,6 +113,9 @@ unsafe impl Rail for SimulatedRail {
     fn withdraw(&mut self, peer: Peer, key: RemoteKey) {
         self.world.cover(Path::Withdrawal);
         let mut network = self.network(peer);
+        if network.transfers.is_abandoned(key) {
+            self.world.cover(Path::AbandonedRead);
+        }
         network.transfers.end_exposure(self.me, peer, key);
         network.disturb(&self.world, self.me, peer);
     }

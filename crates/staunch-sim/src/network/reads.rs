@@ -16,6 +16,8 @@ struct Exposure {
     owner: Peer,
     reader: Peer,
     bytes: Source<'static>,
+    /// A read of it has failed at the reader's end, which does not stop the owner's adapter.
+    is_abandoned: bool,
 }
 
 /// It lasts until its end has been polled, or it is cancelled.
@@ -57,7 +59,7 @@ impl Transfers {
         bytes: Source<'static>,
     ) -> RemoteKey {
         self.made += 1;
-        self.exposures.insert(self.made, Exposure { owner, reader, bytes });
+        self.exposures.insert(self.made, Exposure { owner, reader, bytes, is_abandoned: false });
         RemoteKey([self.made, owner.into(), reader.into(), bytes.len() as u64])
     }
 
@@ -67,7 +69,11 @@ impl Transfers {
     }
 
     pub(super) fn is_being_read(&self, key: RemoteKey) -> bool {
-        self.reads.values().any(|read| read.exposure == key.0[0])
+        self.reads.values().any(|read| read.exposure == key.0[0]) || self.is_abandoned(key)
+    }
+
+    pub(super) fn is_abandoned(&self, key: RemoteKey) -> bool {
+        self.exposures.get(&key.0[0]).is_some_and(|exposure| exposure.is_abandoned)
     }
 
     /// Says whether there was such a read.
@@ -127,6 +133,9 @@ impl Network {
         let (whole, reader, id) = (exposure.is_some(), read.reader, read.id);
         if whole && read.fetched < read.into.len() {
             return schedule(world, world.latency(), Happening::ReadPiece { serial });
+        }
+        if !whole && !is_lossless(world, reader, read.owner) {
+            exposures.entry(read.exposure).and_modify(|exposure| exposure.is_abandoned = true);
         }
         world.cover(if whole { Path::WholeRead } else { Path::FailedRead });
         self.notify(world, reader, Event::Read { id, whole });
