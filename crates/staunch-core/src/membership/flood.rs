@@ -23,9 +23,7 @@ impl Flood {
     pub fn next_targets(&mut self, view: &View) -> Vec<Rank> {
         let known = self.told.len();
         for power in 0..view.size.next_power_of_two().ilog2() {
-            let neighbour = (1 << power..view.size)
-                .map(|distance| (view.me + distance) % view.size)
-                .find(|&rank| !view.gone.contains(rank));
+            let neighbour = view.round_the_ring(1 << power, &view.gone);
             if let Some(rank) = neighbour.filter(|rank| !self.told.contains(rank)) {
                 self.told.push(rank);
             }

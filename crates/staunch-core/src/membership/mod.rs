@@ -40,7 +40,14 @@ impl View {
 
     /// The next living member round the ring.
     pub fn successor(&self) -> Option<Rank> {
-        (self.me + 1..self.size).chain(0..self.me).find(|&rank| !self.dead.contains(rank))
+        self.round_the_ring(1, &self.dead)
+    }
+
+    /// The first other member that is at least `distance` ahead, and is not `skipped`.
+    fn round_the_ring(&self, distance: u32, skipped: &RankSet) -> Option<Rank> {
+        let starts = [(self.me + distance) % self.size, 0].into_iter();
+        let rank = starts.map(|it| skipped.first_missing_from(it)).find(|&it| it < self.size)?;
+        ((rank + self.size - self.me) % self.size >= distance).then_some(rank)
     }
 
     pub fn mark_dead(&mut self, rank: Rank) {

@@ -25,6 +25,12 @@ impl RankSet {
         self.runs.get(index).is_some_and(|run| run.start <= rank)
     }
 
+    /// The lowest rank from `rank` on that is not in the set.
+    pub fn first_missing_from(&self, rank: Rank) -> Rank {
+        let index = self.runs.partition_point(|run| run.end <= rank);
+        self.runs.get(index).filter(|run| run.start <= rank).map_or(rank, |run| run.end)
+    }
+
     pub fn len(&self) -> u32 {
         self.runs.iter().map(|run| run.end - run.start).sum()
     }
@@ -124,6 +130,9 @@ mod tests {
             prop_assert!(set.iter().eq((0..40).filter(member)));
             prop_assert!(set.missing(40).eq((0..40).filter(|rank| !member(rank))));
             prop_assert!((0..40).all(|rank| set.contains(rank) == member(&rank)));
+            for from in 0..=40 {
+                prop_assert_eq!(Some(set.first_missing_from(from)), (from..).find(|it| !member(it)));
+            }
             prop_assert_eq!(set.len() as usize, set.iter().count());
             let part: RankSet = right.iter().copied().collect();
             prop_assert!(set.covers(&part));
