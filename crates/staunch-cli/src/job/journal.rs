@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use rustix::process::Pid;
 use staunch_runtime::timeline::{Line, Pattern, TimelineFile, What, Writer};
 
 use super::{Error, Job};
@@ -43,8 +44,10 @@ impl Journal {
         self.0.push(Line::now(None, Some(death.rank), What::Exit { pid, status, signal, message }));
     }
 
-    pub fn end(&self, status: u8) {
-        self.0.push(Line::now(None, None, What::End { status }));
+    /// Rank 0's process tells a reader which job it is, since a launcher does not know the id.
+    pub fn end(&self, status: u8, first_rank: Option<Pid>) {
+        let pid = first_rank.map(|pid| pid.as_raw_pid() as u32);
+        self.0.push(Line::now(None, None, What::End { status, pid }));
         self.0.flush();
     }
 }

@@ -58,7 +58,8 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
     supervisor.supervise()?;
     tree::kill_descendants(&[]);
     if let Some(journal) = &supervisor.journal {
-        journal.end(supervisor.ledger.status(supervisor.server.policy()));
+        let status = supervisor.ledger.status(supervisor.server.policy());
+        journal.end(status, supervisor.ranks.first().map(|rank| rank.pid));
     }
     Ok(supervisor.finish()?)
 }

@@ -1,6 +1,6 @@
 //! The account that an operator reads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
@@ -111,7 +111,7 @@ impl Teller {
                 let dropped = count(dropped as usize, "line");
                 format!("{who} dropped {dropped} from here on, because the file was too slow")
             }
-            What::End { status } => format!("the job ended with status {status}"),
+            What::End { status, .. } => format!("the job ended with status {status}"),
             _ => format!("{who} finalized"),
         }
     }
@@ -164,10 +164,7 @@ fn network(spells: &[Spell]) -> String {
         Trouble::Outage => format!("{pair} had no way to each other"),
         Trouble::Detour(way) => format!("the link between {pair} failed, and traffic went {way}"),
         Trouble::Degradation(how) => format!("the way between {pair} was degraded ({how})"),
-        Trouble::Partition => {
-            let side = ranks(spells.iter().flat_map(|spell| spell.ranks.iter().copied()));
-            format!("a partition cut {side} off from the side of rank {peer}")
-        }
+        Trouble::Partition => format!("a partition cut {}", sides(&spells[0])),
     };
     let last = &spells[spells.len() - 1];
     let often = format!("{} times in {}", spells.len(), duration(last.end - start));
@@ -177,6 +174,16 @@ fn network(spells: &[Spell]) -> String {
         (1, _) => format!("{what} for {}, {}", duration(last.length()), ending(last.ending)),
         _ => format!("{what} {often}: {}", lengths(spells.iter())),
     }
+}
+
+/// Ranks that miss the same peer are told together, from rank 0's side on.
+fn sides(partition: &Spell) -> String {
+    let mut by_peer = BTreeMap::<u32, Vec<u32>>::new();
+    partition.peers.iter().for_each(|(&rank, &peer)| by_peer.entry(peer).or_default().push(rank));
+    let mut sides = Vec::from_iter(by_peer);
+    sides.sort_by_key(|(_, side)| side[0]);
+    let tell = |(peer, side)| format!("{} off from the side of rank {peer}", ranks(side));
+    Vec::from_iter(sides.into_iter().map(tell)).join(" and ")
 }
 
 pub fn ending(ending: Ending) -> String {

@@ -119,12 +119,14 @@ fn sort_into_jobs(lines: Vec<Line>) -> Vec<Job> {
     let mut jobs: Vec<Job> = Vec::new();
     let (mut by_id, mut by_process, mut running) = (HashMap::new(), HashMap::new(), None);
     for line in lines {
-        let known = match (&line.job, &line.what) {
-            (Some(id), _) => by_id.get(id),
-            (None, What::Exit { pid, .. }) => {
-                by_process.get(&(line.rank, *pid)).or(running.as_ref())
-            }
-            (None, _) => running.as_ref(),
+        let process = match line.what {
+            What::Start { pid, .. } | What::Exit { pid, .. } => line.rank.zip(Some(pid)),
+            What::End { pid, .. } => Some(0).zip(pid),
+            _ => None,
+        };
+        let known = match &line.job {
+            Some(id) => by_id.get(id),
+            None => process.and_then(|it| by_process.get(&it)).or(running.as_ref()),
         };
         let index = known.copied().unwrap_or(jobs.len());
         if index == jobs.len() {
@@ -132,10 +134,12 @@ fn sort_into_jobs(lines: Vec<Line>) -> Vec<Job> {
             by_id.extend(line.job.clone().map(|id| (id, index)));
             running = Some(index);
         }
-        match line.what {
-            What::Start { pid, .. } => _ = by_process.insert((line.rank, pid), index),
-            What::End { .. } => running = None,
-            _ => {}
+        if let What::End { .. } = line.what {
+            running.take_if(|running| *running == index);
+            // A later job, as in a container, may have the same pids.
+            by_process.retain(|_, job| *job != index);
+        } else {
+            by_process.extend(process.map(|it| (it, index)));
         }
         jobs[index].lines.push(line);
     }

@@ -1,6 +1,6 @@
 //! Makes one happening of what several ranks saw, and one of a fault that keeps coming back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use staunch_runtime::timeline::{Line, What};
 
@@ -33,7 +33,8 @@ pub enum Subject {
 /// A fault of the network, as all who saw it did.
 pub struct Spell {
     pub first: Span,
-    pub ranks: BTreeSet<u32>,
+    /// Each rank that saw it, and the lowest peer that it named.
+    pub peers: BTreeMap<u32, u32>,
     pub end: u64,
     pub ending: Ending,
 }
@@ -104,20 +105,24 @@ fn moments(job: &Job) -> Vec<(Subject, Vec<&Line>)> {
     moments
 }
 
-/// The same for both ends of a way, and for all on one side of a partition.
-fn identity(span: &Span) -> (Trouble, [u32; 2]) {
-    let rank = if span.trouble == Trouble::Partition { span.peer } else { span.rank };
-    (span.trouble.clone(), [rank.min(span.peer), rank.max(span.peer)])
+/// The same for both ends of a way, and for every side of a partition.
+fn identity(span: &Span) -> (Trouble, Option<[u32; 2]>) {
+    let pair = [span.rank.min(span.peer), span.rank.max(span.peer)];
+    (span.trouble.clone(), (span.trouble != Trouble::Partition).then_some(pair))
 }
 
 fn spells(spans: Vec<Span>) -> Vec<Spell> {
     let (mut spells, mut latest) = (Vec::<Spell>::new(), HashMap::<_, usize>::new());
     for span in spans {
-        let same = latest.get(&identity(&span)).map(|&index| &mut spells[index]).filter(|spell| {
-            !spell.ranks.contains(&span.rank) && span.start <= spell.end.saturating_add(SLACK_US)
-        });
+        let is_part_of = |spell: &&mut Spell| match spell.peers.contains_key(&span.rank) {
+            // A rank writes again when a partition grows.
+            true => span.trouble == Trouble::Partition && span.start < spell.end,
+            false => span.start <= spell.end.saturating_add(SLACK_US),
+        };
+        let same = latest.get(&identity(&span)).map(|&index| &mut spells[index]).filter(is_part_of);
         if let Some(spell) = same {
-            spell.ranks.insert(span.rank);
+            let peer = spell.peers.entry(span.rank).or_insert(span.peer);
+            *peer = span.peer.min(*peer);
             // A rank whose lines stop, as when its file is missing, knows less than one that saw the end.
             let rank = |ending, end| (ending != Ending::Never, end);
             if rank(span.ending, span.end) > rank(spell.ending, spell.end) {
@@ -125,8 +130,8 @@ fn spells(spans: Vec<Span>) -> Vec<Spell> {
             }
         } else {
             latest.insert(identity(&span), spells.len());
-            let (ranks, end, ending) = ([span.rank].into(), span.end, span.ending);
-            spells.push(Spell { first: span, ranks, end, ending });
+            let (peers, end, ending) = ([(span.rank, span.peer)].into(), span.end, span.ending);
+            spells.push(Spell { first: span, peers, end, ending });
         }
     }
     spells
@@ -139,10 +144,12 @@ fn runs(spells: Vec<Spell>) -> Vec<Vec<Spell>> {
         let leads_to_it = |last: &Spell| {
             passed(last) && passed(&spell) && spell.first.start <= last.end.saturating_add(LULL_US)
         };
-        match latest.get(&identity(&spell.first)).map(|&index| &mut runs[index]) {
+        let sides = (spell.first.trouble == Trouble::Partition).then(|| spell.peers.clone());
+        let fault = (identity(&spell.first), sides);
+        match latest.get(&fault).map(|&index| &mut runs[index]) {
             Some(run) if run.last().is_some_and(leads_to_it) => run.push(spell),
             _ => {
-                latest.insert(identity(&spell.first), runs.len());
+                latest.insert(fault, runs.len());
                 runs.push(vec![spell]);
             }
         }

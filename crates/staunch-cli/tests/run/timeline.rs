@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Every release must read this file. Never change it.
 const SAMPLE: &str = include_str!("timeline-v1.jsonl");
@@ -35,6 +35,79 @@ fn version_1_is_read_in_any_order_and_with_later_kinds_and_fields() {
     for text in [SAMPLE, &later, &format!("{late}{early}{middle}\n")] {
         assert_eq!(show(text), (0, ACCOUNT.into(), String::new()));
     }
+}
+
+/// A line at so many milliseconds. The launcher's have no job.
+fn line(ms: u64, job: Option<&str>, rank: Option<u32>, mut what: Value) -> String {
+    let head = json!({ "version": 1, "time_us": ms * 1000, "job": job, "rank": rank });
+    what.as_object_mut().unwrap().extend(head.as_object().unwrap().clone());
+    format!("{what}\n")
+}
+
+#[test]
+fn jobs_that_overlap_in_one_file_each_get_their_own_end() {
+    let start = |ms, job, pid: u32| {
+        let what = json!({
+            "kind": "start", "size": 1, "host": "h", "pid": pid, "level": "fatal", "rails": [],
+            "release": "0.1.0",
+        });
+        line(ms, Some(job), Some(0), what)
+    };
+    let end = |ms, pid: u32, status: u8| {
+        line(ms, None, None, json!({ "kind": "end", "status": status, "pid": pid }))
+    };
+    let ends = |lines: &[String]| {
+        let account = show(lines.concat()).1;
+        let told = account.lines().filter_map(|line| match line.split_once("ended with status ") {
+            Some((_, status)) => Some(status),
+            None => Some(line.split_once(", in seconds")?.0),
+        });
+        Vec::from_iter(told).join(" ")
+    };
+    for [first, second] in [[3, 4], [4, 3]] {
+        let lines = [start(1, "a", 10), start(2, "b", 20), end(first, 10, 1), end(second, 20, 2)];
+        assert_eq!(ends(&lines), "Job a 1 Job b 2");
+    }
+    let same_pid_again = [start(1, "a", 10), end(2, 10, 1), end(3, 10, 2)];
+    assert_eq!(ends(&same_pid_again), "Job a 1 A job that no rank joined 2");
+}
+
+#[test]
+fn the_end_names_the_process_of_rank_0() {
+    let directory = tempfile::tempdir().unwrap();
+    let script = "[ $PMI_RANK != 0 ] || echo $$";
+    let job = ["staunch", "run", "--timeline", "t", "-n", "2", "sh", "-c", script];
+    let pid: u32 = call(&directory, &job).1.trim().parse().unwrap();
+    let text = fs::read_to_string(directory.path().join("t")).unwrap();
+    let end: Value = serde_json::from_str(text.lines().last().unwrap()).unwrap();
+    assert_eq!((&end["kind"], &end["pid"]), (&json!("end"), &json!(pid)));
+}
+
+#[test]
+fn a_partition_is_one_for_all_its_sides_and_as_it_grows() {
+    let seen = |ms, rank, kind: &str, peer: u32| {
+        line(ms, Some("a"), Some(rank), json!({ "kind": kind, "peer": peer }))
+    };
+    let mut text = String::new();
+    // Ranks 0 and 1 miss rank 3 before rank 2. Then, soon after the repair, rank 1 is cut off.
+    for (ms, rank, peer) in [(0, 0, 3), (1, 1, 3), (2, 3, 0), (3, 2, 0), (50, 0, 2), (51, 1, 2)] {
+        text += &seen(ms, rank, "partition", peer);
+    }
+    for (rank, before, after) in [(0, 2, 1), (1, 2, 0), (2, 0, 1), (3, 0, 1)] {
+        text += &seen(500, rank, "partition_repair", before);
+        text +=
+            &(seen(700, rank, "partition", after) + &seen(900, rank, "partition_repair", after));
+    }
+    let account = show(text).1;
+    let expected = [
+        "0.000  a partition cut ranks 0-1 off from the side of rank 2 and ranks 2-3 off from the \
+         side of rank 0 for 500.0 ms, until it was repaired",
+        "0.700  a partition cut ranks 0,2-3 off from the side of rank 1 and rank 1 off from the \
+         side of rank 0 for 200.0 ms, until it was repaired",
+        "Summary of 900.0 ms: 0 ranks started, 0 finalized; none lost; 2 partitions (700.0 ms in \
+         all, 500.0 ms at most).",
+    ];
+    assert_eq!(Vec::from_iter(account.lines().skip(1).map(str::trim)), expected);
 }
 
 #[test]

@@ -136,6 +136,8 @@ pub enum What {
     },
     End {
         status: u8,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pid: Option<u32>,
     },
     /// A kind from a later release.
     #[serde(other)]
