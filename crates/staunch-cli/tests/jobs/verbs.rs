@@ -39,8 +39,10 @@ fn eight_bytes_are_one_inline_work_request() {
     run_on_verbs(|job| {
         assert_works(&job.world());
         let names = ["frames_sent", "work_requests", "inline_sends", "registrations"];
-        let rise = rise(job, "send", names, || send_from_rank_0(job, &mut [0; 8], 1));
-        assert_eq!(rise, [[1, 1, 1, 0], [0; 4]][number()]);
+        let send = || send_from_rank_0(job, &mut [0; 8], 1);
+        // A heartbeat may fall in any one try, and can only add to the counts.
+        let least = (0..16).map(|at| rise(job, &format!("send {at}"), names, send)).min();
+        assert_eq!(least, Some([[1, 1, 1, 0], [0; 4]][number()]));
     });
 }
 
@@ -50,9 +52,10 @@ fn a_mebibyte_is_copied_by_no_cpu() {
     run_on_verbs(|job| {
         assert_works(&job.world());
         let send = || send_from_rank_0(job, &mut vec![0; MIB], 1);
-        let [copied, read] = rise(job, "send", ["bytes_copied", "rdma_read_bytes"], send);
-        // The envelope is copied.
-        assert!(copied <= 64, "{copied}");
+        let names = ["bytes_copied", "rdma_read_bytes", "frames_sent", "frames_received"];
+        let [copied, read, sent, received] = rise(job, "send", names, send);
+        // The envelope is copied, and so are the 16 bytes of each probe of a peer that is slow.
+        assert!(copied <= 64 + 16 * (sent + received - 2), "{copied} in {sent} and {received}");
         assert_eq!(read, [0, MIB as u64][number()]);
     });
 }
