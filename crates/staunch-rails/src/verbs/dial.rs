@@ -11,15 +11,15 @@ use super::handshake::{NONE, Offer, Packet, Verdict};
 use super::link::Connection;
 use super::outbox::SendQueue;
 use super::seal::Sealed;
-use super::tuning::{FIRST_REDIAL, LAST_REDIAL};
+use super::tuning::{FIRST_REDIAL, LAST_REDIAL, LOOKUPS};
 use super::{Verbs, VerbsError};
 use crate::random_bytes;
 use crate::stall::explain_stall;
 
 /// What the resolver has done for a peer.
 pub(super) enum Resolved {
-    Handle(AddressHandle),
-    Paired { attempt: u64 },
+    Handle(Result<AddressHandle, VerbsError>),
+    Paired { attempt: u64, result: Result<(), VerbsError> },
 }
 
 impl Offer {
@@ -101,13 +101,16 @@ impl Verbs {
     }
 
     /// Starts to make the address handle for `peer`, without which nothing can be said to it.
+    ///
+    /// Linux asks for the hardware address before it listens for the answer, and if that comes in
+    /// between, the call sleeps out its whole second. A second call finds the answer at once.
     fn seek_handle(&mut self, peer: Peer) {
         let link = self.links.get(peer);
-        if let (Some(path), None, false) = (link.path, &link.handle, link.resolving) {
-            let device = self.device.clone();
-            link.resolving = true;
-            self.resolver.start(link.unresolved, move || {
-                (peer, AddressHandle::new(&device, &path).map(Resolved::Handle))
+        if let (Some(path), None, ..LOOKUPS) = (link.path, &link.handle, link.lookups) {
+            let (device, is_repeat) = (self.device.clone(), link.unresolved || link.lookups > 0);
+            link.lookups += 1;
+            self.resolver.start(is_repeat, move || {
+                (peer, Resolved::Handle(AddressHandle::new(&device, &path)))
             });
         }
     }
@@ -116,7 +119,9 @@ impl Verbs {
     fn advance(&mut self, peer: Peer) {
         self.seek_handle(peer);
         let link = self.links.get(peer);
-        let Some(path) = link.path.filter(|_| !link.resolving) else { return };
+        let Some(path) = link.path.filter(|_| link.handle.is_some() && !link.pairing) else {
+            return;
+        };
         if !self.begin_attempt(peer) {
             return;
         }
@@ -125,10 +130,10 @@ impl Verbs {
             Some(connection) if link.attempts.theirs != NONE && !connection.paired => {
                 let (pair, attempt) = (connection.queue.pair.clone(), link.attempts.ours);
                 let (ours, theirs) = (connection.ours.end(), connection.theirs.end());
-                link.resolving = true;
+                link.pairing = true;
                 self.resolver.start(link.unresolved, move || {
                     let result = pair.connect(&path, ours.first_packet, theirs);
-                    (peer, result.map(|()| Resolved::Paired { attempt }))
+                    (peer, Resolved::Paired { attempt, result })
                 });
             }
             _ => self.send_hello(peer),
@@ -172,32 +177,47 @@ impl Verbs {
         true
     }
 
-    pub(super) fn take_resolved(&mut self, peer: Peer, result: Result<Resolved, VerbsError>) {
+    pub(super) fn take_resolved(&mut self, peer: Peer, resolved: Resolved) {
+        match resolved {
+            _ if self.links.get(peer).closed => {}
+            Resolved::Handle(result) => self.take_handle(peer, result),
+            Resolved::Paired { attempt, result } => self.take_pairing(peer, attempt, result),
+        }
+    }
+
+    fn take_handle(&mut self, peer: Peer, result: Result<AddressHandle, VerbsError>) {
         let link = self.links.get(peer);
-        (link.resolving, link.unresolved) = (false, result.is_err());
-        match (result, &mut link.connection) {
-            _ if link.closed => {}
-            (Ok(Resolved::Paired { attempt }), Some(connection))
-                if attempt == link.attempts.ours =>
-            {
-                connection.paired = true;
-                self.send_hello(peer);
-                self.check_up(peer);
-            }
-            (Ok(resolved), _) => {
-                if let Resolved::Handle(handle) = resolved {
-                    link.handle = Some(Arc::new(handle));
-                }
+        link.lookups -= 1;
+        if link.handle.is_some() {
+            return;
+        }
+        link.unresolved = result.is_err();
+        match result {
+            Ok(handle) => {
+                link.handle = Some(Arc::new(handle));
                 if link.redial.is_some() {
                     self.advance(peer);
                 }
             }
+            Err(error) => tracing::debug!(peer, %error, "a dial failed"),
+        }
+    }
+
+    fn take_pairing(&mut self, peer: Peer, attempt: u64, result: Result<(), VerbsError>) {
+        let link = self.links.get(peer);
+        (link.pairing, link.unresolved) = (false, result.is_err());
+        match (result, &mut link.connection) {
+            (Ok(()), Some(connection)) if attempt == link.attempts.ours => {
+                connection.paired = true;
+                self.send_hello(peer);
+                self.check_up(peer);
+            }
+            (Ok(()), _) if link.redial.is_some() => self.advance(peer),
+            (Ok(()), _) => {}
             (Err(error), _) => {
                 tracing::debug!(peer, %error, "a dial failed");
                 // A queue pair that is half connected cannot be connected again.
-                if link.handle.is_some() {
-                    self.break_connection(peer);
-                }
+                self.break_connection(peer);
             }
         }
     }

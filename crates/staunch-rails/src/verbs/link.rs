@@ -48,8 +48,10 @@ pub struct Link {
     pub redial: Option<Duration>,
     /// A send was refused for want of a connection, so dialling goes on until there is one.
     pub wanted: bool,
-    /// The resolver is working for this peer.
-    pub resolving: bool,
+    /// The resolver's calls for `handle` that have yet to return.
+    pub lookups: u8,
+    /// The resolver is connecting a queue pair to this peer.
+    pub pairing: bool,
     /// The resolver's last call for this peer failed.
     pub unresolved: bool,
     /// A break waits to be reported.

@@ -109,7 +109,7 @@ pub struct Verbs {
     next_dial: Option<Instant>,
     /// Polls since the last look at the clock.
     polls: u32,
-    resolver: Resolver<(Peer, Result<Resolved, VerbsError>)>,
+    resolver: Resolver<(Peer, Resolved)>,
     bell: Arc<Bell>,
     counters: Counters,
 }

@@ -66,8 +66,8 @@ impl Verbs {
 
     #[inline(never)]
     pub(super) fn do_chores(&mut self) {
-        while let Some((peer, result)) = self.resolver.next_result() {
-            self.take_resolved(peer, result);
+        while let Some((peer, resolved)) = self.resolver.next_result() {
+            self.take_resolved(peer, resolved);
         }
         if self.must_settle.take() {
             self.settle_all();

@@ -66,9 +66,9 @@ impl<T: Send + 'static> Resolver<T> {
         Self { may_block, bell, backlog: Arc::default(), sender, results, awaited: 0 }
     }
 
-    /// Makes `call` and rings the bell. One that `failed_before` waits behind all others, and never
+    /// Makes `call` and rings the bell. One that `is_repeat` waits behind all others, and never
     /// gets all the threads, so that dead hosts do not hold up the living.
-    pub fn start(&mut self, failed_before: bool, call: impl FnOnce() -> T + Send + 'static) {
+    pub fn start(&mut self, is_repeat: bool, call: impl FnOnce() -> T + Send + 'static) {
         self.awaited += 1;
         let (sender, bell) = (self.sender.clone(), self.bell.clone());
         let task = move || {
@@ -80,11 +80,11 @@ impl<T: Send + 'static> Resolver<T> {
             return task();
         }
         let mut backlog = lock(&self.backlog);
-        match failed_before {
+        match is_repeat {
             true => backlog.retries.push_back(Box::new(task)),
             false => backlog.fresh.push(Box::new(task)),
         }
-        if backlog.threads < if failed_before { RETRYING_RESOLVERS } else { RESOLVERS } {
+        if backlog.threads < if is_repeat { RETRYING_RESOLVERS } else { RESOLVERS } {
             backlog.threads += 1;
             drop(backlog);
             let shared = self.backlog.clone();

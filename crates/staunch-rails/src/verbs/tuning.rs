@@ -64,9 +64,11 @@ pub const FIRST_REDIAL: Duration = Duration::from_millis(10);
 pub const LAST_REDIAL: Duration = Duration::from_secs(1);
 /// Idle polls between looks at the clock while a dial is under way.
 pub const POLLS_PER_CLOCK: u32 = 64;
+/// Calls for one peer's address handle that may be under way at once.
+pub const LOOKUPS: u8 = 2;
 /// Threads that may wait for the kernel to resolve Ethernet addresses.
 pub const RESOLVERS: usize = 32;
-/// Of which those that repeat a call that failed. The rest stay free for peers that may answer.
+/// Of which those that repeat a call. The rest stay free for peers that may answer.
 pub const RETRYING_RESOLVERS: usize = RESOLVERS / 2;
 /// How long the local adapter gets to say that a broken queue pair is flushed.
 pub const FLUSH_WAIT: Duration = Duration::from_millis(100);
