@@ -14,6 +14,7 @@ from dataclasses import dataclass
 IS_ISOLATED = "STAUNCH_TEST_IS_ISOLATED"
 IN_GUEST = "RXE_GUEST" in os.environ
 PATIENCE_SECONDS = int(os.environ.get("STAUNCH_TEST_TIMEOUT", "300" if IN_GUEST else "120"))
+SUBNETS = "10.77.0.0/24", "10.78.0.0/24"
 
 
 def isolate() -> None:
@@ -46,6 +47,13 @@ class Cluster:
 
     def plug(self, host: int) -> None:
         shell(f"ip link set sw{host} master sw")
+
+    def add_second_link(self, one: int, other: int) -> None:
+        """A cable between two namespaces, on the second subnet, which ends with them."""
+        shell(f"ip -n h{one} link add second type veth peer name second netns h{other}")
+        for n in one, other:
+            shell(f"ip -n h{n} address add 10.78.0.{n + 1}/24 dev second")
+            shell(f"ip -n h{n} link set second up")
 
 
 def address(host: int) -> str:

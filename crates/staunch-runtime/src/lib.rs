@@ -123,6 +123,7 @@ impl Runtime {
             ("engine.probes", counters.probes),
             ("engine.failovers", counters.failovers),
             ("engine.failbacks", counters.failbacks),
+            ("engine.failed_reads", counters.failed_reads),
             ("engine.frames_relayed", counters.frames_relayed),
             ("engine.votes_passed", counters.votes_passed),
             ("engine.requests_held", census.requests as u64),

@@ -190,6 +190,7 @@ impl<R: Rail> Engine<R> {
                 self.confirm(id, peer, send, outcome);
             }
             Some(State::Reading { peer, send, into, outcome }) => {
+                self.counters.failed_reads += 1;
                 self.pull(id, peer, send, into, outcome, true);
             }
             _ => {}

@@ -121,6 +121,8 @@ pub struct Counters {
     pub fragments_sent: u64,
     /// Connections that broke.
     pub breaks: u64,
+    /// Reads that failed, so that their messages came in frames.
+    pub failed_reads: u64,
     /// Frames that were sent again after a break.
     pub frames_replayed: u64,
     /// Frames that were dropped for being out of sequence.
