@@ -8,6 +8,8 @@
 //!
 //! A dead rank may have helped another side to pass a vote before it died. So it leaves the count
 //! only if its witness says that it had cast no vote since the last that is known to have passed.
+//! For that to be the rule rather than the exception, every vote is carried through, even if all
+//! that it was against have died meanwhile. Such a one needs no majority, as there is no other side.
 
 use zerocopy::IntoBytes;
 
@@ -43,11 +45,16 @@ impl Electorate {
         self.struck.add_all(rejected);
     }
 
+    /// Whether a vote for `size` ranks is no later than one that is known to have passed.
+    pub fn is_settled(&self, size: u32) -> bool {
+        size >= self.agreed_size
+    }
+
     /// There is proof that `peer` has stopped for good, and that its last vote named `last_vote`
     /// ranks. Says whether that changes anything.
     pub fn strike(&mut self, peer: Peer, last_vote: Option<u32>) -> bool {
         let leaves =
-            !self.struck.contains(peer) && last_vote.is_none_or(|size| size >= self.agreed_size);
+            !self.struck.contains(peer) && last_vote.is_none_or(|size| self.is_settled(size));
         if leaves {
             self.struck.insert(peer);
         }

@@ -171,6 +171,7 @@ impl Vigil {
         let is_alarmed = self.alarm > 0
             || !self.cut_off.is_empty()
             || !job.dead.covers(&self.rejected)
+            || self.is_open(job, &self.rejected)
             || self.watches.missing(Standing::Suspect).next().is_some();
         let superior = self.superior(job);
         let seniors = if is_alarmed { self.seniors(job) } else { Vec::new() };
@@ -200,6 +201,11 @@ impl Vigil {
             self.call_roll(job, roll, &mut orders);
         }
         orders
+    }
+
+    /// Whether the vote against `rejected` has yet to pass, as far as is known here.
+    fn is_open(&self, job: &View, rejected: &RankSet) -> bool {
+        !self.electorate.is_settled(job.size - rejected.len())
     }
 
     /// Those of `peers` that this rank could still go on with.

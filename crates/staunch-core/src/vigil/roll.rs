@@ -18,9 +18,15 @@ pub struct Roll {
 
 impl Vigil {
     pub(super) fn call_roll(&mut self, job: &View, mut roll: Roll, orders: &mut Vec<Order>) {
-        if let Some(rejected) = self.sift(job, &roll).filter(|it| !job.dead.covers(it)) {
+        let has_open_vote = self.is_open(job, &self.rejected)
+            || roll.replies.values().any(|reply| self.is_open(job, &reply.rejected));
+        let is_needed = |rejected: &RankSet| has_open_vote || !job.dead.covers(rejected);
+        if let Some(rejected) = self.sift(job, &roll).filter(is_needed) {
             let indicted = rejected.iter().find(|&peer| !job.dead.contains(peer));
-            if self.partition == Partition::Both || self.electorate.is_majority_without(&rejected) {
+            if indicted.is_none()
+                || self.partition == Partition::Both
+                || self.electorate.is_majority_without(&rejected)
+            {
                 self.indicted = indicted;
                 if self.vote(job, &rejected, orders) {
                     roll.called = RankSet::default();
