@@ -97,7 +97,7 @@ impl Turn {
                 self.end_job_if_fatal(peer);
                 self.peer_died(peer, last_vote, abort);
             }
-            Testimony::Finalized => self.peer_finalized(peer),
+            Testimony::Finalized { last_vote } => self.peer_finalized(peer, last_vote),
             Testimony::Held => self.peer_is_held(peer),
         }
         self.state.has_news = true;

@@ -84,7 +84,7 @@ impl Message {
                 Testimony::Died { last_vote, abort } => {
                     (6, subject, [last_vote, abort.map(|code| code as u32)])
                 }
-                Testimony::Finalized => (7, subject, NONE),
+                Testimony::Finalized { last_vote } => (7, subject, [last_vote, None]),
                 Testimony::Held => (8, subject, NONE),
             },
             Self::Reached(Stage::Silent) => (9, 0, NONE),
@@ -115,7 +115,7 @@ impl Packet {
                 let abort = value(1).map(|code| code as i32);
                 testify(Testimony::Died { last_vote: value(0), abort })
             }
-            7 => testify(Testimony::Finalized),
+            7 => testify(Testimony::Finalized { last_vote: value(0) }),
             8 => testify(Testimony::Held),
             9 => Message::Reached(Stage::Silent),
             10 => Message::Reached(Stage::Starting),

@@ -146,12 +146,12 @@ impl RankWitness {
 
     fn begin_vigil(&mut self, verdict: Testimony) {
         let stay = match (verdict, self.stage) {
-            (Testimony::Finalized, _) => STAY_AFTER_FINALIZE,
+            (Testimony::Finalized { .. }, _) => STAY_AFTER_FINALIZE,
             (_, Stage::Running(OnDeath::Continue)) => STAY_AFTER_DEATH,
             // The guard is about to end the job, and no one else need say why.
             _ => return,
         };
-        if verdict == Testimony::Finalized && self.stage != Stage::Starting {
+        if matches!(verdict, Testimony::Finalized { .. }) && self.stage != Stage::Starting {
             self.stage = Stage::Left;
         }
         let now = Instant::now();
@@ -193,7 +193,8 @@ impl RankWitness {
         if self.is_acknowledged {
             vigil.until = vigil.until.min(now + STAY_AFTER_ACKNOWLEDGEMENT);
         }
-        let is_known = verdict == Testimony::Finalized && self.case.subscribers.is_empty();
+        let is_known =
+            matches!(verdict, Testimony::Finalized { .. }) && self.case.subscribers.is_empty();
         if is_known || now >= vigil.until {
             self.vigil = None;
         }

@@ -59,16 +59,17 @@ fn one_who_asks_only_after_the_death_is_told_too() {
 }
 
 #[test]
-fn finalizing_is_told_while_the_process_lives() {
+fn finalizing_and_the_last_vote_are_told_while_the_process_lives() {
     roles(
         |rank| {
             rank.subscribe();
             mark("subscribed");
-            assert_eq!(rank.await_end(), Testimony::Finalized);
+            assert_eq!(rank.await_end(), Testimony::Finalized { last_vote: Some(2) });
             mark("told");
         },
         |rank| {
             await_mark("subscribed");
+            rank.witnesses.record_vote(2);
             rank.finalize();
             await_mark("told");
         },

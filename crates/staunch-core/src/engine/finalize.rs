@@ -56,12 +56,14 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Acts on proof that another process has finalized, as it can only once all that it knows to
-    /// live have entered finalize.
-    pub fn peer_finalized(&mut self, peer: Peer) {
+    /// live have entered finalize. Its last vote named `last_vote` ranks.
+    pub fn peer_finalized(&mut self, peer: Peer, last_vote: Option<u32>) {
         if self.has_failed(peer) || self.is_excluded {
             return;
         }
-        if self.leaving {
+        // A vote whose result never came here may have been against this process.
+        let electorate = &self.liveness.vigil.electorate;
+        if self.leaving && last_vote.is_none_or(|size| electorate.is_settled(size)) {
             let decision = Message::Decision(Ballot::of(peer));
             self.run_agreements(CommId::WORLD, |agreements, view, effects| {
                 agreements.on_message(view, peer, FAREWELL, decision, effects);

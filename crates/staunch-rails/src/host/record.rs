@@ -19,7 +19,10 @@ pub enum Testimony {
         abort: Option<i32>,
     },
     /// It has left in good order.
-    Finalized,
+    Finalized {
+        /// What it last gave to `record_vote`.
+        last_vote: Option<u32>,
+    },
     /// It is in a debugger.
     Held,
 }
@@ -120,8 +123,16 @@ impl Record {
             Some(Cause::Aborted { code, .. }) => Some(code),
             _ => None,
         };
-        let last_vote = self.vote.load(SeqCst).checked_sub(1).map(|size| size as u32);
-        Testimony::Died { last_vote, abort }
+        Testimony::Died { last_vote: self.last_vote(), abort }
+    }
+
+    /// The testimony for its leaving in good order.
+    pub(super) fn farewell(&self) -> Testimony {
+        Testimony::Finalized { last_vote: self.last_vote() }
+    }
+
+    fn last_vote(&self) -> Option<u32> {
+        self.vote.load(SeqCst).checked_sub(1).map(|size| size as u32)
     }
 
     pub(super) fn set_witnessed(&self) {

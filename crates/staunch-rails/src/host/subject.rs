@@ -46,7 +46,7 @@ impl Subject {
         let Slot { life, record, peer, .. } = self.slot();
         let is_held = life.is_held();
         if life.state() == State::Finalized {
-            return Some(Testimony::Finalized);
+            return Some(record.farewell());
         }
         if has_exited {
             return Some(record.death());
@@ -159,7 +159,7 @@ impl Host {
         let slot = self.board().slot(self.slot_of(peer)?);
         match slot.life.state() {
             State::Vacant | State::Present => None,
-            State::Finalized => Some(Testimony::Finalized),
+            State::Finalized => Some(slot.record.farewell()),
             State::Abandoned | State::Died => Some(slot.record.death()),
         }
     }

@@ -166,7 +166,7 @@ impl Job {
             let last_vote = cluster.borrow().last_votes[peer as usize];
             match life {
                 Life::Dead { abort } => engine.peer_died(peer, last_vote, abort),
-                Life::Finalized => engine.peer_finalized(peer),
+                Life::Finalized => engine.peer_finalized(peer, last_vote),
                 _ => engine.peer_is_held(peer),
             }
         }
