@@ -22,9 +22,10 @@ impl<R: Rail> Engine<R> {
         if peer >= self.config.size || peer == self.config.me {
             return;
         }
-        let is_news = self.liveness.vigil.electorate.strike(peer, last_vote)
-            | abort.is_some_and(|code| self.sentences.add(peer, code, peer));
-        if is_news && self.config.spread_deaths {
+        let is_struck = self.liveness.vigil.electorate.strike(peer, last_vote);
+        // Even where all see the code for themselves, a frame of this process may come sooner.
+        let is_sentenced = abort.is_some_and(|code| self.sentences.add(peer, code, peer));
+        if is_sentenced || is_struck && self.config.spread_deaths {
             self.tolls.renew();
         }
         self.peer_failed(peer);
@@ -146,6 +147,7 @@ impl<R: Rail> Engine<R> {
         self.links[peer as usize] = None;
         self.lose_relay(peer);
         self.forget_weather(peer);
+        self.respread_reports();
         self.apply_policies(peer);
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);

@@ -84,6 +84,8 @@ pub(super) struct Spell {
 #[derive(Default)]
 pub(super) struct Weather {
     reports: BTreeMap<[Peer; 2], Report>,
+    /// The neighbours that have been sent them all.
+    flood: Flood,
     /// By pair, and by whether it is a degradation.
     pub spells: BTreeMap<([Peer; 2], bool), Spell>,
     pub serial: u64,
@@ -196,6 +198,7 @@ impl<R: Rail> Engine<R> {
         weather.partitioned.set(victim, false);
         weather.unsettled.remove(&victim);
         self.liveness.vigil.cut_off.set(victim, false);
+        self.rescope_degradations(self.is_degradation_global());
     }
 
     fn report(&mut self, to: Peer, change: impl FnOnce(&mut Report)) {
@@ -225,25 +228,43 @@ impl<R: Rail> Engine<R> {
         Ok(())
     }
 
-    fn take_report(&mut self, report: Report) {
-        self.weather.reports.insert([report.from, report.to], report);
-        for peer in Flood::default().next_targets(&self.job) {
-            self.send_control(
-                peer,
-                Label::new(Kind::Report, 0),
-                report.as_bytes(),
-                Urgency::Urgent,
-            );
+    /// A neighbour that has died may have passed nothing on, so the one in its place is told all.
+    pub(super) fn respread_reports(&mut self) {
+        if !self.weather.reports.is_empty() {
+            self.send_reports(&self.weather.reports.values().copied().collect::<Vec<_>>());
         }
+    }
+
+    fn send_reports(&mut self, reports: &[Report]) {
+        let label = Label::new(Kind::Report, 0);
+        for peer in self.weather.flood.next_targets(&self.job) {
+            for report in reports {
+                self.send_control(peer, label, report.as_bytes(), Urgency::Urgent);
+            }
+        }
+    }
+
+    fn take_report(&mut self, report: Report) {
+        let old = self.weather.reports.insert([report.from, report.to], report).unwrap_or_default();
+        self.weather.flood.renew();
+        self.send_reports(&[report]);
         let pair = ordered(report.from, report.to);
         let both = [pair, [pair[1], pair[0]]].map(|ends| self.weather.reports.get(&ends).copied());
         let is_detoured = both.iter().flatten().any(|report| report.is_detoured != 0);
         let symptom = both.into_iter().flatten().find_map(Report::symptom);
         self.set_spell(pair, false, is_detoured.then_some(Condition::Link(pair)));
+        // The rest looks at every report, and a partition brings one for each pair.
+        if report.symptom == old.symptom {
+            return;
+        }
         let is_global = self.is_degradation_global();
         let degraded = symptom.map(|symptom| Condition::Degraded { pair, symptom, is_global });
         self.set_spell(pair, true, degraded);
-        // A call may tell of an older degradation later.
+        self.rescope_degradations(is_global);
+    }
+
+    /// A call may tell of an older degradation later.
+    fn rescope_degradations(&mut self, is_global: bool) {
         for spell in self.weather.spells.values_mut().filter(|spell| !spell.is_over) {
             if let Condition::Degraded { is_global: was_global, .. } = &mut spell.condition {
                 *was_global = is_global;
