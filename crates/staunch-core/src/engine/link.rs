@@ -31,7 +31,7 @@ pub(super) struct Link {
 impl Link {
     /// Whether frames are stuck or lost for as long as the peer is out of reach.
     pub fn is_owed(&self) -> bool {
-        self.channel.is_unacknowledged() || !self.backlog.is_empty()
+        self.channel.is_unacknowledged() || !self.backlog.is_empty() || !self.streams.is_empty()
     }
 }
 
