@@ -212,6 +212,16 @@ impl Channel {
         self.lossy.as_ref().is_some_and(|lossy| !lossy.replay.is_empty())
     }
 
+    /// What the peer gives to [`Self::has_outlived`].
+    pub fn age(&self) -> u64 {
+        self.lossy.as_ref().map_or(0, |lossy| lossy.replay.age)
+    }
+
+    /// Whether a frame that was sent at `age` is so late that its number could have come round.
+    pub fn has_outlived(&self, age: u64) -> bool {
+        self.lossy.as_ref().is_some_and(|lossy| lossy.replay.has_outlived(age))
+    }
+
     /// Sends everything again that has not been acknowledged.
     pub fn rewind(&mut self) {
         if let Some(lossy) = &mut self.lossy {

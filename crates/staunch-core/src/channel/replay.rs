@@ -32,6 +32,8 @@ pub struct Replay {
     received: usize,
     /// How many times it has been rewound.
     pub rewinds: u32,
+    /// Frames received, and frames acknowledged. The peer's count differs only by those under way.
+    pub age: u64,
 }
 
 fn load(len: usize) -> usize {
@@ -49,6 +51,7 @@ impl Replay {
             unsent: 0,
             received: 0,
             rewinds: 0,
+            age: 0,
         }
     }
 
@@ -58,6 +61,11 @@ impl Replay {
 
     pub fn unsent(&self) -> usize {
         self.unsent
+    }
+
+    /// Whether many windows of frames have passed since the peer's count was `age`.
+    pub fn has_outlived(&self, age: u64) -> bool {
+        self.age.saturating_sub(age) > self.window as u64
     }
 
     /// Whether a new frame may be sent.
@@ -97,6 +105,7 @@ impl Replay {
     /// Says whether the peer should be acknowledged, which is well before its window fills.
     #[inline]
     pub fn count_received(&mut self, len: usize) -> bool {
+        self.age += 1;
         self.received += load(len);
         let due = self.received >= self.window / 4;
         if due {
@@ -109,6 +118,7 @@ impl Replay {
     /// acknowledgement gives too high a count.
     pub fn keep_last(&mut self, count: usize) -> bool {
         let acknowledged = self.frames.len().saturating_sub(count);
+        self.age += acknowledged as u64;
         self.load -= self.frames.drain(..acknowledged).map(|frame| load(frame.len)).sum::<usize>();
         self.unsent = self.unsent.min(self.frames.len());
         let spent = self.frames.front().map_or(self.bytes.len(), |at| at.start - self.bytes_start);

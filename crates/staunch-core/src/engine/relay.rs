@@ -48,7 +48,9 @@ impl<R: Rail> Engine<R> {
     pub(super) fn post_parcels(&mut self, peer: Peer) {
         let Some(carrier) = self.carrier(peer) else { return };
         carrier.is_collecting = false;
-        for Parcel { relay, frame, is_scout } in std::mem::take(&mut carrier.parcels) {
+        for Parcel { relay, mut frame, is_scout } in std::mem::take(&mut carrier.parcels) {
+            let age = self.link(peer).map_or(0, |link| link.channel.age());
+            frame.splice(..0, age.to_ne_bytes());
             let kind = if is_scout { Kind::Scout } else { Kind::Relay };
             self.pass_on(relay, Label { kind, tag: OUTWARD, subject: peer.into() }, &frame);
         }
@@ -64,7 +66,12 @@ impl<R: Rail> Engine<R> {
             self.counters.frames_relayed += u64::from(kind == Kind::Relayed);
             self.pass_on(other_end, label, &payload.to_vec());
         } else if self.parcel_depth < DEEPEST_PARCEL {
-            let (header, payload): (Header, Source<'_>) = payload.split_value().ok_or(Malformed)?;
+            let (age, frame): (u64, Source<'_>) = payload.split_value().ok_or(Malformed)?;
+            let (header, payload): (Header, Source<'_>) = frame.split_value().ok_or(Malformed)?;
+            // A path that is given up is severed, but a relay that was stopped keeps its parcels.
+            if self.link(other_end).is_some_and(|link| link.channel.has_outlived(age)) {
+                return Ok(());
+            }
             self.parcel_depth += 1;
             self.take_frame(other_end, header, payload);
             self.parcel_depth -= 1;

@@ -87,7 +87,7 @@ impl<R: Rail> Engine<R> {
         let old = carrier.route.way;
         carrier.route.take(way);
         carrier.route.is_announcing = announce;
-        if let (Way::Direct(path), true) = (old, way > old) {
+        if let Way::Direct(path) = old {
             // Its reads fail, and its frames cannot turn up when their numbers have come round.
             self.rail.sever(peer, path);
         }

@@ -76,9 +76,9 @@ pub enum Kind {
     Leaving,
     /// The front of the next frame's payload, which is too long for the rail.
     Fragment,
-    /// Subject: a process. A whole frame, to pass on to it.
+    /// Subject: a process. Its channel's age and a whole frame, to pass on to it.
     Relay,
-    /// Subject: a process. A whole frame from it.
+    /// Subject: a process. The same, from it.
     Relayed,
     /// The state of one rank's way to another.
     Report,
