@@ -15,9 +15,3 @@ fn a_batch_loses_only_those_that_it_must_and_never_splits_the_job() {
     }
     assert_eq!(tallies[..4], [0, 1, 2, 3].map(run), "a seed gave another run");
 }
-
-#[test]
-fn heartbeats_cost_each_rank_no_more_in_a_larger_job() {
-    let [small, large] = [64, 512].map(outage::idle_traffic);
-    assert!(small > 0 && large <= small + small / 4, "{small} frames, and then {large}");
-}

@@ -1,12 +1,13 @@
 //! The hosts, the links between them, and the state of each process.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::fmt::Arguments;
 
 use staunch_core::Peer;
-use staunch_core::rail::{Header, Path};
+use staunch_core::rail::Path;
 
 use super::Tally;
+use super::inbox::Inbox;
 use crate::dice::Dice;
 
 /// Steps of the clock in a deadline. Each is a millisecond.
@@ -31,15 +32,6 @@ pub enum Witnessing {
     Launcher,
 }
 
-#[derive(Default)]
-pub struct Lane {
-    /// Each with the time at which it can arrive.
-    pub frames: VecDeque<(u64, Header, Vec<u8>)>,
-    pub is_broken: bool,
-    /// The sender has yet to be told that it broke.
-    pub is_unreported: bool,
-}
-
 pub struct Cluster {
     pub dice: Dice,
     pub now: u64,
@@ -51,15 +43,11 @@ pub struct Cluster {
     pub last_votes: Vec<Option<u32>>,
     /// Between any two hosts.
     pub paths: Path,
-    /// From, to and by. Ranks of one host are never cut off from each other.
-    pub cuts: BTreeSet<(Peer, Peer, Path)>,
     /// The most steps that a frame takes between hosts.
     pub latency: u64,
-    /// By receiver, and then by sender and path.
-    pub lanes: Vec<BTreeMap<(Peer, Path), Lane>>,
+    pub inboxes: Vec<Inbox>,
     /// By sender: the lanes that have broken.
     pub breaks: Vec<Vec<(Peer, Path)>>,
-    pub frames_sent: Vec<u64>,
     pub tally: Tally,
     pub tracing: bool,
 }
@@ -76,11 +64,9 @@ impl Cluster {
             pulses: vec![0; size],
             last_votes: vec![None; size],
             paths: 1,
-            cuts: BTreeSet::new(),
             latency: 2,
-            lanes: (0..size).map(|_| BTreeMap::new()).collect(),
+            inboxes: (0..size).map(|_| Inbox::new(size as u32)).collect(),
             breaks: vec![Vec::new(); size],
-            frames_sent: vec![0; size],
             tally: Tally::new(),
             tracing,
         }
@@ -112,22 +98,20 @@ impl Cluster {
 
     /// Whether the path has failed in either direction.
     pub fn is_cut(&self, one: Peer, other: Peer, path: Path) -> bool {
-        self.cuts.contains(&(one, other, path)) || self.cuts.contains(&(other, one, path))
+        self.inboxes[one as usize].is_cut(other, path)
+            || self.inboxes[other as usize].is_cut(one, path)
     }
 
-    /// Cuts the best `paths` in one direction.
+    /// Cuts the best `paths` in one direction. Ranks of one host are never cut off from each other.
     pub fn cut(&mut self, from: Peer, to: Peer, paths: Path) {
         if !self.share_host(from, to) {
-            self.cuts.extend((0..paths).map(|path| (from, to, path)));
+            (0..paths).for_each(|path| self.inboxes[to as usize].cut(from, path));
         }
     }
 
     /// Breaks a connection, which loses the frames in it.
     pub fn reset(&mut self, from: Peer, to: Peer, path: Path) {
-        let lane = self.lanes[to as usize].get_mut(&(from, path));
-        let is_network = self.hosts[from as usize] != self.hosts[to as usize];
-        if let Some(lane) = lane.filter(|lane| is_network && !lane.is_broken) {
-            *lane = Lane { is_broken: true, is_unreported: true, ..Lane::default() };
+        if !self.share_host(from, to) && self.inboxes[to as usize].reset(from, path) {
             self.breaks[from as usize].push((to, path));
         }
     }
@@ -150,7 +134,7 @@ impl Cluster {
 
     pub fn heal(&mut self) {
         self.trace(format_args!("the network heals"));
-        self.cuts.clear();
+        self.inboxes.iter_mut().for_each(Inbox::heal);
     }
 
     pub fn count(&mut self, what: &'static str) {

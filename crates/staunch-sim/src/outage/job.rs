@@ -57,9 +57,8 @@ impl Job {
     }
 
     /// A job whose ranks never call the library.
-    pub fn idle(size: u32) -> Self {
-        let hosts = (0..size).map(|peer| peer / 8).collect();
-        let cluster = Cluster::new(Dice::new(0), hosts, Witnessing::Guards, false);
+    #[cfg(test)]
+    pub fn idle(cluster: Cluster) -> Self {
         let mut job = Self::new(cluster, Partition::Majority, 0);
         job.members.iter_mut().for_each(|member| member.work = None);
         job
@@ -202,11 +201,6 @@ impl Job {
         if may_abort || member.exit_at.is_some_and(|time| time <= now) {
             cluster.set_life(me, Life::Dead { abort });
         }
-    }
-
-    pub fn busiest_over_a_deadline(mut self) -> u64 {
-        self.run_for(DEADLINE);
-        self.cluster().frames_sent.iter().copied().max().unwrap_or(0)
     }
 
     /// Heals everything, and demands that every rank comes to an end.

@@ -4,9 +4,12 @@
 mod chaos;
 mod cluster;
 mod episodes;
+mod inbox;
 mod job;
 mod program;
 mod rail;
+#[cfg(test)]
+mod scripts;
 mod witness;
 
 use std::collections::BTreeMap;
@@ -29,9 +32,4 @@ pub fn run(seed: u64, tracing: bool) -> Result<Tally, Failure> {
         }
         job.finish()
     })
-}
-
-/// The most frames that any rank of an idle job of `size` ranks, on hosts of 8, sends in a deadline.
-pub fn idle_traffic(size: u32) -> u64 {
-    Job::idle(size).busiest_over_a_deadline()
 }

@@ -10,9 +10,7 @@ use staunch_core::rail::{
 };
 
 use super::cluster::Cluster;
-
-/// Frames that a lane holds.
-const ROOM: usize = 16;
+use super::inbox::Frame;
 
 pub struct ClusterRail {
     cluster: Rc<RefCell<Cluster>>,
@@ -27,12 +25,8 @@ impl ClusterRail {
 
     fn next_frame(&mut self, wanted: impl Fn(Peer) -> bool) -> Option<Event<'_>> {
         let cluster = &mut *self.cluster.borrow_mut();
-        let (peer, (_, header, payload)) =
-            cluster.lanes[self.me as usize].iter_mut().find_map(|(&(from, path), lane)| {
-                let has_arrived = lane.frames.front()?.0 <= cluster.now;
-                let gets_through = has_arrived && !cluster.cuts.contains(&(from, self.me, path));
-                (gets_through && wanted(from)).then(|| Some((from, lane.frames.pop_front()?)))?
-            })?;
+        let (peer, Frame { header, payload, .. }) =
+            cluster.inboxes[self.me as usize].pop(cluster.now, wanted)?;
         self.payload = payload;
         Some(Event::Frame { peer, header, payload: self.payload[..].into() })
     }
@@ -79,13 +73,12 @@ unsafe impl Rail for ClusterRail {
         } else {
             cluster.dice.skewed(cluster.latency)
         };
-        let lane = cluster.lanes[peer as usize].entry((self.me, path)).or_default();
-        lane.is_broken &= is_cut || lane.is_unreported;
-        if lane.is_broken || lane.frames.len() == ROOM {
+        let inbox = &mut cluster.inboxes[peer as usize];
+        if !inbox.has_room(self.me, path, is_cut) {
             return Err(Full);
         }
-        lane.frames.push_back((cluster.now + delay, header, payload.to_vec()));
-        cluster.frames_sent[self.me as usize] += 1;
+        let frame = Frame { due: cluster.now + delay, header, payload: payload.to_vec() };
+        inbox.push(self.me, path, frame);
         cluster.trace(format_args!("rank {} to {peer} by {path}: {header}", self.me));
         Ok(())
     }
@@ -93,8 +86,7 @@ unsafe impl Rail for ClusterRail {
     fn poll(&mut self) -> Option<Event<'_>> {
         let broken = self.cluster.borrow_mut().breaks[self.me as usize].pop();
         let Some((peer, path)) = broken else { return self.next_frame(|_| true) };
-        let lanes = &mut self.cluster.borrow_mut().lanes[peer as usize];
-        lanes.entry((self.me, path)).or_default().is_unreported = false;
+        self.cluster.borrow_mut().inboxes[peer as usize].lane(self.me, path).is_unreported = false;
         Some(Event::Broken { peer })
     }
 
