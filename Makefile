@@ -53,6 +53,7 @@ test-full:
 	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
 	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
+	$(CHECKED)/staunch-sim --scale
 
 test-models: programs
 	ci/loom test

@@ -5,6 +5,7 @@
 //! and [`run`] turns their panics and the engine's into a [`Failure`].
 
 pub mod outage;
+pub mod scale;
 
 mod agenda;
 mod buffer;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressIterator};
-use staunch_sim::{Coverage, Failure, outage};
+use staunch_sim::{Coverage, Failure, outage, scale};
 
 /// Runs the Staunch engine on a simulated network, kills ranks, and checks its promises.
 #[derive(Parser)]
@@ -22,14 +22,25 @@ struct Arguments {
     /// Cut hosts off and stop ranks, on a clock, so that heartbeats and votes decide who goes on
     #[arg(long)]
     outages: bool,
+    /// Count the rounds and frames of each protocol in larger and larger jobs, and check their growth
+    #[arg(long, exclusive = true)]
+    scale: bool,
 }
 
 fn main() -> ExitCode {
-    let result = run(Arguments::parse());
+    let arguments = Arguments::parse();
+    let result =
+        if arguments.scale { tabulate() } else { run(arguments).map_err(|it| it.to_string()) };
     result.inspect_err(|failure| eprintln!("{failure}")).map_or(ExitCode::FAILURE, |()| 0.into())
 }
 
-fn run(Arguments { seeds, first, seed, outages }: Arguments) -> Result<(), Failure> {
+fn tabulate() -> Result<(), String> {
+    let table = scale::Table::measure(&scale::SIZES);
+    print!("{table}");
+    table.check()
+}
+
+fn run(Arguments { seeds, first, seed, outages, .. }: Arguments) -> Result<(), Failure> {
     let (mut coverage, mut tally) = (Coverage::default(), outage::Tally::new());
     let mut run = |seed, tracing| {
         if outages {
