@@ -11,6 +11,9 @@ pub const EVENTS_PER_CALL: usize = 256;
 /// Schedules that a communicator keeps for reuse.
 pub const CACHED_SCHEDULES: usize = 8;
 
+/// The longest step of a collective that is tried without a run.
+pub const SPRINT_BYTES: usize = 4 << 10;
+
 /// The largest scratch memory that is kept between collectives.
 pub const KEPT_SCRATCH_BYTES: usize = 16 << 20;
 

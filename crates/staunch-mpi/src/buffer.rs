@@ -155,14 +155,31 @@ impl Bytes {
     /// The data stays valid, for the way in which it is used, for as long as it is.
     #[inline(always)]
     pub unsafe fn new(buf: *const c_void, count: usize, datatype: MPI_Datatype) -> Result<Self> {
-        match predefined::basic_size(datatype) {
-            Some(size) if buf.addr() >= FIRST_PAGE => {
-                // SAFETY: the caller's promise.
-                Ok(unsafe { Self::direct(buf.cast_mut().cast(), total(count, size)?) })
+        // SAFETY: the caller's promise.
+        unsafe {
+            match Self::basic(buf, count, datatype) {
+                Some(view) => Ok(Self { view, staging: None }),
+                None => Self::described(buf, count, datatype),
             }
-            // SAFETY: the caller's promise.
-            _ => unsafe { Self::described(buf, count, datatype) },
         }
+    }
+
+    /// A sound array of a basic datatype.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    #[inline(always)]
+    pub unsafe fn basic(
+        buf: *const c_void,
+        count: usize,
+        datatype: MPI_Datatype,
+    ) -> Option<Sink<'static>> {
+        let len = total(count, predefined::basic_size(datatype)?).ok()?;
+        if buf.addr() < FIRST_PAGE {
+            return (len == 0).then_some(Sink::EMPTY);
+        }
+        // SAFETY: the caller's promise. An `Outgoing` only reads.
+        Some(unsafe { Sink::from_raw(buf.cast_mut().cast(), len) })
     }
 
     /// # Safety

@@ -13,7 +13,7 @@ use crate::attributes::Attributes;
 use crate::errhandler::Errhandler;
 use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
-use crate::process::{self, PROCESS};
+use crate::process::{self, PROCESS, Process};
 use crate::table::Table;
 
 static COMMS: Table<MPI_Comm, CommRef> = Table::new(MPI_ERR_COMM, "communicator");
@@ -76,11 +76,15 @@ impl Shape {
 
 #[inline(always)]
 pub fn get(handle: MPI_Comm) -> Result<&'static CommRef> {
-    let process = process::running()?;
+    find(process::running()?, handle).ok_or_else(|| COMMS.invalid(handle))
+}
+
+#[inline(always)]
+pub fn find(process: &'static Process, handle: MPI_Comm) -> Option<&'static CommRef> {
     match handle {
-        MPI_COMM_WORLD => Ok(&process.world),
-        MPI_COMM_SELF => Ok(&process.alone),
-        _ => COMMS.get(handle),
+        MPI_COMM_WORLD => Some(&process.world),
+        MPI_COMM_SELF => Some(&process.alone),
+        _ => COMMS.find(handle),
     }
 }
 

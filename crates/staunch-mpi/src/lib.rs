@@ -22,6 +22,7 @@ mod info;
 mod level;
 mod locked;
 mod op;
+mod plain;
 mod policy;
 mod process;
 mod request;

@@ -99,7 +99,7 @@ pub fn kernel((operator, name): (Operator, &str), datatype: MPI_Datatype) -> Res
 }
 
 #[inline]
-fn kernel_on(operator: Operator, element: &Predefined) -> Option<Kernel> {
+pub fn kernel_on(operator: Operator, element: &Predefined) -> Option<Kernel> {
     use Operator::*;
     match (element.arithmetic, operator) {
         (Arithmetic::Of(scalar), _)

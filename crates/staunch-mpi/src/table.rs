@@ -106,9 +106,14 @@ impl<H: Handle, T> Table<H, T> {
     /// callback that could free it.
     #[inline(always)]
     pub fn get(&self, handle: H) -> Result<&T> {
+        self.find(handle).ok_or_else(|| self.invalid(handle))
+    }
+
+    /// As [`Self::get`], with no error.
+    #[inline(always)]
+    pub fn find(&self, handle: H) -> Option<&T> {
         // SAFETY: the value is written only while the slot has no handle.
-        let value = self.slot(handle).and_then(|slot| unsafe { (*slot.value.get()).as_ref() });
-        value.ok_or_else(|| self.invalid(handle))
+        self.slot(handle).and_then(|slot| unsafe { (*slot.value.get()).as_ref() })
     }
 
     #[inline]
@@ -172,9 +177,31 @@ impl<H: Handle, T> Pool<H, T> {
         let made = make().inspect_err(|_| self.vacancies.give_back(handle))?;
         let (current, value) = &mut self.slots[handle % SLOTS];
         *current = H::new(handle);
-        // It is `None`, and this spares the code that would drop anything else.
-        std::mem::forget(value.replace(made));
+        *value = Some(made);
         Ok(*current)
+    }
+
+    /// A slot that has been used before, if one is free.
+    #[inline(always)]
+    pub fn vacancy(&mut self) -> Option<Vacancy<'_, H, T>> {
+        let &handle = self.vacancies.freed.last()?;
+        let slot = self.slots.get_mut(handle % SLOTS)?;
+        Some(Vacancy { slot, handle, freed: &mut self.vacancies.freed })
+    }
+
+    /// Frees the handle if `conclude` gives a value. The object must then have nothing to drop.
+    #[inline(always)]
+    pub fn forget_if<U>(&mut self, handle: H, conclude: impl FnOnce(&T) -> Option<U>) -> Option<U> {
+        let slot = self.slots.get_mut(handle.value() % SLOTS).filter(|slot| slot.0 == handle)?;
+        let value = conclude(slot.1.as_ref()?)?;
+        std::mem::forget(slot.1.take());
+        self.vacancies.give_back(handle.value());
+        Some(value)
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, handle: H) -> bool {
+        matches!(self.slots.get(handle.value() % SLOTS), Some((current, Some(_))) if *current == handle)
     }
 
     #[inline(always)]
@@ -195,6 +222,23 @@ impl<H: Handle, T> Pool<H, T> {
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
+    }
+}
+
+/// A free slot of a [`Pool`], which stays free unless it is filled.
+pub struct Vacancy<'a, H, T> {
+    slot: &'a mut (H, Option<T>),
+    handle: usize,
+    freed: &'a mut Vec<usize>,
+}
+
+impl<H: Handle, T> Vacancy<'_, H, T> {
+    #[inline(always)]
+    pub fn fill(self, value: T) -> H {
+        // It is `None`, and this spares the code that would drop anything else.
+        std::mem::forget(std::mem::replace(self.slot, (H::new(self.handle), Some(value))));
+        self.freed.pop();
+        H::new(self.handle)
     }
 }
 

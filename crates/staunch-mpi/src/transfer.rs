@@ -175,29 +175,49 @@ pub unsafe fn receive(
     into: Sink<'static>,
     status: *mut MPI_Status,
 ) -> Outcome {
-    #[inline(never)]
-    unsafe fn by_request(
-        turn: &mut Turn,
-        filter: Filter,
-        into: Sink<'static>,
-        status: *mut MPI_Status,
-    ) -> Outcome {
-        match Transfer::Receive(filter, into).start(turn) {
-            // SAFETY: the caller's promise.
-            Ok(state) => unsafe { complete_receive(turn, state, status) },
-            Err(_) => Fault::Exhausted.into(),
-        }
-    }
     // SAFETY: the caller's promise.
     unsafe {
         if !filter.is_null
-            && let Some(found) = turn.receive_soon(filter.comm, filter.from, filter.tag, into)
+            && let Some(found) = receive_soon(turn, filter, into, status)
         {
-            let outcome = Value::Message(found).into();
-            report(status, outcome, into.len(), Piggyback::default());
-            return outcome;
+            return Value::Message(found).into();
         }
-        by_request(turn, filter, into, status)
+        receive_by_request(turn, filter, into, status)
+    }
+}
+
+/// The first half of [`receive`], which takes a short message that comes soon.
+///
+/// # Safety
+/// As for [`report`].
+#[inline(always)]
+pub unsafe fn receive_soon(
+    turn: &mut Turn,
+    filter: Filter,
+    into: Sink<'static>,
+    status: *mut MPI_Status,
+) -> Option<Status> {
+    let found = turn.receive_soon(filter.comm, filter.from, filter.tag, into)?;
+    // SAFETY: the caller's promise.
+    unsafe { status::set(status, found.source as c_int, found.tag as c_int, found.len, false) };
+    Some(found)
+}
+
+/// The second half of [`receive`].
+///
+/// # Safety
+/// As for [`report`].
+#[inline(never)]
+pub unsafe fn receive_by_request(
+    turn: &mut Turn,
+    filter: Filter,
+    into: Sink<'static>,
+    status: *mut MPI_Status,
+) -> Outcome {
+    match Transfer::Receive(filter, into).start(turn) {
+        // SAFETY: the caller's promise.
+        Ok(state) => unsafe { complete_receive(turn, state, status) },
+        Err(_) => Fault::Exhausted.into(),
     }
 }
 

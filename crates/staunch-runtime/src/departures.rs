@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 use staunch_core::Peer;
-use staunch_rails::{Departure, Testimony};
+use staunch_rails::{Departure, Host, Testimony};
 
 use crate::timeline::recorder;
 use crate::turn::Phase;
@@ -24,6 +24,11 @@ pub(crate) struct Departures {
 }
 
 impl Departures {
+    #[inline(always)]
+    pub fn has_news(&self, host: &Host) -> bool {
+        host.departures() != self.seen
+    }
+
     pub fn awaits_exit(&self) -> bool {
         !self.exiting.is_empty()
     }
@@ -37,7 +42,7 @@ impl Departures {
 impl Turn {
     #[inline(always)]
     pub(crate) fn has_new_departures(&self) -> bool {
-        self.runtime.host.departures() != self.state.departures.seen
+        self.state.departures.has_news(&self.runtime.host)
     }
 
     #[inline(always)]

@@ -75,6 +75,11 @@ impl<T> Lock<T> {
     }
 
     #[inline(always)]
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        if self.try_acquire() { Some(Guard { lock: self, value: PhantomData }) } else { None }
+    }
+
+    #[inline(always)]
     fn acquire(&self) {
         if !self.try_acquire() {
             self.contend();

@@ -78,6 +78,22 @@ impl Runtime {
         if turn.state.phase == Phase::Running { Ok(turn) } else { Err(Finalized) }
     }
 
+    /// Does `work` in a turn that has no duties before or after, if there can be one now. The work
+    /// must not poll, nor end a request.
+    #[inline(always)]
+    pub fn glance<T>(&self, work: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
+        let mut state = self.state.try_lock()?;
+        if state.phase != Phase::Running
+            || !state.was_called
+            || state.sleepers > 0
+            || state.departures.has_news(&self.host)
+        {
+            std::hint::cold_path();
+            return None;
+        }
+        work(&mut state.engine)
+    }
+
     /// A turn in which to finish something, which works after finalize too.
     #[inline(always)]
     pub fn lock(&'static self) -> Turn {

@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use staunch_core::memory::Sink;
-use staunch_core::{CommId, Fault, Outcome, Outlook, Piggyback, Rank, RequestId, Status, Tag};
+use staunch_core::collective::Invalid;
+use staunch_core::memory::{Sink, Source};
+use staunch_core::{
+    CommId, Description, Fault, Operation, Outcome, Outlook, Piggyback, Rank, RequestId, Status,
+    Tag,
+};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
@@ -74,11 +78,31 @@ impl Turn {
         tag: Option<Tag>,
         into: Sink<'_>,
     ) -> Option<Status> {
-        let mut polls_left = if self.runtime.host.crowded() { 0 } else { BURST };
-        self.try_receive(comm, from, tag, into, || {
+        let patience = self.patience();
+        self.try_receive(comm, from, tag, into, patience)
+    }
+
+    /// Starts a blocking collective. `None` means that it was short, and has succeeded already.
+    #[inline(always)]
+    pub fn collective_soon(
+        &mut self,
+        comm: CommId,
+        collective: &impl Description,
+        buffers: (Source<'static>, Sink<'static>),
+        operation: Option<Operation>,
+    ) -> Result<Option<RequestId>, Invalid> {
+        let patience = self.patience();
+        self.try_collective(comm, collective, buffers, operation, patience)
+    }
+
+    /// Whether a call that has no request should poll again, after so many polls.
+    #[inline(always)]
+    fn patience(&self) -> impl Fn(u32) -> bool + use<> {
+        let most = if self.runtime.host.crowded() { 0 } else { BURST };
+        move |polls| {
             std::hint::spin_loop();
-            polls_left.checked_sub(1).map(|left| polls_left = left).is_some()
-        })
+            polls < most
+        }
     }
 
     /// Waits for the request of a blocking call, and takes it. A wildcard receive that a death
@@ -185,14 +209,29 @@ impl Turn {
     /// calls, and the program's reductions run. It never unwinds.
     #[inline(always)]
     pub fn wait_until<T>(&mut self, condition: impl FnMut(&mut Engine, Moment) -> Option<T>) -> T {
+        self.wait_for_several(1, condition)
+    }
+
+    /// As [`Self::wait_until`], for a condition that needs about `messages` more to arrive. So many
+    /// may be taken in without a look at it.
+    #[inline(always)]
+    pub fn wait_for_several<T>(
+        &mut self,
+        messages: usize,
+        condition: impl FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> T {
         unwind::or_abort(
             #[inline(always)]
-            || self.drive_until(condition),
+            || self.drive_until(messages, condition),
         )
     }
 
     #[inline(always)]
-    fn drive_until<T>(&mut self, mut condition: impl FnMut(&mut Engine, Moment) -> Option<T>) -> T {
+    fn drive_until<T>(
+        &mut self,
+        mut messages: usize,
+        mut condition: impl FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> T {
         let mut waiting = None;
         loop {
             let mut progressed = false;
@@ -206,6 +245,11 @@ impl Turn {
                     break;
                 }
                 progressed = true;
+                // One poll too many would wait for a line that the sender holds.
+                if messages > 1 {
+                    messages -= 1;
+                    messages -= self.take_short_messages(messages.min(BURST as usize));
+                }
                 if self.has_announced() {
                     self.publish();
                 }

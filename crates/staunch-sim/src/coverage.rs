@@ -33,6 +33,7 @@ paths! {
     Withdrawal: "exposures withdrawn",
     AbandonedRead: "exposures withdrawn after a read that a network lost",
     DirectReceive: "receives without a request",
+    DirectCollective: "collectives without a request",
     Truncation: "messages truncated",
     CancelledSend: "sends cancelled",
     InterruptedWildcard: "wildcards interrupted",

@@ -166,6 +166,9 @@ impl Process {
                 return answer;
             }
             if self.reduce().await || self.engine().progress() {
+                if self.world.dice.chance(0.1) {
+                    self.engine().take_short_messages(3);
+                }
                 if self.world.dice.chance(0.5) {
                     self.suspend(Activity::Running, Some(self.pace())).await;
                 }

@@ -18,6 +18,15 @@ struct Call {
     operation: Option<Operation>,
 }
 
+impl Call {
+    const BARRIER: Self = Self {
+        collective: Collective::Barrier,
+        input: Source::EMPTY,
+        output: Sink::EMPTY,
+        operation: None,
+    };
+}
+
 /// Defines each collective twice over. `$describe` sees the arguments and `$this`, and gives the
 /// description, the input, the output and any operation.
 macro_rules! collectives {
@@ -43,7 +52,7 @@ macro_rules! collectives {
             ) -> Result<()> {
                 // SAFETY: the request ends within the call.
                 let call = unsafe { calls::$name(self, $($input,)? $($output,)? $($op,)? $($($extra),+)?) }?;
-                self.call(|engine| self.post(engine, call))
+                self.run(call)
             }
 
             #[doc = concat!("Starts [`Self::", stringify!($name), "`].")]
@@ -198,12 +207,12 @@ collectives! { this;
 impl Communicator {
     /// Returns once every rank has called it.
     pub fn barrier(&self) -> Result<()> {
-        self.call(|engine| self.post_barrier(engine))
+        self.run(Call::BARRIER)
     }
 
     /// Starts [`Self::barrier`].
     pub fn start_barrier(&self) -> OwnedRequest<()> {
-        self.start_owned((), false, |engine, ()| self.post_barrier(engine))
+        self.start_owned((), false, |engine, ()| self.post(engine, Call::BARRIER))
     }
 
     /// Starts [`Self::broadcast`] of a buffer that the request owns.
@@ -226,9 +235,10 @@ impl Communicator {
         })
     }
 
-    fn post_barrier(&self, engine: &mut Engine) -> Result<RequestId> {
-        let (input, output) = (Source::EMPTY, Sink::EMPTY);
-        self.post(engine, Call { collective: Collective::Barrier, input, output, operation: None })
+    fn run(&self, Call { collective, input, output, operation }: Call) -> Result<()> {
+        let mut turn = self.enter()?;
+        let started = turn.collective_soon(self.id, &collective, (input, output), operation);
+        started.map_err(Error::invalid)?.map_or(Ok(()), |request| self.complete(&mut turn, request))
     }
 
     fn post(&self, engine: &mut Engine, call: Call) -> Result<RequestId> {

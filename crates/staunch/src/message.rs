@@ -91,11 +91,17 @@ impl Communicator {
     }
 
     fn send_bytes(&self, data: &[u8], to: usize, tag: u32) -> Result<()> {
-        let (rank, tag) = (self.check_rank(to)?, check_tag(tag)?);
-        if self.enter()?.try_send(self.id, rank, tag, data.into()) {
+        if self.send_at_once(data, to, tag)? {
             return Ok(());
         }
         self.send_by_request(data, to, tag, SendMode::Standard)
+    }
+
+    /// Says whether the message has gone, with no request.
+    #[inline(always)]
+    fn send_at_once(&self, data: &[u8], to: usize, tag: u32) -> Result<bool> {
+        let (rank, tag) = (self.check_rank(to)?, check_tag(tag)?);
+        Ok(self.enter()?.try_send(self.id, rank, tag, data.into()))
     }
 
     /// As [`Self::send`], but returns only once a receive has matched the message.
@@ -199,6 +205,9 @@ impl Communicator {
         to: usize,
         tag: u32,
     ) -> Result<Request<'scope, ()>> {
+        if self.send_at_once(data.as_bytes(), to, tag)? {
+            return Ok(scope.ended(self));
+        }
         // SAFETY: the scope ends the request before the borrow ends.
         let data = unsafe { source(data) };
         scope.start(self, |engine| self.post_send(engine, data, to, tag, SendMode::Standard))
@@ -299,6 +308,10 @@ impl Communicator {
         into: Sink<'static>,
         filter: Filter,
     ) -> RequestId {
-        engine.start_receive(self.id, filter.from, filter.tag, into)
+        let Filter { from, tag } = filter;
+        match engine.try_post(self.id, from, tag, into) {
+            Some(request) => request,
+            None => engine.start_receive(self.id, from, tag, into),
+        }
     }
 }

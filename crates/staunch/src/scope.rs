@@ -81,7 +81,12 @@ impl Requests {
                 next += 1;
                 continue;
             };
-            let slot = turn.wait_until(|engine, moment| {
+            if turn.take_plain(request).is_some() {
+                active.remove(next);
+                continue;
+            }
+            let messages = turn.receives_posted().min(active.len());
+            let slot = turn.wait_for_several(messages, |engine, moment| {
                 moment.end_if_stranded(engine, [request]);
                 if outcome_of(engine, request).is_some() {
                     return Some(next);
@@ -124,6 +129,13 @@ impl<'scope> Scope<'scope, '_> {
         self.requests.runtime.set(Some(runtime));
         let slot = Some(self.requests.active.borrow_mut().insert(request));
         Ok(Request { runtime, scope: &self.requests, slot, pending: Pending::Active(request) })
+    }
+
+    /// The request of a send that ended as it started.
+    #[inline]
+    pub(crate) fn ended(&'scope self, communicator: &Communicator) -> Request<'scope, ()> {
+        let (runtime, pending) = (communicator.runtime, Pending::Ended(Ok(())));
+        Request { runtime, scope: &self.requests, slot: None, pending }
     }
 }
 

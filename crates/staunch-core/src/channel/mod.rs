@@ -138,10 +138,26 @@ impl Channel {
         true
     }
 
+    /// The label of a frame that would be accepted, and holds a whole message.
+    #[inline(always)]
+    pub fn as_next_message(&self, header: Header) -> Option<Label> {
+        Label::unpack_if(header, Kind::Eager, self.next_in)
+    }
+
+    /// Accepts such a frame, and consumes its `len` bytes. Says if an ack is due.
+    #[inline(always)]
+    pub fn consume_next(&mut self, len: usize) -> bool {
+        self.accept(self.next_in, len);
+        self.consumed(len)
+    }
+
     /// An eager message of `len` bytes no longer takes up memory here. Says if an ack is due.
-    #[inline]
+    #[inline(always)]
     pub fn consumed(&mut self, len: usize) -> bool {
-        self.ack_due |= self.credit.release(len);
+        if self.credit.release(len) {
+            std::hint::cold_path();
+            self.ack_due = true;
+        }
         self.ack_due
     }
 

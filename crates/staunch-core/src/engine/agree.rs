@@ -11,7 +11,7 @@ use super::{CommId, Engine, Policy, RequestId, Trace};
 use crate::membership::{Agreements, Ballot, Effect, FAREWELL, Message, View};
 use crate::rail::{Rail, Urgency};
 use crate::wire::{Context, Kind, Label, Malformed, Reader};
-use crate::{Fault, Outcome, Peer, Rank, Tag, Value};
+use crate::{Fault, Group, Outcome, Peer, Rank, Tag, Value};
 
 /// A request that waits for a decision.
 pub(super) struct Agreeing {
@@ -34,6 +34,17 @@ fn flag_shift(is_higher: bool) -> u32 {
     if is_higher { u32::BITS } else { 0 }
 }
 
+/// The fault of an agreement that lacks a member whose absence someone has not acknowledged.
+fn absence(decision: &Ballot, members: &Group) -> Option<Fault> {
+    let missing = || {
+        let missing = decision.contributors.missing(members.size());
+        missing.filter(|&rank| !decision.acknowledged.contains(rank))
+    };
+    let died = missing().find(|&rank| decision.dead.contains(rank));
+    let died = died.map(|rank| Fault::ProcFailed(members.peer(rank)));
+    died.or_else(|| missing().next().map(|rank| Fault::Left(members.peer(rank))))
+}
+
 impl<R: Rail> Engine<R> {
     /// Starts to agree on the AND of every survivor's `flag`. They all get the same flag and the
     /// same fault: a member died without contributing, and someone had not acknowledged it. In an
@@ -53,9 +64,9 @@ impl<R: Rail> Engine<R> {
 
     fn ballot(&self, comm: CommId) -> Ballot {
         let comm = self.comm(comm);
-        let acknowledged = comm.failed[..comm.acknowledged].iter();
-        let acknowledged = acknowledged.filter_map(|&peer| comm.members.all.rank_of(peer));
-        let acknowledged = acknowledged.chain(comm.blanks.iter()).collect();
+        let mut acknowledged = comm.blanks.clone();
+        let peers = comm.failed[..comm.acknowledged].iter();
+        peers.filter_map(|&it| comm.members.all.rank_of(it)).for_each(|it| acknowledged.insert(it));
         Ballot { acknowledged, ..Ballot::of(comm.view.me) }
     }
 
@@ -128,7 +139,7 @@ impl<R: Rail> Engine<R> {
         if self.is_excluded {
             return;
         }
-        let mut effects = Vec::new();
+        let mut effects = std::mem::take(&mut self.effect_buffer);
         let state = self.comm_mut(comm);
         event(&mut state.agreements, &state.view, &mut effects);
         // Sends go first, because a decision may be the end of the communicator.
@@ -139,11 +150,13 @@ impl<R: Rail> Engine<R> {
                 self.send_agreement_frame(peer, address, *number, message, *urgency);
             }
         }
-        for effect in effects {
+        for effect in &effects {
             if let Effect::Decided { number, ballot } = effect {
-                self.on_decided(comm, number, &ballot);
+                self.on_decided(comm, *number, ballot);
             }
         }
+        effects.clear();
+        self.effect_buffer = effects;
     }
 
     pub(super) fn send_agreement_frame(
@@ -162,7 +175,7 @@ impl<R: Rail> Engine<R> {
         };
         let mut body = std::mem::take(&mut self.frame_buffer);
         body.clear();
-        body.extend(number.as_bytes());
+        body.extend_from_slice(number.as_bytes());
         if let Some(ballot) = ballot {
             ballot.write(&mut body);
         }
@@ -203,7 +216,9 @@ impl<R: Rail> Engine<R> {
             Kind::Query => Message::Query,
             _ => Message::Decline,
         };
-        if let Message::Ballot(ballot) | Message::Decision(ballot) = &message {
+        if let Message::Ballot(ballot) | Message::Decision(ballot) = &message
+            && !ballot.dead.is_empty()
+        {
             ballot.dead.iter().try_for_each(|rank| self.hear_of_death(members.peer(rank)))?;
         }
         Ok(Some((from, number, message)))
@@ -229,16 +244,11 @@ impl<R: Rail> Engine<R> {
                 Outcome::DONE
             }
             Purpose::Flag => {
-                let missing = || decision.contributors.missing(members.size());
-                let died = missing()
-                    .find(|&it| decision.dead.contains(it) && !decision.acknowledged.contains(it))
-                    .map(|rank| Fault::ProcFailed(members.peer(rank)));
-                let left = missing()
-                    .find(|&it| !decision.dead.contains(it) && !decision.acknowledged.contains(it))
-                    .map(|rank| Fault::Left(members.peer(rank)));
+                let is_whole = decision.contributors.len() == members.size();
+                let fault = if is_whole { None } else { absence(decision, members) };
                 let from_higher = state.members.boundary.is_some_and(|first| state.view.me < first);
                 let flag = (decision.flag >> flag_shift(from_higher)) as u32;
-                Outcome { value: Value::Flag(flag), fault: died.or(left) }
+                Outcome { value: Value::Flag(flag), fault }
             }
             Purpose::Shrink => {
                 let living = decision.contributors.iter().filter(|&it| !decision.dead.contains(it));

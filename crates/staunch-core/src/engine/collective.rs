@@ -12,7 +12,7 @@ use super::stored::{SCRATCH_ALIGN, Scratch};
 use super::uniform::Vote;
 use super::{CommId, Engine, RequestId, SendMode, Uniform};
 use crate::collective::Invalid;
-use crate::collective::schedule::{Buffer, Span, Step};
+use crate::collective::schedule::{Memory, Span, Step};
 use crate::matching::Pattern;
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
@@ -109,19 +109,16 @@ impl Run {
         self.vote == Vote::Ready && self.fault.is_none()
     }
 
+    fn memory(&self) -> Memory {
+        Memory { input: self.job.input, output: self.job.output, scratch: self.scratch }
+    }
+
     fn source(&self, span: Span) -> Source<'static> {
-        match span.buffer {
-            Buffer::Input => self.job.input.part(span.offset, span.len),
-            _ => self.sink(span).as_source(),
-        }
+        self.memory().source(span)
     }
 
     fn sink(&self, span: Span) -> Sink<'static> {
-        match span.buffer {
-            Buffer::Input => unreachable!("no schedule writes to its input"),
-            Buffer::Output => self.job.output.part(span.offset, span.len),
-            Buffer::Scratch => self.scratch.part(span.offset, span.len),
-        }
+        self.memory().sink(span)
     }
 
     /// Works on the next `slice` bytes of `into`, and says whether they were the last.
@@ -206,15 +203,14 @@ impl<R: Rail> Engine<R> {
         self.ready_runs.push_back(reduction.run);
     }
 
-    /// Starts a collective of the program's, unless a resource is exhausted.
     /// The sends and receives that collectives have under way.
     #[cold]
     pub(super) fn steps_under_way(&self) -> usize {
         self.runs.iter().map(|(_, run)| run.outstanding as usize).sum()
     }
 
-    #[inline(always)]
-    fn start_job(&mut self, comm: CommId, series: Option<Tag>, job: Job) -> RequestId {
+    /// Starts a collective of the program's, unless a resource is exhausted.
+    pub(super) fn start_job(&mut self, comm: CommId, series: Option<Tag>, job: Job) -> RequestId {
         let Planned { schedule, lengths, .. } = &*job.plan;
         let is_staged =
             self.is_fail_atomic(comm) && Use::Written.spans(&schedule.steps).next().is_some();
@@ -233,9 +229,23 @@ impl<R: Rail> Engine<R> {
         &mut self,
         comm: CommId,
         series: Option<Tag>,
-        mut job: Job,
+        job: Job,
         staged: usize,
     ) -> RequestId {
+        let (request, index) = self.add_run(comm, series, job, staged, 0);
+        self.advance(index);
+        request
+    }
+
+    /// Makes a run that has taken the steps before `next_step`, and gives its slot too.
+    pub(super) fn add_run(
+        &mut self,
+        comm: CommId,
+        series: Option<Tag>,
+        mut job: Job,
+        staged: usize,
+        next_step: usize,
+    ) -> (RequestId, usize) {
         let index = self.runs.vacant_key();
         let request = self.add_request(comm, Owner::Caller, State::Collective { run: index });
         let mut scratch_memory = std::mem::take(&mut self.spare_scratch);
@@ -265,7 +275,7 @@ impl<R: Rail> Engine<R> {
             target,
             scratch,
             scratch_memory,
-            next_step: 0,
+            next_step,
             sliced: 0,
             outstanding: 0,
             pause: Pause::None,
@@ -275,8 +285,7 @@ impl<R: Rail> Engine<R> {
         if is_uniform {
             self.enrol(index);
         }
-        self.advance(index);
-        request
+        (request, index)
     }
 
     pub(super) fn fail_run(&mut self, index: usize, fault: Fault) {

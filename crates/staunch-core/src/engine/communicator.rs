@@ -325,7 +325,7 @@ impl<R: Rail> Engine<R> {
         Some(id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release_comm(&mut self, comm: CommId) {
         let uses = &mut self.comm_mut(comm).uses;
         *uses -= 1;

@@ -4,7 +4,7 @@ use super::creation::Origin;
 use super::{Engine, RequestId, Trace};
 use crate::matching::Pattern;
 use crate::memory::Source;
-use crate::rail::{Event, Header, Rail};
+use crate::rail::{Event, Header, Limits, Rail};
 use crate::tuning::LONGEST_FRAME;
 use crate::wire::{Context, Kind, Label, Malformed, Reader};
 use crate::{Peer, Value};
@@ -19,7 +19,7 @@ pub(super) struct Frame<'a> {
 impl Frame<'_> {
     #[inline]
     pub fn envelope(&self) -> Pattern {
-        Pattern::new(self.label.subject, Some(self.peer), Some(self.label.tag))
+        Pattern::of_message(self.label.subject, self.peer, self.label.tag)
     }
 }
 
@@ -46,51 +46,69 @@ unsafe fn detach(event: Event<'_>) -> Event<'static> {
     }
 }
 
+/// Whether it is a whole message, whose handling can only end a receive or keep the message.
+#[inline(always)]
+pub(super) fn is_eager(event: &Event<'_>) -> bool {
+    let is_eager = |(label, _): (Label, _)| label.kind == Kind::Eager;
+    matches!(*event, Event::Frame { header, .. } if Label::unpack(header).is_ok_and(is_eager))
+}
+
 impl<R: Rail> Engine<R> {
+    /// The rail's next event, for a shortcut or for [`Self::on_event`].
+    ///
+    /// # Safety
+    /// As for [`detach`]. No handler polls, drains or closes: they leave deaths in `reported_deaths`.
     #[inline(always)]
-    pub(super) fn take_event(&mut self) -> bool {
-        self.poll_rail(Self::on_frame).is_some()
+    pub(super) unsafe fn next_event(&mut self) -> Option<Event<'static>> {
+        // SAFETY: the caller's promise.
+        Some(unsafe { detach(self.rail.poll()?) })
     }
 
-    /// Takes an event, and gives it to `on_frame` if it is a channel's next frame. `None` if there
-    /// was no event.
+    /// Handles an event, if there is one. Says whether it was a short message that ended a receive.
     #[inline(always)]
-    pub(super) fn poll_rail<T: Default>(
-        &mut self,
-        on_frame: impl FnOnce(&mut Self, Frame<'_>) -> T,
-    ) -> Option<T> {
-        // SAFETY: no handler polls, drains or closes. They leave deaths in `reported_deaths`.
-        let event = unsafe { detach(self.rail.poll()?) };
-        Some(self.admit(event).map(|frame| on_frame(self, frame)).unwrap_or_default())
+    pub(super) fn take_event(&mut self) -> Option<bool> {
+        // SAFETY: it is handled at once.
+        let event = unsafe { self.next_event() }?;
+        match self.try_land(&event) {
+            Some(len) => Some(len <= Limits::MIN_PAYLOAD),
+            None => {
+                self.on_event(event);
+                Some(false)
+            }
+        }
+    }
+
+    /// It passes the event on in pieces, so that a caller's shortcut can keep them in registers.
+    #[inline(always)]
+    pub(super) fn on_event(&mut self, event: Event<'_>) {
+        match event {
+            Event::Frame { peer, header: Header([first, second]), payload } => {
+                self.take_pieces(peer, first, second, payload);
+            }
+            Event::Read { id, whole } => self.on_read(RequestId(id.0), whole),
+            Event::Broken { peer } => self.on_broken(peer),
+        }
+    }
+
+    #[inline(never)]
+    fn take_pieces(&mut self, peer: Peer, first: u64, second: u64, payload: Source<'_>) {
+        if let Some(frame) = self.sequence(peer, Header([first, second]), payload) {
+            self.on_frame(frame);
+        }
     }
 
     /// Takes in everything that has arrived from `peer`.
     pub(super) fn drain(&mut self, peer: Peer) {
         while let Some(event) = self.rail.drain(peer) {
-            // SAFETY: as in `poll_rail`.
+            // SAFETY: it is handled at once.
             let event = unsafe { detach(event) };
-            if let Some(frame) = self.admit(event) {
-                self.on_frame(frame);
-            }
+            self.on_event(event);
         }
     }
 
     /// Takes in a frame that has come by way of a relay.
     pub(super) fn take_frame(&mut self, peer: Peer, header: Header, payload: Source<'_>) {
-        if let Some(frame) = self.sequence(peer, header, payload) {
-            self.on_frame(frame);
-        }
-    }
-
-    /// Deals with everything but a channel's next frame, which it gives back.
-    #[inline(always)]
-    fn admit<'a>(&mut self, event: Event<'a>) -> Option<Frame<'a>> {
-        match event {
-            Event::Frame { peer, header, payload } => return self.sequence(peer, header, payload),
-            Event::Read { id, whole } => self.on_read(RequestId(id.0), whole),
-            Event::Broken { peer } => self.on_broken(peer),
-        }
-        None
+        self.on_event(Event::Frame { peer, header, payload });
     }
 
     #[cold]
@@ -131,7 +149,7 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline(always)]
-    pub(super) fn on_frame(&mut self, frame: Frame<'_>) {
+    fn on_frame(&mut self, frame: Frame<'_>) {
         if frame.label.kind == Kind::Eager {
             self.on_eager(frame);
         } else if self.reassemble(frame).is_err() {

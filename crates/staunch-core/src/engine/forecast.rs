@@ -71,6 +71,12 @@ pub(super) struct Forecast {
 }
 
 impl Forecast {
+    /// Whether the program has asked for any notice.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        !self.notify.is_empty()
+    }
+
     /// Whether sends and receives must look at the weather.
     pub fn is_wary(&self) -> bool {
         self.notify.intersects(Notify::ON_USE) || !self.sticky.is_empty()
@@ -173,7 +179,7 @@ impl<R: Rail> Engine<R> {
     /// A collective is about to start. Gives the fault with which it must fail, if there is one.
     #[inline]
     pub(super) fn use_members(&mut self, comm: CommId) -> Option<Fault> {
-        if self.comm(comm).forecast.notify.is_empty() {
+        if !self.comm(comm).forecast.is_wanted() {
             return None;
         }
         std::hint::cold_path();

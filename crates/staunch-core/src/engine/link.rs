@@ -48,7 +48,7 @@ pub(super) enum Outgoing {
 
 impl<R: Rail> Engine<R> {
     /// The link to a peer, made on first use. A dead peer has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn link(&mut self, peer: Peer) -> Option<&mut Link> {
         if self.links[peer as usize].is_none() {
             self.open_link(peer);

@@ -23,8 +23,11 @@ mod revoke;
 mod routing;
 mod send;
 mod sentence;
+mod shortcut;
+mod sprint;
 mod staging;
 mod stored;
+mod table;
 mod toll;
 mod uniform;
 mod weather;
@@ -46,13 +49,13 @@ pub use piggyback::Piggyback;
 pub use plan::Description;
 pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
 pub use receive::MessageId;
-pub use request::RequestId;
 pub use send::SendMode;
+pub use table::RequestId;
 use weather::Weather;
 pub use weather::{Condition, PeerState};
 
 use crate::matching::{Posted, Unexpected};
-use crate::membership::View;
+use crate::membership::{Effect, View};
 use crate::rail::Rail;
 use crate::tuning::{EVENTS_PER_CALL, Tuning};
 use crate::wire::Context;
@@ -62,7 +65,7 @@ use communicator::Comm;
 use dispatch::Parked;
 use link::Link;
 use liveness::Liveness;
-use request::{Extra, Request};
+use request::Extra;
 use sentence::Sentences;
 use stored::{Arrival, Scratch};
 use toll::Tolls;
@@ -179,10 +182,11 @@ pub struct Engine<R> {
     busy: Vec<Peer>,
     /// Where offers are put together, so that they cost no allocation.
     frame_buffer: Vec<u8>,
+    /// The same for what agreements ask of the engine.
+    effect_buffer: Vec<Effect>,
 
-    requests: Slab<Request>,
+    requests: table::Table,
     extras: FxHashMap<RequestId, Extra>,
-    requests_made: u32,
     setbacks: u64,
     announced: VecDeque<RequestId>,
     posted: Posted<RequestId>,
@@ -235,9 +239,9 @@ impl<R: Rail> Engine<R> {
             weather: Weather::default(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),
-            requests: Slab::new(),
+            effect_buffer: Vec::new(),
+            requests: table::Table::default(),
             extras: FxHashMap::default(),
-            requests_made: 0,
             setbacks: 0,
             announced: VecDeque::new(),
             posted: Posted::default(),
@@ -272,8 +276,22 @@ impl<R: Rail> Engine<R> {
     /// nothing more can happen until the rail has news or room.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
-        let took_event = self.take_event();
+        let took_event = self.take_event().is_some();
         if self.has_chores() { self.do_chores() | took_event } else { took_event }
+    }
+
+    /// Takes in the short messages that have come, up to `most`, for a caller that waits for many.
+    /// Gives how many there were.
+    #[inline(never)]
+    pub fn take_short_messages(&mut self, most: usize) -> usize {
+        let mut taken = 0;
+        while taken < most && self.take_event() == Some(true) {
+            taken += 1;
+        }
+        if self.has_chores() {
+            self.do_chores();
+        }
+        taken
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::communicator::Comm;
 use super::{CommId, Engine};
 use crate::Fault;
 use crate::collective::inter::{Group, InterCollective, InterPlace};
@@ -9,7 +10,7 @@ use crate::collective::schedule::{Place, Schedule};
 use crate::collective::{Collective, Invalid, Layout, Lengths, NeedsBlank};
 use crate::membership::RankSet;
 use crate::rail::Rail;
-use crate::tuning::CACHED_SCHEDULES;
+use crate::tuning::{CACHED_SCHEDULES, SPRINT_BYTES};
 
 /// A [`Collective`] or an [`InterCollective`].
 pub trait Description: Clone + PartialEq + Send + 'static {
@@ -40,9 +41,18 @@ pub(super) struct Planned<D: ?Sized> {
     /// How a run ends that needs a blank. It has no steps, and every member that waits for anything
     /// knows as much, so it aborts nothing.
     pub fault: Option<Fault>,
+    /// It is worth trying without a run.
+    pub is_short: bool,
     /// Those that it goes round.
     blanks: RankSet,
     description: D,
+}
+
+impl Planned<dyn Any + Send> {
+    #[inline(always)]
+    fn is_for(&self, description: &impl Description) -> bool {
+        self.description.downcast_ref() == Some(description)
+    }
 }
 
 impl<R: Rail> Engine<R> {
@@ -58,15 +68,28 @@ impl<R: Rail> Engine<R> {
         Ok(lengths)
     }
 
+    #[inline(always)]
     pub(super) fn plan(
         &mut self,
         id: CommId,
         description: &impl Description,
     ) -> Result<Plan, Invalid> {
-        let crowded = self.config.crowded;
+        let plans = &mut self.comm_mut(id).plans;
+        if let Some(latest) = plans.last()
+            && latest.is_for(description)
+            && let Some(latest) = plans.pop()
+        {
+            return Ok(latest);
+        }
+        self.find_plan(id, description)
+    }
+
+    #[inline(never)]
+    fn find_plan(&mut self, id: CommId, description: &impl Description) -> Result<Plan, Invalid> {
+        let (crowded, short) =
+            (self.config.crowded, SPRINT_BYTES.min(self.config.tuning.slice_bytes));
         let comm = self.comm_mut(id);
-        let is_it = |plan: &Plan| plan.description.downcast_ref() == Some(description);
-        if let Some(found) = comm.plans.iter().rposition(is_it) {
+        if let Some(found) = comm.plans.iter().rposition(|plan| plan.is_for(description)) {
             return Ok(comm.plans.remove(found));
         }
         let among_all = Place { rank: comm.view.me, size: comm.view.size, crowded };
@@ -85,6 +108,7 @@ impl<R: Rail> Engine<R> {
         let needed = schedule.as_ref().err().map(|&NeedsBlank(rank)| comm.members.all.peer(rank));
         Ok(Box::new(Planned {
             lengths,
+            is_short: schedule.as_ref().is_ok_and(|it| it.is_short(short)),
             schedule: schedule.unwrap_or_default(),
             fault: needed.map(Fault::ProcFailed),
             blanks: comm.blanks.clone(),
@@ -102,17 +126,24 @@ impl<R: Rail> Engine<R> {
         layout.on_hosts(comm.view.size, place.groups().0, host)
     }
 
+    #[inline]
     pub(super) fn keep_plan(&mut self, comm: CommId, plan: Plan) {
         let comm = self.comm_mut(comm);
         // A run may outlast a change of the blanks.
-        if plan.blanks != comm.blanks {
-            return;
+        if plan.blanks == comm.blanks {
+            comm.keep_plan(plan);
         }
-        let plans = &mut comm.plans;
-        if plans.len() == CACHED_SCHEDULES {
-            plans.remove(0);
+    }
+}
+
+impl Comm {
+    /// For a plan that goes round the present blanks.
+    #[inline(always)]
+    pub(super) fn keep_plan(&mut self, plan: Plan) {
+        if self.plans.len() == CACHED_SCHEDULES {
+            self.plans.remove(0);
         }
-        plans.push(plan);
+        self.plans.push(plan);
     }
 }
 

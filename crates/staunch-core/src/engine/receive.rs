@@ -1,14 +1,12 @@
 //! Receives and probes, as the program starts them.
 
 use super::communicator::Gate;
-use super::dispatch::Frame;
 use super::request::{Owner, State};
 use super::stored::Arrival;
 use super::{CommId, Engine, RequestId};
 use crate::matching::{Pattern, Position};
 use crate::memory::Sink;
 use crate::rail::Rail;
-use crate::wire::Kind;
 use crate::{Fault, Peer, Rank, Status, Tag};
 
 /// A message that a probe has taken out of matching, for [`Engine::start_claimed`].
@@ -23,8 +21,8 @@ pub(super) struct Claimed {
 
 impl<R: Rail> Engine<R> {
     /// Does a receive without a request, if a short message for it is the rail's next event and no
-    /// earlier receive could want it. It polls for as long as `keep_polling` says. `None` means
-    /// that the receive has yet to be started.
+    /// earlier receive could want it. It polls for as long as `keep_polling` says, given the polls
+    /// so far. `None` means that the receive has yet to be started.
     #[inline(always)]
     pub fn try_receive(
         &mut self,
@@ -32,7 +30,7 @@ impl<R: Rail> Engine<R> {
         from: Option<Rank>,
         tag: Option<Tag>,
         into: Sink<'_>,
-        mut keep_polling: impl FnMut() -> bool,
+        keep_polling: impl Fn(u32) -> bool,
     ) -> Option<Status> {
         let pattern = self.pattern(comm, from, tag);
         if self.comm(comm).gate >= Gate::Wary
@@ -42,40 +40,60 @@ impl<R: Rail> Engine<R> {
         {
             return None;
         }
-        loop {
-            let polled = self.poll_rail(
-                #[inline(always)]
-                |engine, frame| {
-                    let Frame { peer, label, payload } = frame;
-                    if label.kind != Kind::Eager
-                        || !pattern.accepts(frame.envelope())
-                        || payload.len() > into.len()
-                    {
-                        std::hint::cold_path();
-                        engine.on_frame(frame);
-                        return None;
-                    }
-                    into.fill_from(payload);
-                    engine.consumed(peer, payload.len());
-                    Some(match from {
-                        Some(source) => Status { source, tag: label.tag, len: payload.len() },
-                        None => engine.status(comm, peer, label.tag, payload.len()),
-                    })
-                },
-            );
-            match polled {
-                Some(Some(status)) => return Some(status),
-                None if keep_polling() => {}
-                _ => break,
+        let is_wanted = |envelope, len| pattern.accepts(envelope) && len <= into.len();
+        let mut polls = 0;
+        let event = loop {
+            // SAFETY: it is handled at once.
+            match unsafe { self.next_event() } {
+                Some(event) => break event,
+                None if keep_polling(polls) => polls += 1,
+                None => return None,
             }
+        };
+        if let Some((envelope, len)) = self.try_take(&event, into, is_wanted) {
+            let (peer, tag) = envelope.address();
+            return Some(match from {
+                Some(source) => Status { source, tag, len },
+                None => self.status(comm, peer, tag, len),
+            });
         }
+        self.on_event(event);
         // The event may have told of a death.
         self.settle_deaths();
         None
     }
 
-    /// Starts a receive, where `None` accepts any. Any fault is in its outcome.
+    /// Starts a receive if there is nothing to do but post it. If not, nothing happened.
+    #[inline(always)]
+    pub fn try_post(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: Sink<'static>,
+    ) -> Option<RequestId> {
+        let pattern = self.pattern(comm, from, tag);
+        let state = &mut self.comms[comm.index()];
+        if state.gate >= Gate::Wary
+            || !state.failed.is_empty()
+            || self.unexpected.count() > 0
+            || self.requests.len() >= self.config.tuning.most_requests
+            || !self.requests.has_room()
+            || !self.posted.has_room()
+        {
+            return None;
+        }
+        state.uses += 1;
+        Some(self.add_posted(comm, Owner::Caller, (pattern, from), into))
+    }
+
+    /// The number of receives that wait for a message.
     #[inline]
+    pub fn receives_posted(&self) -> usize {
+        self.posted.count()
+    }
+
+    /// Starts a receive, where `None` accepts any. Any fault is in its outcome.
     pub fn start_receive(
         &mut self,
         comm: CommId,
@@ -191,9 +209,14 @@ impl<R: Rail> Engine<R> {
         pattern: Pattern,
         into: Sink<'static>,
     ) -> RequestId {
+        let dead = pattern.source().filter(|&peer| self.job.dead.contains(peer));
+        let found = self.unexpected.find(pattern);
+        if found.is_none() && dead.is_none() {
+            self.comm_mut(comm).uses += 1;
+            return self.add_posted(comm, owner, (pattern, None), into);
+        }
         let id = self.add_request(comm, owner, State::Starting);
-        let source = pattern.source();
-        if let Some(position) = self.unexpected.find(pattern) {
+        if let Some(position) = found {
             let staged = self.stage_len_for(id, self.unexpected.get(position).1, into);
             if let Err(fault) = self.reserve_scratch(staged) {
                 self.finish(id, fault.into());
@@ -201,16 +224,33 @@ impl<R: Rail> Engine<R> {
             }
             let (envelope, arrival) = self.unexpected.remove(position);
             self.deliver(id, envelope, arrival, into);
-        } else if let Some(peer) = source.filter(|&peer| self.job.dead.contains(peer)) {
+        } else if let Some(peer) = dead {
             self.finish(id, Fault::ProcFailed(peer).into());
-        } else {
-            let position = self.posted.push(pattern, id);
-            self.request_mut(id).state = State::Posted { position, source, into };
         }
         id
     }
 
-    #[inline]
+    /// The caller counts it as a use of the communicator.
+    #[inline(always)]
+    fn add_posted(
+        &mut self,
+        comm: CommId,
+        owner: Owner,
+        (pattern, rank): (Pattern, Option<Rank>),
+        into: Sink<'static>,
+    ) -> RequestId {
+        self.requests.insert(
+            comm,
+            owner,
+            #[inline(always)]
+            |id| {
+                let ticket = self.posted.push(pattern, id);
+                State::Posted { ticket, source: pattern.source(), rank, into }
+            },
+        )
+    }
+
+    #[inline(always)]
     pub(super) fn pattern(&self, comm: CommId, from: Option<Rank>, tag: Option<Tag>) -> Pattern {
         let comm = self.comm(comm);
         Pattern::new(comm.messages.0, from.map(|rank| comm.peers.peer(rank)), tag)

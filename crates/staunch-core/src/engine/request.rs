@@ -3,31 +3,14 @@
 use super::communicator::Gate;
 use super::send::Outbound;
 use super::staging::Stage;
-use super::{CommId, Engine, Piggyback};
-use crate::matching::Position;
+use super::{CommId, Engine, Piggyback, RequestId};
+use crate::matching::Ticket;
 use crate::memory::{Sink, Source};
 use crate::rail::{Rail, ReadId, RemoteKey};
-use crate::{Fault, Outcome, Peer, Value};
-
-/// An operation that has started and has not been taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RequestId(pub(super) u64);
-
-impl RequestId {
-    /// The serial keeps a late frame from reaching the next request in the same slot.
-    #[inline]
-    fn new(slot: usize, serial: u32) -> Self {
-        Self(slot as u64 | u64::from(serial) << 32)
-    }
-
-    #[inline]
-    fn slot(self) -> usize {
-        self.0 as u32 as usize
-    }
-}
+use crate::{Fault, Outcome, Peer, Rank, Value};
 
 pub(super) struct Request {
-    id: RequestId,
+    pub id: RequestId,
     pub comm: CommId,
     pub owner: Owner,
     pub has_extra: bool,
@@ -52,6 +35,10 @@ pub(super) enum Owner {
 
 #[derive(Clone, Copy)]
 pub(super) enum State {
+    /// A slot of the table that holds no request.
+    Vacant {
+        next: usize,
+    },
     Done(Outcome),
     /// Made, and about to enter another state within the same call.
     Starting,
@@ -77,8 +64,10 @@ pub(super) enum State {
     },
 
     Posted {
-        position: Position,
+        ticket: Ticket,
         source: Option<Peer>,
+        /// The source's rank, if the caller knew it.
+        rank: Option<Rank>,
         into: Sink<'static>,
     },
     Reading {
@@ -126,30 +115,39 @@ impl State {
 
 impl<R: Rail> Engine<R> {
     /// Whether the request has ended, so that its buffers are the caller's again.
-    #[inline]
+    #[inline(always)]
     pub fn is_done(&self, id: RequestId) -> bool {
-        matches!(self.requests[id.slot()].state, State::Done(_))
+        matches!(self.requests[id].state, State::Done(_))
     }
 
     /// The outcome of a request that has ended, which frees it.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
-        let Request { comm, has_extra, state: State::Done(outcome), .. } = self.requests[id.slot()]
+        match self.take_plain(id) {
+            Some(value) => Some(value.into()),
+            None if self.is_done(id) => self.take_unusual(id),
+            None => None,
+        }
+    }
+
+    /// As [`Self::take`], but only if the request has succeeded and has no piggyback.
+    #[inline(always)]
+    pub fn take_plain(&mut self, id: RequestId) -> Option<Value> {
+        let Request {
+            has_extra: false, state: State::Done(Outcome { value, fault: None }), ..
+        } = self.requests[id]
         else {
             return None;
         };
-        if has_extra | outcome.fault.is_some() {
-            return self.take_unusual(id);
-        }
-        self.requests.remove(id.slot());
+        let comm = self.requests.remove(id);
         self.release_comm(comm);
-        Some(outcome)
+        Some(value)
     }
 
     #[cold]
     fn take_unusual(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.peek(id)?;
-        let Request { comm, has_extra, .. } = self.requests.remove(id.slot());
+        let (has_extra, comm) = (self.request(id).has_extra, self.requests.remove(id));
         if has_extra {
             self.drop_extra(id);
         }
@@ -163,7 +161,7 @@ impl<R: Rail> Engine<R> {
     /// The outcome of a request that has ended, which stays to be taken.
     #[inline]
     pub fn peek(&self, id: RequestId) -> Option<Outcome> {
-        match self.requests[id.slot()].state {
+        match self.requests[id].state {
             State::Done(outcome @ Outcome { fault: None, .. }) => Some(outcome),
             State::Done(Outcome { value, fault }) => {
                 Some(Outcome { value, fault: fault.map(|fault| self.explain(fault)) })
@@ -229,18 +227,14 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_request(&mut self, comm: CommId, owner: Owner, state: State) -> RequestId {
         self.comm_mut(comm).uses += 1;
-        self.requests_made = self.requests_made.wrapping_add(1);
-        let slot = self.requests.vacant_entry();
-        let id = RequestId::new(slot.key(), self.requests_made);
-        slot.insert(Request { id, comm, owner, has_extra: false, state });
-        id
+        self.requests.insert(comm, owner, |_| state)
     }
 
     /// Whether `count` more requests may start, for a call that needs all of them or none.
-    #[inline]
+    #[inline(always)]
     pub fn room_for(&self, count: usize) -> Result<(), Fault> {
         let (needed, most) = (self.requests.len() + count, self.config.tuning.most_requests);
         // Steps come and go as frames arrive, so they must not take room that a call has checked.
@@ -295,17 +289,17 @@ impl<R: Rail> Engine<R> {
 
     #[inline]
     pub(super) fn request(&self, id: RequestId) -> &Request {
-        &self.requests[id.slot()]
+        &self.requests[id]
     }
 
     #[inline]
     pub(super) fn request_mut(&mut self, id: RequestId) -> &mut Request {
-        &mut self.requests[id.slot()]
+        &mut self.requests[id]
     }
 
     /// The state of a request that a frame or a queue names, unless it has been freed since.
     pub(super) fn state_of(&self, id: RequestId) -> Option<State> {
-        self.requests.get(id.slot()).filter(|found| found.id == id).map(|found| found.state)
+        self.requests.get(id).map(|found| found.state)
     }
 
     /// Ends a request whose buffers nothing refers to any more.
@@ -320,7 +314,7 @@ impl<R: Rail> Engine<R> {
             Owner::Caller => {}
             Owner::Announced => self.announced.push_back(id),
             Owner::Run(run) => {
-                let comm = self.requests.remove(id.slot()).comm;
+                let comm = self.requests.remove(id);
                 self.release_comm(comm);
                 self.on_step_done(run as usize, outcome.fault);
             }
@@ -330,7 +324,7 @@ impl<R: Rail> Engine<R> {
     /// Ends a send or receive early, once no peer or adapter can reach its buffer.
     pub(super) fn interrupt(&mut self, id: RequestId, outcome: Outcome) {
         match self.request(id).state {
-            State::Posted { position, .. } => _ = self.posted.remove(position),
+            State::Posted { ticket, .. } => _ = self.posted.remove(ticket),
             State::Reading { peer, .. } => self.rail.cancel_read(peer, ReadId(id.0)),
             State::Offered { message, key: Some(key), .. } => self.rail.withdraw(message.peer, key),
             State::Queued { message, key: Some(key) } => self.rail.release(message.peer, key),
@@ -344,6 +338,7 @@ impl<R: Rail> Engine<R> {
             | State::Streaming { .. }
             | State::Pulling { .. } => {}
             State::Done(_)
+            | State::Vacant { .. }
             | State::Starting
             | State::Collective { .. }
             | State::Agreeing { .. } => {
@@ -361,7 +356,6 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn find_requests(&self, wanted: impl Fn(&Request) -> bool) -> Vec<RequestId> {
-        let requests = self.requests.iter().map(|(_, request)| request);
-        requests.filter(|request| wanted(request)).map(|request| request.id).collect()
+        self.requests.iter().filter(|request| wanted(request)).map(|request| request.id).collect()
     }
 }

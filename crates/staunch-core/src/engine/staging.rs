@@ -93,7 +93,7 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Gets memory for the next stage or run, while the call can still fail with no effect.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reserve_scratch(&mut self, len: usize) -> Result<(), Fault> {
         if self.spare_scratch.try_reserve(len) { Ok(()) } else { Err(Fault::Exhausted) }
     }

@@ -25,6 +25,7 @@ impl Stored {
         Self::Short { len: payload.len() as u8, bytes }
     }
 
+    #[inline]
     pub fn as_source(&self) -> Source<'_> {
         match self {
             Self::Short { len, bytes } => bytes[..usize::from(*len)].into(),
@@ -111,23 +112,28 @@ struct CacheLine(#[expect(dead_code, reason = "reached through sinks")] MaybeUni
 pub(super) struct Scratch(Vec<CacheLine>);
 
 impl Scratch {
+    #[inline]
     pub fn capacity(&self) -> usize {
         self.0.capacity() * size_of::<CacheLine>()
     }
 
     /// Says whether it can now lend `len` bytes without allocating.
-    #[inline]
+    #[inline(always)]
     pub fn try_reserve(&mut self, len: usize) -> bool {
-        len <= self.capacity() || {
-            self.0 = Vec::new();
-            self.0.try_reserve_exact(len.div_ceil(size_of::<CacheLine>())).is_ok()
-        }
+        len <= self.capacity() || self.try_replace(len)
+    }
+
+    #[cold]
+    fn try_replace(&mut self, len: usize) -> bool {
+        self.0 = Vec::new();
+        self.0.try_reserve_exact(len.div_ceil(size_of::<CacheLine>())).is_ok()
     }
 
     /// `len` bytes that hold anything, to be written before they are read.
     ///
     /// # Safety
     /// The sink is not used after this is dropped or asked again.
+    #[inline]
     pub unsafe fn lend(&mut self, len: usize) -> Sink<'static> {
         if len > self.capacity() {
             self.0 = Vec::with_capacity(len.div_ceil(size_of::<CacheLine>()));

@@ -3,12 +3,13 @@
 //! Both queues try their oldest entry first, which is all that most programs need. Only a miss
 //! enters the waiting entries in a hash index, each once, so a look-up is constant when amortised.
 
+mod index;
 mod queue;
 #[cfg(test)]
 mod tests;
 
-pub use queue::Position;
 use queue::Queue;
+pub use queue::{Position, Ticket};
 
 use crate::{Peer, Tag};
 
@@ -16,10 +17,10 @@ const ANY: u32 = u32::MAX;
 const CLASSES: usize = 4;
 
 /// What a receive accepts. A message's envelope is a pattern with no wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     context: u64,
-    /// The source, and the tag above it: one word to compare and to hash.
+    /// The source, and the tag above it: one word to compare.
     address: u64,
 }
 
@@ -27,7 +28,12 @@ impl Pattern {
     /// `None` accepts any.
     #[inline]
     pub fn new(context: u64, source: Option<Peer>, tag: Option<Tag>) -> Self {
-        let (source, tag) = (source.unwrap_or(ANY), tag.unwrap_or(ANY));
+        Self::of_message(context, source.unwrap_or(ANY), tag.unwrap_or(ANY))
+    }
+
+    /// A message's envelope.
+    #[inline(always)]
+    pub fn of_message(context: u64, source: Peer, tag: Tag) -> Self {
         Self { context, address: u64::from(source) | u64::from(tag) << 32 }
     }
 
@@ -79,53 +85,75 @@ impl Pattern {
 #[derive(Debug)]
 pub struct Posted<T> {
     queue: Queue<T, 1>,
-    /// How many there are of each class, so that a miss skips the empty ones.
-    counts: [usize; CLASSES],
 }
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Self { queue: Queue::default(), counts: [0; CLASSES] }
+        Self { queue: Queue::default() }
     }
 }
 
 impl<T> Posted<T> {
+    /// The number of receives.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.queue.len()
+    }
+
     /// Whether no receive waits.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.queue.len() == 0
     }
 
+    /// Whether a push has nothing to do but write the receive.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.queue.has_room()
+    }
+
     /// Adds the latest receive.
-    #[inline]
-    pub fn push(&mut self, pattern: Pattern, receive: T) -> Position {
-        self.counts[pattern.class()] += 1;
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, receive: T) -> Ticket {
         self.queue.push(pattern, receive)
     }
 
     /// Takes the earliest receive that accepts `envelope`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Pattern) -> Option<T> {
-        let (oldest, pattern) = self.queue.oldest()?;
-        let position = if pattern.accepts(envelope) { oldest } else { self.search(envelope)? };
-        Some(self.remove(position))
+        let (position, _) = self.find(envelope)?;
+        Some(self.remove_found(position))
     }
 
-    /// Takes the receive that `push` put at `position`.
-    #[inline]
-    pub fn remove(&mut self, position: Position) -> T {
-        let (pattern, receive) = self.queue.remove(position);
-        self.counts[pattern.class()] -= 1;
-        receive
+    /// Finds it instead. The position holds until the next push.
+    #[inline(always)]
+    pub fn find(&mut self, envelope: Pattern) -> Option<(Position, &T)> {
+        let (oldest, pattern) = self.queue.oldest()?;
+        let position = if pattern.accepts(envelope) { oldest } else { self.search(envelope)? };
+        Some((position, self.queue.get(position).1))
+    }
+
+    /// Takes a receive that was found.
+    #[inline(always)]
+    pub fn remove_found(&mut self, position: Position) -> T {
+        self.queue.remove(position).1
+    }
+
+    /// Takes the receive for which `push` gave `ticket`.
+    pub fn remove(&mut self, ticket: Ticket) -> T {
+        self.queue.remove(self.queue.position(ticket)).1
     }
 
     #[inline(never)]
     fn search(&mut self, envelope: Pattern) -> Option<Position> {
-        self.queue.update_index(0);
+        let classes = self.queue.update_index(0);
+        if classes == 1 {
+            return self.queue.first(0, envelope);
+        }
         (0..CLASSES)
-            .filter(|&class| self.counts[class] > 0)
-            .filter_map(|class| self.queue.chain(0, envelope.widened(class)).next())
-            .min_by_key(|&position| self.queue.age_order(position))
+            .filter(|class| classes & 1 << class != 0)
+            .filter_map(|class| self.queue.first(0, envelope.widened(class)))
+            .min()
     }
 }
 
@@ -148,15 +176,20 @@ impl<T> Unexpected<T> {
         self.queue.push(envelope, message);
     }
 
-    /// Finds the earliest message that `pattern` accepts.
-    #[inline]
+    /// Finds the earliest message that `pattern` accepts. The position holds until the next push.
+    #[inline(always)]
     pub fn find(&mut self, pattern: Pattern) -> Option<Position> {
         let (oldest, envelope) = self.queue.oldest()?;
-        if pattern.accepts(envelope) { Some(oldest) } else { self.find_all(pattern).next() }
+        if pattern.accepts(envelope) { Some(oldest) } else { self.search(pattern) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: Pattern) -> Option<Position> {
+        self.queue.update_index(pattern.class());
+        self.queue.first(pattern.class(), pattern)
     }
 
     /// Finds every message that `pattern` accepts, earliest first.
-    #[inline(never)]
     pub fn find_all(&mut self, pattern: Pattern) -> impl Iterator<Item = Position> {
         self.queue.update_index(pattern.class());
         self.queue.chain(pattern.class(), pattern)
@@ -189,6 +222,7 @@ impl<T> Unexpected<T> {
     }
 
     /// The number of messages.
+    #[inline]
     pub fn count(&self) -> usize {
         self.queue.len()
     }

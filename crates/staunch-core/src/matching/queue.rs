@@ -1,172 +1,202 @@
 //! A first-in, first-out queue with hash indexes that are filled only when they are asked for.
-
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
-use slab::Slab;
+//!
+//! Entries lie in one vector, in the order of their pushes. A removal only leaves a hole, which the
+//! head and the indexes skip. Holes and indexes go together, when the queue empties or the vector
+//! would otherwise grow, so nothing is ever unlinked.
 
 use super::Pattern;
+use super::index::{Chains, NONE};
 
-const NONE: u32 = u32::MAX;
-
-/// Where an entry is, until it is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where an entry is, until the next push. An earlier entry has a lower one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(u32);
 
-#[derive(Clone, Copy, Debug)]
-struct Links {
-    older: u32,
-    newer: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Ends {
-    oldest: u32,
-    newest: u32,
-}
+/// Names an entry until it is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
 
 #[derive(Debug)]
-struct Node<T, const INDEXES: usize> {
+struct Entry<T, const INDEXES: usize> {
     pattern: Pattern,
-    order: u64,
-    in_queue: Links,
-    in_chain: [Links; INDEXES],
-    value: T,
+    ticket: Ticket,
+    /// The next in its chain of each index.
+    newer: [u32; INDEXES],
+    /// `None` in a hole.
+    value: Option<T>,
 }
 
 /// Index `n` chains the entries whose patterns are equal when widened to class `n`.
 #[derive(Debug, Default)]
 struct Index {
-    chains: FxHashMap<Pattern, Ends>,
-    /// Entries of a lower order are in the index, and no others.
-    covers: u64,
+    chains: Chains,
+    /// So many entries have been looked at.
+    covers: usize,
+    /// A bit for each class of pattern among them.
+    classes: u8,
 }
 
 #[derive(Debug)]
 pub struct Queue<T, const INDEXES: usize> {
-    nodes: Slab<Node<T, INDEXES>>,
-    ends: Ends,
+    /// Empty if all are holes.
+    entries: Vec<Entry<T, INDEXES>>,
+    /// The oldest entry that is no hole.
+    head: usize,
+    len: usize,
     pushed: u64,
     indexes: [Index; INDEXES],
+    is_indexed: bool,
 }
 
 impl<T, const INDEXES: usize> Default for Queue<T, INDEXES> {
     fn default() -> Self {
-        Self {
-            nodes: Slab::new(),
-            ends: Ends { oldest: NONE, newest: NONE },
-            pushed: 0,
-            indexes: std::array::from_fn(|_| Index::default()),
-        }
+        let indexes = std::array::from_fn(|_| Index::default());
+        Self { entries: Vec::new(), head: 0, len: 0, pushed: 0, indexes, is_indexed: false }
     }
 }
 
 impl<T, const INDEXES: usize> Queue<T, INDEXES> {
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.len
     }
 
-    #[inline]
-    pub fn push(&mut self, pattern: Pattern, value: T) -> Position {
-        let older = self.ends.newest;
-        let node = self.nodes.insert(Node {
-            pattern,
-            order: self.pushed,
-            in_queue: Links { older, newer: NONE },
-            in_chain: [Links { older: NONE, newer: NONE }; INDEXES],
-            value,
-        }) as u32;
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.entries.len() != self.entries.capacity()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, value: T) -> Ticket {
+        if !self.has_room() {
+            self.make_room();
+        }
+        let ticket = Ticket(self.pushed);
+        self.entries.push(Entry { pattern, ticket, newer: [NONE; INDEXES], value: Some(value) });
         self.pushed += 1;
-        self.ends.newest = node;
-        match older {
-            NONE => self.ends.oldest = node,
-            _ => self.nodes[older as usize].in_queue.newer = node,
-        }
-        Position(node)
+        self.len += 1;
+        ticket
     }
 
-    #[inline]
+    /// Leaves at least half the vector free, so that the pushes which fill it pay for this.
+    #[cold]
+    fn make_room(&mut self) {
+        if self.len < self.entries.len() {
+            self.entries.retain(|entry| entry.value.is_some());
+            self.head = 0;
+            self.clear_indexes();
+        }
+        self.entries.reserve(self.len.max(32));
+    }
+
+    #[cold]
+    fn clear_indexes(&mut self) {
+        for Index { chains, covers, classes } in &mut self.indexes {
+            chains.clear();
+            (*covers, *classes) = (0, 0);
+        }
+        self.is_indexed = false;
+    }
+
+    #[inline(always)]
     pub fn oldest(&self) -> Option<(Position, Pattern)> {
-        let node = self.nodes.get(self.ends.oldest as usize)?;
-        Some((Position(self.ends.oldest), node.pattern))
+        Some((Position(self.head as u32), self.entries.get(self.head)?.pattern))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, position: Position) -> (Pattern, &T) {
-        let node = &self.nodes[position.0 as usize];
-        (node.pattern, &node.value)
+        let entry = &self.entries[position.0 as usize];
+        (entry.pattern, entry.value.as_ref().expect("a position is not used after its removal"))
     }
 
-    /// Lower for an entry that was pushed earlier.
-    pub fn age_order(&self, position: Position) -> u64 {
-        self.nodes[position.0 as usize].order
+    pub fn position(&self, ticket: Ticket) -> Position {
+        let found = self.entries.binary_search_by_key(&ticket, |entry| entry.ticket);
+        Position(found.expect("a ticket is not used after its removal") as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, position: Position) -> (Pattern, T) {
-        let node = self.nodes.remove(position.0 as usize);
-        let Links { older, newer } = node.in_queue;
-        match older {
-            NONE => self.ends.oldest = newer,
-            _ => self.nodes[older as usize].in_queue.newer = newer,
-        }
-        match newer {
-            NONE => self.ends.newest = older,
-            _ => self.nodes[newer as usize].in_queue.older = older,
-        }
-        for index in 0..INDEXES {
-            if node.order < self.indexes[index].covers {
-                self.unchain(index, node.pattern.widened(index), node.in_chain[index]);
+        let entry = &mut self.entries[position.0 as usize];
+        let value = entry.value.take().expect("an entry is removed once");
+        let pattern = entry.pattern;
+        self.len -= 1;
+        if self.len == 0 {
+            self.entries.clear();
+            self.head = 0;
+            if self.is_indexed {
+                self.clear_indexes();
             }
+        } else if position.0 as usize == self.head {
+            let mut head = self.head + 1;
+            while self.entries[head].value.is_none() {
+                head += 1;
+            }
+            self.head = head;
         }
-        (node.pattern, node.value)
+        (pattern, value)
+    }
+
+    /// Enters everything that was pushed since the last update. Gives a bit for each class of
+    /// pattern that the index may hold.
+    #[inline(always)]
+    pub fn update_index(&mut self, index: usize) -> u8 {
+        if self.indexes[index].covers < self.entries.len() {
+            self.extend_index(index);
+        }
+        self.indexes[index].classes
     }
 
     #[inline(never)]
-    fn unchain(&mut self, index: usize, key: Pattern, Links { older, newer }: Links) {
-        if older != NONE {
-            self.nodes[older as usize].in_chain[index].newer = newer;
+    fn extend_index(&mut self, index: usize) {
+        let Index { chains, covers, classes } = &mut self.indexes[index];
+        let entries = &mut self.entries[..];
+        if !chains.has_room_for(entries.len()) {
+            chains.reset(entries.len());
+            *covers = 0;
         }
-        if newer != NONE {
-            self.nodes[newer as usize].in_chain[index].older = older;
+        for at in self.head.max(*covers)..entries.len() {
+            let Entry { pattern, value: Some(_), .. } = entries[at] else { continue };
+            *classes |= 1 << pattern.class();
+            entries[at].newer[index] = NONE;
+            let key_of = |at| entries[at as usize].pattern.widened(index);
+            let ends = chains.bucket(pattern.widened(index), key_of);
+            match ends.oldest {
+                NONE => ends.oldest = at as u32,
+                _ => entries[ends.newest as usize].newer[index] = at as u32,
+            }
+            ends.newest = at as u32;
         }
-        let chains = &mut self.indexes[index].chains;
-        match (older, newer) {
-            (NONE, NONE) => _ = chains.remove(&key),
-            (NONE, _) => _ = chains.entry(key).and_modify(|ends| ends.oldest = newer),
-            (_, NONE) => _ = chains.entry(key).and_modify(|ends| ends.newest = older),
-            _ => {}
-        }
+        *covers = self.entries.len();
+        self.is_indexed = true;
     }
 
-    /// Enters everything that was pushed since the last update.
-    pub fn update_index(&mut self, index: usize) {
-        let Index { chains, covers } = &mut self.indexes[index];
-        let (mut next, mut older) = (NONE, self.ends.newest);
-        while let Some(node) = self.nodes.get(older as usize).filter(|node| node.order >= *covers) {
-            (next, older) = (older, node.in_queue.older);
+    /// The oldest entry under `key` in an updated index.
+    #[inline(always)]
+    pub fn first(&mut self, index: usize, key: Pattern) -> Option<Position> {
+        if self.len == 0 {
+            return None;
         }
-        while next != NONE {
-            let node = &mut self.nodes[next as usize];
-            let this = std::mem::replace(&mut next, node.in_queue.newer);
-            match chains.entry(node.pattern.widened(index)) {
-                Entry::Vacant(chain) => _ = chain.insert(Ends { oldest: this, newest: this }),
-                Entry::Occupied(mut chain) => {
-                    let older = std::mem::replace(&mut chain.get_mut().newest, this);
-                    node.in_chain[index].older = older;
-                    self.nodes[older as usize].in_chain[index].newer = this;
-                }
+        let key_of = |at| self.entries[at as usize].pattern.widened(index);
+        let oldest = &mut self.indexes[index].chains.bucket(key, key_of).oldest;
+        loop {
+            let entry = self.entries.get(*oldest as usize)?;
+            if entry.value.is_some() {
+                return Some(Position(*oldest));
             }
+            *oldest = entry.newer[index];
         }
-        *covers = self.pushed;
     }
 
     /// The entries under `key` in an updated index, oldest first.
-    pub fn chain(&self, index: usize, key: Pattern) -> impl Iterator<Item = Position> {
-        let mut next = self.indexes[index].chains.get(&key).map_or(NONE, |ends| ends.oldest);
-        std::iter::from_fn(move || {
-            let newer = self.nodes.get(next as usize)?.in_chain[index].newer;
-            Some(Position(std::mem::replace(&mut next, newer)))
-        })
+    pub fn chain(&mut self, index: usize, key: Pattern) -> impl Iterator<Item = Position> {
+        let (first, entries) = (self.first(index, key), &self.entries);
+        let newer = move |at: &Position| Some(Position(entries.get(at.0 as usize)?.newer[index]));
+        let is_there =
+            move |at: &Position| entries.get(at.0 as usize).is_some_and(|it| it.value.is_some());
+        std::iter::successors(first, newer).filter(is_there)
+    }
+
+    #[cfg(test)]
+    pub fn capacity(&self) -> usize {
+        self.entries.capacity()
     }
 }

@@ -37,9 +37,9 @@ fn action() -> impl Strategy<Value = Action> {
 
 proptest! {
     #[test]
-    fn matches_as_a_linear_search_does(actions in prop::collection::vec(action(), 0..300)) {
+    fn matches_as_a_linear_search_does(actions in prop::collection::vec(action(), 0..1000)) {
         let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
-        let mut receives: Vec<(Fields, usize, Position)> = Vec::new();
+        let mut receives: Vec<(Fields, usize, Ticket)> = Vec::new();
         let mut messages: Vec<(Fields, usize)> = Vec::new();
         for (name, action) in actions.into_iter().enumerate() {
             match action {
@@ -68,11 +68,24 @@ proptest! {
                 }
                 Action::Cancel(_) if receives.is_empty() => {}
                 Action::Cancel(which) => {
-                    let (_, name, position) = receives.remove(which.index(receives.len()));
-                    prop_assert_eq!(posted.remove(position), name);
+                    let (_, name, ticket) = receives.remove(which.index(receives.len()));
+                    prop_assert_eq!(posted.remove(ticket), name);
                 }
             }
         }
         prop_assert_eq!(unexpected.count(), messages.len());
     }
+}
+
+#[test]
+fn a_receive_that_never_matches_does_not_make_the_queue_grow() {
+    let mut posted = Posted::default();
+    let ticket = posted.push(Pattern::new(0, None, None), u32::MAX);
+    for tag in 0..100_000 {
+        let envelope = Pattern::new(1, Some(0), Some(tag));
+        posted.push(envelope, tag);
+        assert_eq!(posted.take(envelope), Some(tag));
+    }
+    assert!(posted.queue.capacity() <= 64);
+    assert_eq!(posted.remove(ticket), u32::MAX);
 }

@@ -7,8 +7,9 @@
 //! old parent's decision. A new root that hears from all its children therefore either is given
 //! the earlier decision, or knows that no survivor has one.
 
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
 
+use super::numbered::Numbered;
 use super::tree::Tree;
 use super::{Ballot, RankSet, View};
 use crate::Rank;
@@ -42,7 +43,7 @@ struct Round {
     joined: bool,
     ballot: Option<Ballot>,
     /// Members that sent a ballot or a query, and are owed the decision.
-    waiting: Vec<Rank>,
+    waiting: SmallVec<[Rank; 4]>,
     queried: RankSet,
     declined: RankSet,
     reported_to: Option<Rank>,
@@ -54,8 +55,8 @@ pub struct Agreements {
     joined: u64,
     /// This member will join no more but the farewell.
     closed: bool,
-    rounds: BTreeMap<u64, Round>,
-    decisions: BTreeMap<u64, Ballot>,
+    rounds: Numbered<Round>,
+    decisions: Numbered<Ballot>,
 }
 
 impl Agreements {
@@ -66,15 +67,17 @@ impl Agreements {
     pub fn join(&mut self, view: &View, mut ballot: Ballot, effects: &mut Vec<Effect>) {
         let number = self.joined;
         self.joined += 1;
-        ballot.settled_below = self.rounds.keys().next().map_or(number, |&open| open.min(number));
+        ballot.settled_below = self.rounds.numbers().next().map_or(number, |open| open.min(number));
         self.contribute(view, number, ballot, effects);
     }
 
     /// Declines every agreement that this member has not joined, but the farewell.
     pub fn close(&mut self, effects: &mut Vec<Effect>) {
         self.closed = true;
-        for (number, round) in self.rounds.extract_if(self.joined..FAREWELL, |_, _| true) {
-            effects.extend(round.waiting.iter().map(|&to| send(to, number, Message::Decline)));
+        let unjoined = self.rounds.numbers().filter(|it| (self.joined..FAREWELL).contains(it));
+        for number in unjoined.collect::<Vec<_>>() {
+            let waiting = self.rounds.remove(number).into_iter().flat_map(|round| round.waiting);
+            effects.extend(waiting.map(|to| send(to, number, Message::Decline)));
         }
     }
 
@@ -102,19 +105,19 @@ impl Agreements {
             Message::Query => None,
             Message::Decision(ballot) => return self.decide(number, ballot, from, effects),
             Message::Decline => {
-                if let Some(round) = self.rounds.get_mut(&number) {
+                if let Some(round) = self.rounds.get_mut(number) {
                     round.declined.insert(from);
                     self.repair(view, number, effects);
                 }
                 return;
             }
         };
-        if let Some(decision) = self.decisions.get(&number) {
+        if let Some(decision) = self.decisions.get(number) {
             effects.push(send(from, number, Message::Decision(decision.clone())));
         } else if self.closed && (self.joined..FAREWELL).contains(&number) {
             effects.push(send(from, number, Message::Decline));
-        } else if number >= self.joined || self.rounds.contains_key(&number) {
-            let round = self.rounds.entry(number).or_default();
+        } else if number >= self.joined || self.rounds.get(number).is_some() {
+            let round = self.rounds.get_or_insert_with(number, Round::default);
             if !round.waiting.contains(&from) {
                 round.waiting.push(from);
             }
@@ -126,7 +129,7 @@ impl Agreements {
     }
 
     pub fn on_view_changed(&mut self, view: &View, effects: &mut Vec<Effect>) {
-        for number in self.rounds.keys().copied().collect::<Vec<_>>() {
+        for number in self.rounds.numbers().collect::<Vec<_>>() {
             self.repair(view, number, effects);
         }
     }
@@ -134,7 +137,7 @@ impl Agreements {
     /// Asks each child that has not reported, once. One that has returned already, or will never
     /// join, says nothing unless it is asked.
     pub fn query(&mut self, view: &View, number: u64, urgency: Urgency, effects: &mut Vec<Effect>) {
-        let Some(round) = self.rounds.get_mut(&number).filter(|round| round.joined) else { return };
+        let Some(round) = self.rounds.get_mut(number).filter(|round| round.joined) else { return };
         for to in round.silent_children(view).collect::<Vec<_>>() {
             if !round.queried.contains(to) {
                 round.queried.insert(to);
@@ -145,12 +148,12 @@ impl Agreements {
 
     /// The parent that has this member's ballot, or else the children that have yet to send theirs.
     pub fn awaited(&self, view: &View, number: u64) -> impl Iterator<Item = Rank> {
-        let round = self.rounds.get(&number).into_iter();
+        let round = self.rounds.get(number).into_iter();
         round.flat_map(|round| round.silent_children(view).chain(round.reported_to))
     }
 
     fn contribute(&mut self, view: &View, number: u64, ballot: Ballot, effects: &mut Vec<Effect>) {
-        let round = self.rounds.entry(number).or_default();
+        let round = self.rounds.get_or_insert_with(number, Round::default);
         round.joined = true;
         round.merge(ballot);
         self.advance(view, number, Urgency::Normal, effects);
@@ -164,7 +167,7 @@ impl Agreements {
 
     /// Reports to the parent, or decides at the root, once every child has reported.
     fn advance(&mut self, view: &View, number: u64, urgency: Urgency, effects: &mut Vec<Effect>) {
-        let Some(round) = self.rounds.get_mut(&number).filter(|round| round.joined) else { return };
+        let Some(round) = self.rounds.get_mut(number).filter(|round| round.joined) else { return };
         let parent = round.tree(view).parent(view.me);
         let reported = parent.is_some() && parent == round.reported_to;
         if reported || round.silent_children(view).next().is_some() {
@@ -182,14 +185,14 @@ impl Agreements {
     }
 
     fn decide(&mut self, number: u64, ballot: Ballot, source: Rank, effects: &mut Vec<Effect>) {
-        let Some(round) = self.rounds.get(&number).filter(|round| round.joined) else { return };
+        let Some(round) = self.rounds.get(number).filter(|round| round.joined) else { return };
         // The last to report tend to have the deepest subtrees.
         for &to in round.waiting.iter().rev().filter(|&&rank| rank != source) {
             effects.push(send(to, number, Message::Decision(ballot.clone())));
         }
-        self.rounds.remove(&number);
-        self.decisions.retain(|&kept, _| kept >= ballot.settled_below);
-        self.decisions.insert(number, ballot.clone());
+        self.rounds.remove(number);
+        self.decisions.remove_below(ballot.settled_below);
+        self.decisions.get_or_insert_with(number, || ballot.clone());
         effects.push(Effect::Decided { number, ballot });
     }
 }

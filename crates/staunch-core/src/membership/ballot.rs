@@ -25,13 +25,14 @@ pub struct Ballot {
 }
 
 impl Ballot {
+    #[inline]
     pub fn of(member: Rank) -> Self {
         Self {
             flag: u64::MAX,
             proposal: 0,
             settled_below: 0,
             marks: 0,
-            contributors: RankSet::from_iter([member]),
+            contributors: RankSet::of(member),
             dead: RankSet::default(),
             acknowledged: RankSet::default(),
         }
@@ -44,27 +45,38 @@ impl Ballot {
         self.marks |= other.marks;
         self.contributors.add_all(&other.contributors);
         self.dead.add_all(&other.dead);
-        self.acknowledged =
-            self.acknowledged.iter().filter(|&rank| other.acknowledged.contains(rank)).collect();
-    }
-
-    pub fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend([self.flag, self.proposal, self.settled_below].as_bytes());
-        bytes.extend(self.marks.as_bytes());
-        for set in [&self.contributors, &self.dead, &self.acknowledged] {
-            set.write(bytes);
+        if !other.acknowledged.covers(&self.acknowledged) {
+            let by_both = self.acknowledged.iter().filter(|&it| other.acknowledged.contains(it));
+            self.acknowledged = by_both.collect();
         }
     }
 
+    /// It must end its frame. Fields that are rarely set come last, and are left out if none is,
+    /// so that the usual ballot crosses shared memory in one cache line.
+    pub fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice([self.flag, self.settled_below].as_bytes());
+        self.contributors.write(bytes);
+        if (self.proposal, self.marks) != (0, 0)
+            || !self.dead.is_empty()
+            || !self.acknowledged.is_empty()
+        {
+            bytes.extend_from_slice(self.proposal.as_bytes());
+            bytes.extend_from_slice(self.marks.as_bytes());
+            self.dead.write(bytes);
+            self.acknowledged.write(bytes);
+        }
+    }
+
+    #[inline]
     pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
-        Ok(Self {
-            flag: reader.read()?,
-            proposal: reader.read()?,
-            settled_below: reader.read()?,
-            marks: reader.read()?,
-            contributors: RankSet::read(reader, size)?,
-            dead: RankSet::read(reader, size)?,
-            acknowledged: RankSet::read(reader, size)?,
-        })
+        let [flag, settled_below] = reader.read()?;
+        let contributors = RankSet::read(reader, size)?;
+        let mut ballot = Self { flag, settled_below, contributors, ..Self::of(0) };
+        if !reader.0.is_empty() {
+            (ballot.proposal, ballot.marks) = (reader.read()?, reader.read()?);
+            ballot.dead = RankSet::read(reader, size)?;
+            ballot.acknowledged = RankSet::read(reader, size)?;
+        }
+        Ok(ballot)
     }
 }

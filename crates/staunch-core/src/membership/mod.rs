@@ -3,6 +3,7 @@
 mod agreement;
 mod ballot;
 mod flood;
+mod numbered;
 mod rank_set;
 mod tree;
 

@@ -1,19 +1,47 @@
 //! Sets of ranks, as runs: a subtree, or everyone but a few, takes a few words at any size.
 
-use std::ops::Range;
-
+use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
 use crate::Rank;
 use crate::wire::{Malformed, Reader};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The ranks from `start` to just below `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Run {
+    start: Rank,
+    end: Rank,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct RankSet {
     /// In order, none empty, and no two touching.
-    runs: Vec<Range<Rank>>,
+    runs: SmallVec<[Run; 2]>,
+}
+
+/// The derived one would copy run by run.
+impl Clone for RankSet {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self.runs[..] {
+            [] => Self::default(),
+            [run] => Self::of_run(run),
+            _ => Self { runs: SmallVec::from_slice(&self.runs) },
+        }
+    }
 }
 
 impl RankSet {
+    #[inline]
+    fn of_run(run: Run) -> Self {
+        Self { runs: SmallVec::from_buf_and_len([run; 2], 1) }
+    }
+
+    #[inline]
+    pub fn of(rank: Rank) -> Self {
+        Self::of_run(Run { start: rank, end: rank + 1 })
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
@@ -21,8 +49,9 @@ impl RankSet {
 
     #[inline]
     pub fn contains(&self, rank: Rank) -> bool {
-        let index = self.runs.partition_point(|run| run.end <= rank);
-        self.runs.get(index).is_some_and(|run| run.start <= rank)
+        let runs = &self.runs[..];
+        let index = runs.partition_point(|run| run.end <= rank);
+        runs.get(index).is_some_and(|run| run.start <= rank)
     }
 
     /// The lowest rank from `rank` on that is not in the set.
@@ -44,7 +73,7 @@ impl RankSet {
     }
 
     pub fn insert(&mut self, rank: Rank) {
-        self.insert_run(rank..rank + 1);
+        self.insert_run(Run { start: rank, end: rank + 1 });
     }
 
     pub fn set(&mut self, rank: Rank, is_in: bool) {
@@ -52,30 +81,33 @@ impl RankSet {
             self.insert(rank);
         } else if self.contains(rank) {
             let index = self.runs.partition_point(|run| run.end <= rank);
-            let Range { start, end } = self.runs[index];
-            let parts = [start..rank, rank + 1..end].into_iter().filter(|part| !part.is_empty());
-            self.runs.splice(index..=index, parts);
+            let Run { start, end } = self.runs.remove(index);
+            let parts = [Run { start, end: rank }, Run { start: rank + 1, end }];
+            self.runs.insert_many(index, parts.into_iter().filter(|part| part.start < part.end));
         }
     }
 
-    fn insert_run(&mut self, new: Range<Rank>) {
+    fn insert_run(&mut self, new: Run) {
         let first = self.runs.partition_point(|run| run.end < new.start);
         let end = self.runs.partition_point(|run| run.start <= new.end);
         if first == end {
             self.runs.insert(first, new);
         } else {
             let (start, last) = (self.runs[first].start, self.runs[end - 1].end);
-            self.runs[first] = start.min(new.start)..last.max(new.end);
-            self.runs.drain(first + 1..end);
+            self.runs[first] = Run { start: start.min(new.start), end: last.max(new.end) };
+            if first + 1 < end {
+                self.runs.drain(first + 1..end);
+            }
         }
     }
 
+    #[inline]
     pub fn add_all(&mut self, other: &Self) {
-        other.runs.iter().for_each(|run| self.insert_run(run.clone()));
+        other.runs.iter().for_each(|&run| self.insert_run(run));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Rank> {
-        self.runs.iter().cloned().flatten()
+        self.runs.iter().flat_map(|run| run.start..run.end)
     }
 
     /// The ranks below `size` that are not in the set.
@@ -86,8 +118,8 @@ impl RankSet {
     }
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend((self.runs.len() as u32).as_bytes());
-        self.runs.iter().for_each(|run| bytes.extend([run.start, run.end].as_bytes()));
+        bytes.extend_from_slice((self.runs.len() as u32).as_bytes());
+        self.runs.iter().for_each(|run| bytes.extend_from_slice([run.start, run.end].as_bytes()));
     }
 
     /// Reads a set of ranks below `size`.
@@ -98,7 +130,7 @@ impl RankSet {
             if start >= end || end > size || set.runs.last().is_some_and(|run| run.end >= start) {
                 return Err(Malformed);
             }
-            set.runs.push(start..end);
+            set.runs.push(Run { start, end });
         }
         Ok(set)
     }

@@ -14,15 +14,17 @@ pub struct Tree<Gone> {
 }
 
 /// The value of the lowest nonzero digit's place, which is the size of a full subtree.
+#[inline]
 fn span(rank: Rank) -> u64 {
     match rank {
         0 => u64::MAX,
-        _ => u64::from(TREE_RADIX).pow(rank.trailing_zeros() / TREE_RADIX.ilog2()),
+        _ => 1 << (rank.trailing_zeros() / TREE_RADIX.ilog2() * TREE_RADIX.ilog2()),
     }
 }
 
+#[inline]
 fn natural_parent(rank: Rank) -> Option<Rank> {
-    (rank > 0).then(|| rank - (u64::from(rank) % (span(rank) * u64::from(TREE_RADIX))) as Rank)
+    (rank > 0).then(|| rank & !(span(rank) * u64::from(TREE_RADIX) - 1) as Rank)
 }
 
 impl<Gone: Fn(Rank) -> bool + Copy> Tree<Gone> {

@@ -139,6 +139,18 @@ impl Label {
         Header([first, self.subject])
     }
 
+    /// As [`Self::unpack`], only for a header of `kind` and `sequence`.
+    #[inline(always)]
+    pub fn unpack_if(
+        Header([first, subject]): Header,
+        kind: Kind,
+        sequence: Sequence,
+    ) -> Option<Self> {
+        let tag = (first >> 32) as Tag;
+        let is_it = first as u32 == kind as u32 | sequence.0 << 8 && tag <= crate::MAX_TAG;
+        is_it.then_some(Self { kind, tag, subject })
+    }
+
     #[inline]
     pub fn unpack(Header([first, subject]): Header) -> Result<(Self, Sequence), Malformed> {
         let kind = Kind::try_read_from_bytes(&[first as u8]).map_err(|_| Malformed)?;

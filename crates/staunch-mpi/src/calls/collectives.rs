@@ -5,7 +5,7 @@ use crate::args::{Number, Out};
 use crate::collective::prepare;
 use crate::comm::CommRef;
 use crate::error::Result;
-use crate::{comm, info};
+use crate::{comm, info, plain};
 
 #[inline(always)]
 fn populated(handle: MPI_Comm) -> Result<&'static CommRef> {
@@ -21,7 +21,7 @@ macro_rules! collectives {
     };
     (@one $blocking:ident $nonblocking:ident $persistent:ident
      [$($number:ident)*] ($($name:ident: $type:ty),*)) => {
-        #[inline]
+        #[inline(never)]
         pub unsafe fn $blocking<$($number: Number),*>($($name: $type,)* comm: MPI_Comm) -> Result {
             let comm = populated(comm)?;
             // SAFETY: the program's pointers.
@@ -102,7 +102,7 @@ collectives! {
     (sendbuf: *const c_void, recvbuf: *mut c_void, count: N, datatype: MPI_Datatype, op: MPI_Op,
      root: c_int)
 
-    allreduce iallreduce allreduce_init,
+    allreduce_of_any_kind iallreduce allreduce_init,
     scan iscan scan_init,
     exscan iexscan exscan_init,
     reduce_scatter_block ireduce_scatter_block reduce_scatter_block_init => [N]
@@ -111,4 +111,20 @@ collectives! {
     reduce_scatter ireduce_scatter reduce_scatter_init => [N]
     (sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const N, datatype: MPI_Datatype,
      op: MPI_Op)
+}
+
+#[inline(always)]
+pub unsafe fn allreduce(
+    sendbuf: *const c_void,
+    recvbuf: *mut c_void,
+    count: impl Number,
+    datatype: MPI_Datatype,
+    op: MPI_Op,
+    comm: MPI_Comm,
+) -> Result {
+    // SAFETY: the program's buffers.
+    unsafe {
+        plain::allreduce((sendbuf, recvbuf), (count, datatype, op), comm)
+            .unwrap_or_else(|| allreduce_of_any_kind(sendbuf, recvbuf, count, datatype, op, comm))
+    }
 }

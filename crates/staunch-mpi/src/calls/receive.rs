@@ -11,6 +11,7 @@ use crate::args::{Number, Out};
 use crate::buffer::Incoming;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
+use crate::plain::Plain;
 use crate::request::{self, Epilogue, Extra, Restart, State, with_store};
 use crate::table::Table;
 use crate::transfer::{self, FROM_NO_ONE, Filter, Transfer};
@@ -53,7 +54,24 @@ pub unsafe fn recv(
 ) -> Result {
     // SAFETY: the program's pointers.
     unsafe {
-        let (_, buffer, filter) = checked((buf, count, datatype), (source, tag, comm))?;
+        if let Some(plain) = Plain::new((buf.cast_const(), count, datatype), (source, tag, comm))
+            && let Some(result) = plain.receive(status)
+        {
+            return result;
+        }
+        receive_any_kind((buf, count, datatype), (source, tag, comm), status)
+    }
+}
+
+#[inline(never)]
+unsafe fn receive_any_kind(
+    data: (*mut c_void, impl Number, MPI_Datatype),
+    from: (c_int, c_int, MPI_Comm),
+    status: *mut MPI_Status,
+) -> Result {
+    // SAFETY: the program's pointers.
+    unsafe {
+        let (_, buffer, filter) = checked(data, from)?;
         let outcome = transfer::receive(&mut process::enter()?, filter, buffer.sink(), status);
         finish(&buffer, outcome)
     }
@@ -70,15 +88,34 @@ pub unsafe fn irecv(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
-    let ((owner, buffer, filter), request) = unsafe {
-        (checked((buf, count, datatype), (source, tag, comm))?, Out::new(request, "request")?)
-    };
+    unsafe {
+        if !request.is_null()
+            && let Some(plain) =
+                Plain::new((buf.cast_const(), count, datatype), (source, tag, comm))
+            && let Some(handle) = plain.post(comm)
+        {
+            request.write(handle);
+            return Ok(());
+        }
+        start_any_kind((buf, count, datatype), (source, tag, comm), request)
+    }
+}
+
+#[inline(never)]
+unsafe fn start_any_kind(
+    data: (*mut c_void, impl Number, MPI_Datatype),
+    from: (c_int, c_int, MPI_Comm),
+    request: *mut MPI_Request,
+) -> Result {
+    // SAFETY: the program's pointers.
+    let ((owner, buffer, filter), request) =
+        unsafe { (checked(data, from)?, Out::new(request, "request")?) };
     let transfer = Transfer::Receive(filter, buffer.sink());
     request.set(if buffer.is_direct() {
         with_store(
             &mut *process::enter()?,
             #[inline(always)]
-            |engine, store| store.issue(comm, || transfer.start(engine)),
+            |engine, store| store.issue(owner.handle, || transfer.start(engine)),
         )?
     } else {
         let extra = Extra { epilogue: delivery(buffer.into()), ..Extra::on(owner) };

@@ -1,6 +1,6 @@
 //! Learning of deaths, and getting past them. These work on a revoked communicator too.
 
-use staunch_core::{CommId, Group, Outcome, Peer, Value};
+use staunch_core::{CommId, Group, Outcome, Peer, RequestId, Value};
 use staunch_runtime::{Engine, Turn};
 
 use super::constructors::{bare, construct, discard};
@@ -82,14 +82,13 @@ struct Flag(Out<c_int>);
 unsafe impl Send for Flag {}
 
 impl Flag {
-    unsafe fn start(comm: &comm::Comm, flag: *mut c_int) -> Result<(Turn, Started)> {
+    unsafe fn start(comm: &comm::Comm, flag: *mut c_int) -> Result<(Turn, RequestId, Self)> {
         let id = comm.shape()?.id;
         // SAFETY: the program's pointer.
         let flag = Self(unsafe { Out::new(flag, "flag") }?);
         let mut turn = process::enter()?;
         let request = turn.start_agree(id, flag.0.get() as u32);
-        let epilogue = Box::new(move |outcome| flag.fill(outcome));
-        Ok((turn, Started { request, epilogue: Some(epilogue) }))
+        Ok((turn, request, flag))
     }
 
     fn fill(self, outcome: Outcome) -> Result {
@@ -103,16 +102,19 @@ impl Flag {
 pub unsafe fn comm_agree(comm: MPI_Comm, flag: *mut c_int) -> Result {
     let comm = comm::get(comm)?;
     // SAFETY: the program's pointer.
-    let (turn, started) = unsafe { Flag::start(comm, flag) }?;
-    request::block(turn, started)
+    let (mut turn, request, flag) = unsafe { Flag::start(comm, flag) }?;
+    let outcome = turn.complete(request);
+    flag.fill(outcome)?;
+    crate::transfer::check(outcome)
 }
 
 pub unsafe fn comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Request) -> Result {
     let comm = comm::get(comm)?;
     // SAFETY: the program's pointers.
-    let (request, (turn, started)) =
+    let (request, (turn, id, flag)) =
         unsafe { (Out::new(request, "request")?, Flag::start(comm, flag)?) };
     drop(turn);
+    let started = Started { request: id, epilogue: Some(Box::new(|outcome| flag.fill(outcome))) };
     request::nonblocking(comm, started).map(|handle| request.set(handle))
 }
 

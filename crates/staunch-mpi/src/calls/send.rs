@@ -9,6 +9,7 @@ use crate::args::{Number, Out};
 use crate::buffer::Outgoing;
 use crate::comm::{self, CommRef};
 use crate::error::Result;
+use crate::plain::Plain;
 use crate::request::{self, Extra, Restart, SENT, State, with_store};
 use crate::transfer::{self, Address, Transfer};
 use crate::{buffered, process};
@@ -105,21 +106,44 @@ impl Checked {
     }
 }
 
+/// Does a plain send that can end at once.
+#[inline(always)]
+unsafe fn send_at_once(
+    data: (*const c_void, impl Number, MPI_Datatype),
+    to: (c_int, c_int, MPI_Comm),
+    mode: Mode,
+) -> bool {
+    // SAFETY: the program's buffer.
+    match (mode, unsafe { Plain::new(data, to) }) {
+        (Mode::Unbuffered(SendMode::Standard), Some(plain)) => plain.send(),
+        _ => false,
+    }
+}
+
+#[inline(never)]
+unsafe fn blocking(
+    data: (*const c_void, impl Number, MPI_Datatype),
+    to: (c_int, c_int, MPI_Comm),
+    mode: Mode,
+) -> Result {
+    // SAFETY: the program's buffer.
+    unsafe { Checked::new(data, to, mode) }?.blocking()
+}
+
+#[inline(never)]
+unsafe fn with_request(
+    data: (*const c_void, impl Number, MPI_Datatype),
+    to: (c_int, c_int, MPI_Comm),
+    mode: Mode,
+    request: *mut MPI_Request,
+    form: impl FnOnce(Checked) -> Result<MPI_Request>,
+) -> Result {
+    // SAFETY: the program's pointers.
+    let (send, request) = unsafe { (Checked::new(data, to, mode)?, Out::new(request, "request")?) };
+    form(send).map(|handle| request.set(handle))
+}
+
 macro_rules! sends {
-    (@request $mode:expr => $name:ident $form:ident) => {
-        #[inline(always)]
-        pub unsafe fn $name(
-            buf: *const c_void, count: impl Number, datatype: MPI_Datatype,
-            dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
-        ) -> Result {
-            // SAFETY: the program's pointers.
-            let (send, request) = unsafe {
-                let send = Checked::new((buf, count, datatype), (dest, tag, comm), $mode)?;
-                (send, Out::new(request, "request")?)
-            };
-            send.$form().map(|handle| request.set(handle))
-        }
-    };
     ($($mode:expr => $blocking:ident $nonblocking:ident $persistent:ident;)*) => {$(
         #[inline(always)]
         pub unsafe fn $blocking(
@@ -127,11 +151,38 @@ macro_rules! sends {
             dest: c_int, tag: c_int, comm: MPI_Comm,
         ) -> Result {
             // SAFETY: the program's buffer.
-            unsafe { Checked::new((buf, count, datatype), (dest, tag, comm), $mode) }?.blocking()
+            unsafe {
+                if send_at_once((buf, count, datatype), (dest, tag, comm), $mode) {
+                    return Ok(());
+                }
+                blocking((buf, count, datatype), (dest, tag, comm), $mode)
+            }
         }
 
-        sends!(@request $mode => $nonblocking nonblocking);
-        sends!(@request $mode => $persistent persistent);
+        #[inline(always)]
+        pub unsafe fn $nonblocking(
+            buf: *const c_void, count: impl Number, datatype: MPI_Datatype,
+            dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+        ) -> Result {
+            let (data, to) = ((buf, count, datatype), (dest, tag, comm));
+            // SAFETY: the program's pointers.
+            unsafe {
+                if !request.is_null() && send_at_once(data, to, $mode) {
+                    request.write(SENT);
+                    return Ok(());
+                }
+                with_request((buf, count, datatype), (dest, tag, comm), $mode, request, Checked::nonblocking)
+            }
+        }
+
+        pub unsafe fn $persistent(
+            buf: *const c_void, count: impl Number, datatype: MPI_Datatype,
+            dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+        ) -> Result {
+            let (data, to) = ((buf, count, datatype), (dest, tag, comm));
+            // SAFETY: the program's pointers.
+            unsafe { with_request(data, to, $mode, request, Checked::persistent) }
+        }
     )*};
 }
 

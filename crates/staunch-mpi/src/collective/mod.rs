@@ -11,6 +11,7 @@ use std::sync::Arc;
 use staunch_core::collective::inter::{InterCollective, Root};
 use staunch_core::collective::{Collective, Invalid};
 use staunch_core::datatype::total;
+use staunch_core::memory::{Sink, Source};
 use staunch_core::{CommId, Operation, Outcome, RequestId, Series};
 use staunch_runtime::Turn;
 
@@ -30,7 +31,7 @@ use crate::request::{self, Epilogue, Started};
 pub mod prepare {
     pub use super::movement::*;
     pub use super::neighbourhood::*;
-    pub use super::reductions::*;
+    pub use super::reductions::{allreduce as allreduce_of_any_kind, *};
 }
 
 enum Description {
@@ -67,14 +68,18 @@ impl Prepared {
         Self { description, input, results: output.len(), output, reads_output, operation: None }
     }
 
-    /// Packs before it takes the turn, which other threads may be waiting for.
+    /// Packs before a turn is taken, which other threads may be waiting for.
     #[inline(always)]
-    fn start(&self, comm: CommId, series: Option<Series>) -> Result<(Turn, RequestId)> {
-        let (input, operation) = (self.input.source(), self.operation.clone());
+    fn buffers(&self, comm: CommId) -> Result<(Source<'static>, Sink<'static>)> {
         // All of a packed output is unpacked, and a blank's block must come back as it was.
         let must_fill = self.reads_output
             || !self.output.is_direct() && process::enter()?.blanks(comm).next().is_some();
         let output = if must_fill { self.output.filled_sink() } else { self.output.sink() };
+        Ok((self.input.source(), output))
+    }
+
+    fn start(&self, comm: CommId, series: Option<Series>) -> Result<(Turn, RequestId)> {
+        let ((input, output), operation) = (self.buffers(comm)?, self.operation.clone());
         let mut turn = process::enter()?;
         let request = either!(&self.description, |it| match series {
             Some(series) => turn.start_series(series, it, input, output, operation),
@@ -99,8 +104,13 @@ impl Prepared {
     }
 
     pub fn block(&self, comm: &CommRef) -> Result {
-        let (turn, request) = self.start(comm.shape()?.id, None)?;
-        request::block(turn, Started { request, epilogue: None })?;
+        let comm = comm.shape()?.id;
+        let (buffers, operation) = (self.buffers(comm)?, self.operation.clone());
+        let mut turn = process::enter()?;
+        match either!(&self.description, |it| turn.collective_soon(comm, it, buffers, operation))? {
+            Some(request) => request::block(turn, Started { request, epilogue: None })?,
+            None => drop(turn),
+        }
         self.output.finish(self.results);
         Ok(())
     }

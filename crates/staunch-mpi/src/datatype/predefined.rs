@@ -140,13 +140,23 @@ pub fn get(handle: MPI_Datatype) -> Option<&'static Predefined> {
     place(handle).map(|place| &ALL[place])
 }
 
+/// As `PLACES`, with the size of each basic datatype, and 0 for the others.
+static BASIC_SIZES: [u8; 256] = {
+    let (mut sizes, mut index) = ([0; 256], 0);
+    while index < ALL.len() {
+        if let Form::Basic(Primitive { parts, native, .. }) = ALL[index].form {
+            sizes[ALL[index].handle.0 - MPI_DATATYPE_NULL.0] = parts * native;
+        }
+        index += 1;
+    }
+    sizes
+};
+
 /// The size of a basic datatype, whose arrays are always contiguous.
 #[inline(always)]
 pub fn basic_size(handle: MPI_Datatype) -> Option<usize> {
-    match get(handle)?.form {
-        Form::Basic(primitive) => Some(primitive.size()),
-        Pair(..) => None,
-    }
+    let size = *BASIC_SIZES.get(handle.0.wrapping_sub(MPI_DATATYPE_NULL.0))?;
+    (size > 0).then_some(size.into())
 }
 
 impl Predefined {

@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use staunch_core::{Fault, Outcome, Piggyback, RequestId};
+use staunch_core::{Fault, Outcome, Piggyback, RequestId, Value};
 use staunch_runtime::Engine;
 
 use super::generalized::Callbacks;
-use super::{Epilogue, Extra, SENT, State, Store, conclude};
+use super::{Epilogue, Extra, Request, SENT, State, Store, conclude};
 use crate::abi::*;
 use crate::comm::CommRef;
 use crate::error::{Error, Result};
@@ -22,6 +22,40 @@ impl Store {
             SENT => Ok(State::Sent),
             _ => Ok(self.requests.get(handle)?.state),
         }
+    }
+
+    #[inline(always)]
+    pub fn check(&mut self, handle: MPI_Request) -> Result {
+        if handle == SENT || self.requests.contains(handle) {
+            Ok(())
+        } else {
+            self.state(handle).map(drop)
+        }
+    }
+
+    /// Frees a send or a receive that has succeeded and needs nothing more, if it is one. Gives its
+    /// value and the room in its buffer.
+    #[inline(always)]
+    fn take_plain(
+        &mut self,
+        engine: &mut Engine,
+        handle: &Cell<MPI_Request>,
+    ) -> Option<(Value, usize)> {
+        let ended = match handle.get() {
+            SENT => (Value::Nothing, 0),
+            handle => self.requests.forget_if(
+                handle,
+                #[inline(always)]
+                |request| match *request {
+                    Request { state: State::Running { id, room }, extra: None, .. } => {
+                        Some((engine.take_plain(id)?, room))
+                    }
+                    _ => None,
+                },
+            )?,
+        };
+        handle.set(MPI_REQUEST_NULL);
+        Some(ended)
     }
 
     /// Whether a wait for a request in this state would return at once.
@@ -83,25 +117,44 @@ impl Harvest {
         handle: &Cell<MPI_Request>,
         position: usize,
     ) -> bool {
-        if self.keeps || handle.get() == MPI_REQUEST_NULL {
-            return self.reap_any_kind(engine, store, handle, position);
+        !self.keeps && self.reap_plain(engine, store, handle, position)
+            || self.reap_any_kind(engine, store, handle, position)
+    }
+
+    /// Completes plain requests from `first` on, and gives the position of the first other one.
+    #[inline(always)]
+    pub fn reap_while_plain(
+        &self,
+        engine: &mut Engine,
+        store: &mut Store,
+        handles: &[Cell<MPI_Request>],
+        first: usize,
+    ) -> usize {
+        let mut next = first;
+        // The first loop never has to read an outcome.
+        if self.statuses.is_null() {
+            while next < handles.len() && store.take_plain(engine, &handles[next]).is_some() {
+                next += 1;
+            }
+        } else {
+            while next < handles.len() && self.reap_plain(engine, store, &handles[next], next) {
+                next += 1;
+            }
         }
-        if handle.get() == SENT {
-            self.report(position, Outcome::DONE, 0, Piggyback::default());
-            handle.set(MPI_REQUEST_NULL);
-            return true;
-        }
-        if let Ok(request) = store.requests.get(handle.get())
-            && let (State::Running { id, room }, None) = (request.state, &request.extra)
-            && let Some(outcome @ Outcome { fault: None, .. }) = engine.peek(id)
-        {
-            self.report(position, outcome, room, engine.piggyback(id));
-            engine.take(id);
-            // It has nothing to drop.
-            std::mem::forget(store.requests.remove(handle.replace(MPI_REQUEST_NULL)));
-            return true;
-        }
-        self.reap_any_kind(engine, store, handle, position)
+        next
+    }
+
+    #[inline(always)]
+    fn reap_plain(
+        &self,
+        engine: &mut Engine,
+        store: &mut Store,
+        handle: &Cell<MPI_Request>,
+        position: usize,
+    ) -> bool {
+        let Some((value, room)) = store.take_plain(engine, handle) else { return false };
+        self.report(position, value.into(), room, Piggyback::default());
+        true
     }
 
     #[inline(always)]

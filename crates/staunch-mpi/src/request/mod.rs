@@ -36,7 +36,7 @@ pub struct Started {
 }
 
 /// Waits for the operation, and gives up the turn.
-#[inline]
+#[inline(never)]
 pub fn block(mut turn: Turn, started: Started) -> Result {
     let outcome = turn.complete(started.request);
     drop(turn);

@@ -26,12 +26,14 @@ pub enum Manner {
 fn drive<T>(
     turn: &mut Turn,
     handles: &Handles,
-    manner: Manner,
+    (manner, needs_all): (Manner, bool),
     mut condition: impl FnMut(&mut Engine, &mut Store, Moment) -> Option<T>,
 ) -> Result<Option<T>> {
-    with_store(turn, |_, store| handles.iter().try_for_each(|it| store.state(it.get()).map(drop)))?;
+    with_store(turn, |_, store| handles.iter().try_for_each(|it| store.check(it.get())))?;
     if manner == Manner::Wait {
-        return Ok(Some(turn.wait_until(
+        let messages = if needs_all { turn.receives_posted().min(handles.len()) } else { 1 };
+        return Ok(Some(turn.wait_for_several(
+            messages,
             #[inline(always)]
             |engine, moment| with_store(engine, |engine, store| condition(engine, store, moment)),
         )));
@@ -67,6 +69,8 @@ type Interrupted = Vec<(usize, Fault)>;
 #[derive(Default)]
 struct Cursor {
     next: usize,
+    /// A wait has completed so many on its way.
+    reaped: usize,
     /// [`Engine::setbacks`] when no request was in trouble.
     setbacks: u64,
 }
@@ -80,7 +84,12 @@ impl Cursor {
         store: &mut Store,
         handles: &Handles,
         moment: Moment,
+        harvest: Option<&Harvest>,
     ) -> Option<Interrupted> {
+        if let Some(harvest) = harvest.filter(|_| self.reaped == self.next) {
+            self.next = harvest.reap_while_plain(engine, store, handles, self.next);
+            self.reaped = self.next;
+        }
         loop {
             let setbacks = engine.setbacks();
             if setbacks != self.setbacks
@@ -147,18 +156,19 @@ pub unsafe fn all(
     // SAFETY: the caller's promise.
     let mut harvest = unsafe { Harvest::new(statuses, manner == Manner::Peek) };
     let (mut turn, mut cursor) = (process::enter()?, Cursor::default());
+    let on_the_way = (manner == Manner::Wait).then_some(&harvest);
     let ended = drive(
         &mut turn,
         handles,
-        manner,
+        (manner, true),
         #[inline(always)]
-        |engine, store, moment| cursor.advance(engine, store, handles, moment),
+        |engine, store, moment| cursor.advance(engine, store, handles, moment, on_the_way),
     )?;
     let mut is_whole = ended.is_some();
     if let Some(interrupted) = ended {
         let mut interrupted = interrupted.iter().peekable();
         with_store(&mut turn, |engine, store| {
-            for (index, handle) in handles.iter().enumerate() {
+            for (index, handle) in handles.iter().enumerate().skip(cursor.reaped) {
                 let error = match interrupted.next_if(|(at, _)| *at == index) {
                     Some(&(_, fault)) => fault.into(),
                     None if harvest.reap(engine, store, handle, index) => continue,
@@ -250,7 +260,7 @@ pub unsafe fn any(
     let found = drive(
         &mut turn,
         handles,
-        manner,
+        (manner, false),
         #[inline(always)]
         |engine, store, moment| find_one(engine, store, handles, moment),
     )?;
@@ -285,7 +295,7 @@ pub unsafe fn some(
     let mut turn = process::enter()?;
     // Without this, a caller that always has one request ready would starve the others.
     turn.catch_up();
-    let found = drive(&mut turn, handles, manner, |engine, store, moment| {
+    let found = drive(&mut turn, handles, (manner, false), |engine, store, moment| {
         find_one(engine, store, handles, moment)
     })?;
     let mut count = 0;

@@ -111,8 +111,9 @@ impl Producer {
             // Pairs with the acquire in `pop`.
             memory.word(at).store(u64::from(lap) << 32 | payload.len() as u64, Release);
         }
-        // The consumer may be spinning on the next line, so take the one after.
-        memory.prefetch(end + LINE);
+        // The consumer may be spinning on the next line, so take a later one. Frames of one line
+        // can follow each other faster than a line crosses.
+        memory.prefetch(end + if size == LINE { 4 * LINE } else { LINE });
         self.at = end;
         true
     }

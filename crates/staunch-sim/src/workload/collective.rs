@@ -1,12 +1,13 @@
 //! Collectives, one at a time or several at once.
 
 use staunch_core::collective::Collective;
-use staunch_core::{RequestId, Series};
+use staunch_core::{Engine, Outcome, RequestId, Series};
 
 use super::Step;
 use super::cases::Case;
 use crate::buffer::Buffer;
 use crate::check::Member;
+use crate::coverage::Path;
 use crate::dice::{Dice, mix};
 use crate::reaper::Moment;
 
@@ -15,7 +16,8 @@ pub struct Running {
     /// Or a name, in a series.
     number: u64,
     in_series: bool,
-    request: RequestId,
+    /// Absent if it ended as it started.
+    request: Option<RequestId>,
     input: Buffer,
     output: Buffer,
 }
@@ -34,9 +36,12 @@ impl Step<'_, '_> {
         self.tempt(Moment::Transfer);
         let abandon_chance = 0.1 / f64::from(self.comm.size());
         for running in self.world.dice.shuffled(all) {
-            if self.world.scenario.program.disrupts && self.world.dice.chance(abandon_chance) {
+            if let Some(request) = running.request
+                && self.world.scenario.program.disrupts
+                && self.world.dice.chance(abandon_chance)
+            {
                 self.comm.note_abandoned(running.number);
-                self.process.engine().abandon(running.request);
+                self.process.engine().abandon(request);
             }
             self.finish_collective(self.comm, running).await;
         }
@@ -68,21 +73,38 @@ impl Step<'_, '_> {
         let [input, output] = [&case.input, &case.output].map(|it| self.process.lend(&bytes(it)));
         let number = series.map_or_else(|| comm.begin_collective(), |(_, name)| name);
         self.process.trace(format_args!("collective {number} is {:?}", case.collective));
-        let request = self.start_squeezed(|engine| {
-            let (call, operation) = (&case.collective, case.operation.clone());
-            let (input, output) = (input.source(), output.sink());
-            let started = match series {
-                Some((series, _)) => engine.start_series(series, call, input, output, operation),
-                None => engine.start_collective(comm.id, call, input, output, operation),
+        let (call, buffers) = (&case.collective, (input.source(), output.sink()));
+        let patience = self.world.dice.pick(&[None, Some(0), Some(8)]);
+        let start = |engine: &mut Engine<_>| {
+            let ((input, output), operation) = (buffers, case.operation.clone());
+            let started = match (series, patience) {
+                (Some((series, _)), _) => {
+                    engine.start_series(series, call, input, output, operation).map(Some)
+                }
+                (None, Some(most)) => {
+                    engine.try_collective(comm.id, call, buffers, operation, |polls| polls < most)
+                }
+                (None, None) => {
+                    engine.start_collective(comm.id, call, input, output, operation).map(Some)
+                }
             };
             started.expect("the program's collectives are valid")
-        });
+        };
+        self.squeeze(|engine| start(engine).expect("it needs room for a request"));
+        let request = start(&mut self.process.engine());
         Running { case, number, in_series: series.is_some(), request, input, output }
     }
 
     pub async fn finish_collective(&self, comm: &Member<'_>, running: Running) {
         let Running { case, number, in_series, request, input, output } = running;
-        let outcome = self.process.wait(request, format!("collective {number}")).await;
+        let what = format!("collective {number}");
+        let outcome = match request {
+            Some(request) => self.process.wait(request, what).await,
+            None => {
+                self.world.cover(Path::DirectCollective);
+                self.process.block(what, || Some(Outcome::DONE), || ()).await
+            }
+        };
         comm.check_uniformity(number, false, outcome.fault.is_none());
         match comm.check_blank_root(case.root(), outcome.fault) {
             true => {}

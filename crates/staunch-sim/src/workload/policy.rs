@@ -71,6 +71,12 @@ impl<'p> Step<'_, 'p> {
         &self,
         start: impl Fn(&mut Engine<SimulatedRail>) -> RequestId,
     ) -> RequestId {
+        self.squeeze(&start);
+        start(&mut self.process.engine())
+    }
+
+    /// The first half of [`Self::start_squeezed`].
+    pub fn squeeze(&self, start: impl FnOnce(&mut Engine<SimulatedRail>) -> RequestId) {
         let engine = &mut *self.process.engine();
         if self.world.dice.chance(self.world.scenario.program.squeeze_chance) {
             let fill = || {
@@ -87,6 +93,5 @@ impl<'p> Step<'_, 'p> {
                 assert_eq!(engine.take(id), Some(Value::Cancelled.into()));
             }
         }
-        start(engine)
     }
 }

@@ -74,8 +74,11 @@ impl Step<'_, '_> {
     pub fn start_receive(&self, from: Option<Rank>, tag: Option<Tag>, len: usize) -> Receiving {
         let buffer = self.process.lend(&vec![0; len]);
         let known_dead = (0..self.comm.size()).filter(|&it| self.comm.knows_dead(it)).collect();
-        let request =
-            self.start_squeezed(|it| it.start_receive(self.comm.id, from, tag, buffer.sink()));
+        let (comm, into) = (self.comm.id, buffer.sink());
+        let request = self.start_squeezed(|engine| {
+            let posted = engine.try_post(comm, from, tag, into);
+            posted.unwrap_or_else(|| engine.start_receive(comm, from, tag, into))
+        });
         Receiving { request, buffer, known_dead }
     }
 
@@ -106,7 +109,7 @@ impl Step<'_, '_> {
         let (from, after_report) = (Some(message.from), self.comm.knows_dead(message.from));
         let buffer = self.process.lend(&vec![0; self.draw_capacity(message.len)]);
         let status =
-            self.process.engine().try_receive(self.comm.id, from, tag, buffer.sink(), || false);
+            self.process.engine().try_receive(self.comm.id, from, tag, buffer.sink(), |_| false);
         let bytes = self.process.take_back(buffer);
         if let Some(status) = status {
             self.world.cover(Path::DirectReceive);

@@ -1,0 +1,119 @@
+//! Requests by id. Unlike a slab it never moves one, since most use little of their room.
+
+use std::ops::{Index, IndexMut};
+
+use super::CommId;
+use super::request::{Owner, Request, State};
+
+/// An operation that has started and has not been taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(super) u64);
+
+impl RequestId {
+    /// What a slot's id grows by with each use, so that a late frame cannot reach the next request.
+    const REUSE: u64 = 1 << 32;
+
+    #[inline(always)]
+    fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    slots: Vec<Request>,
+    /// The first of a list of vacant slots, which ends one past the last slot.
+    vacant: usize,
+    len: usize,
+}
+
+impl Table {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether an insert has nothing to do but write the request.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.vacant < self.slots.len()
+    }
+
+    /// Adds a request in the state that `start` gives for its id.
+    #[inline(always)]
+    pub fn insert(
+        &mut self,
+        comm: CommId,
+        owner: Owner,
+        start: impl FnOnce(RequestId) -> State,
+    ) -> RequestId {
+        if !self.has_room() {
+            self.grow();
+        }
+        let request = &mut self.slots[self.vacant];
+        let State::Vacant { next } = request.state else { unreachable!("it is on the list") };
+        let id = request.id;
+        (request.comm, request.owner, request.has_extra) = (comm, owner, false);
+        request.state = start(id);
+        (self.vacant, self.len) = (next, self.len + 1);
+        id
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let slot = self.slots.len();
+        self.slots.push(Request {
+            id: RequestId(slot as u64 + RequestId::REUSE),
+            comm: CommId::WORLD,
+            owner: Owner::Caller,
+            has_extra: false,
+            state: State::Vacant { next: slot + 1 },
+        });
+    }
+
+    /// Frees a request that has ended, and gives its communicator.
+    #[inline(always)]
+    pub fn remove(&mut self, id: RequestId) -> CommId {
+        let request = &mut self.slots[id.slot()];
+        debug_assert!(request.id == id && matches!(request.state, State::Done(_)));
+        request.id.0 = id.0.wrapping_add(RequestId::REUSE);
+        request.state = State::Vacant { next: self.vacant };
+        (self.vacant, self.len) = (id.slot(), self.len - 1);
+        request.comm
+    }
+
+    /// The request that a frame or a queue names, unless it has been freed since.
+    #[inline]
+    pub fn get(&self, id: RequestId) -> Option<&Request> {
+        self.slots.get(id.slot()).filter(|request| request.id == id && !request.is_vacant())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Request> {
+        self.slots.iter().filter(|request| !request.is_vacant())
+    }
+}
+
+impl Index<RequestId> for Table {
+    type Output = Request;
+
+    #[inline(always)]
+    fn index(&self, id: RequestId) -> &Request {
+        debug_assert!(self.get(id).is_some(), "a request is not used after it is taken");
+        &self.slots[id.slot()]
+    }
+}
+
+impl IndexMut<RequestId> for Table {
+    #[inline(always)]
+    fn index_mut(&mut self, id: RequestId) -> &mut Request {
+        debug_assert!(self.get(id).is_some(), "a request is not used after it is taken");
+        &mut self.slots[id.slot()]
+    }
+}
+
+impl Request {
+    #[inline]
+    fn is_vacant(&self) -> bool {
+        matches!(self.state, State::Vacant { .. })
+    }
+}
