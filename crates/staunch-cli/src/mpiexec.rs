@@ -23,7 +23,8 @@ For the program that follows:
 For the whole job:
   -genv NAME VALUE           Set a variable
   --bind-to WHAT             Which CPUs each rank may use: auto, core or none [default: auto]
-  --with-ft WHAT             Whether ranks outlive a death: ulfm or mpi for yes, or no
+  --with-ft WHAT             What a death does. It ends the job at fatal (or off, no); ranks go on
+                             at return (or on, ulfm, mpi), fail-atomic and interactive
   --initial-errhandler WHAT  mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return
   --timeline FILE            Record faults, failovers and recoveries. %r stands for the rank
   -h, --help                 Print help
@@ -36,7 +37,18 @@ const VERSION: &str = concat!("mpiexec (Staunch) ", env!("CARGO_PKG_VERSION"), "
 
 const BINDINGS: &[(&str, Binding)] =
     &[("auto", Binding::Auto), ("core", Binding::Core), ("none", Binding::None)];
-const TOLERANCES: &[(&str, &str)] = &[("ulfm", "on"), ("mpi", "on"), ("no", "off")];
+/// Open MPI's words, and then every value of `STAUNCH_FT`.
+const TOLERANCES: &[(&str, &str)] = &[
+    ("ulfm", "on"),
+    ("mpi", "on"),
+    ("no", "off"),
+    ("off", "off"),
+    ("on", "on"),
+    ("fatal", "fatal"),
+    ("return", "return"),
+    ("fail-atomic", "fail-atomic"),
+    ("interactive", "interactive"),
+];
 const HANDLERS: &[(&str, &str)] = &[
     ("mpi_errors_are_fatal", "mpi_errors_are_fatal"),
     ("mpi_errors_abort", "mpi_errors_abort"),

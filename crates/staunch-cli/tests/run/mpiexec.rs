@@ -51,6 +51,15 @@ fn fault_tolerance_and_the_handler_reach_every_program() {
 }
 
 #[test]
+fn with_ft_takes_every_value_of_the_variable() {
+    let values = staunch_runtime::settings::FT.description.split('`').skip(1).step_by(2);
+    assert!(values.clone().any(|value| value == "fail-atomic"));
+    for value in values {
+        prints(&format!("--with-ft {value} show '$STAUNCH_FT'"), &[&format!("0 {value}")]);
+    }
+}
+
+#[test]
 fn flags_that_other_launchers_need_are_accepted() {
     prints("--oversubscribe --allow-run-as-root -disable-auto-cleanup --bind-to none show", &["0"]);
 }
@@ -76,7 +85,10 @@ fn a_mistake_gets_one_line_and_starts_nothing() {
         ("-np show", r#"-np needs a number from 1 up, not "show""#),
         ("-env A", "-env needs a value"),
         ("-x =b show", r#"-x needs a variable's name, not "=b""#),
-        ("--with-ft yes show", r#"--with-ft needs one of ulfm, mpi, no, not "yes""#),
+        (
+            "--with-ft yes show",
+            r#"--with-ft needs one of ulfm, mpi, no, off, on, fatal, return, fail-atomic, interactive, not "yes""#,
+        ),
         ("--oversubscribe=no show", "--oversubscribe takes no value"),
         ("", "a program to run is missing"),
         ("show :", "a program to run is missing"),
