@@ -1,5 +1,6 @@
 //! The `staunch` command, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx`.
 
+mod bench;
 mod compile;
 mod death;
 mod guard;
@@ -25,6 +26,11 @@ enum Command {
     Guard(guard::Arguments),
     /// Print the faults, failovers and recoveries that a job recorded
     Timeline(timeline::Arguments),
+    /// Measure latency, bandwidth and message rate between two ranks
+    ///
+    /// Alone, it starts two ranks on this machine. As the program of a job, it measures between
+    /// rank 0 and the first rank on another host, or else rank 1.
+    Bench(bench::Arguments),
     /// Compile and link an MPI program in C, as mpicc does
     #[command(disable_help_flag = true)]
     Cc {
@@ -44,6 +50,7 @@ fn main() -> ExitCode {
             Command::Run(arguments) => arguments.into_job().run(),
             Command::Guard(arguments) => arguments.run(),
             Command::Timeline(arguments) => arguments.run(),
+            Command::Bench(arguments) => arguments.run(),
             Command::Cc { arguments } => compile::C.main(arguments),
         },
     }

@@ -1,5 +1,6 @@
 //! `staunch run`, with real processes. The ranks are shell scripts built from `rank.sh`.
 
+mod bench;
 mod cleanup;
 mod compile;
 mod deaths;
