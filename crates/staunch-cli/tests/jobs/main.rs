@@ -9,6 +9,7 @@
 //! | `STAUNCH_TEST_TIMEOUT` | seconds for one job | 120 |
 //! | `STAUNCH_TEST_KILL_RUNS` | jobs in the kill test | 10, scaled |
 //! | `STAUNCH_TEST_SEED` | the seed of the kill test's first job | random |
+//! | `STAUNCH_TEST_RANKS` | ranks in the large job | 64 |
 
 mod abort;
 mod atomic;
@@ -31,6 +32,7 @@ mod rank;
 mod recover;
 mod repair;
 mod requests;
+mod scale;
 mod silence;
 mod threads;
 mod timeline;
