@@ -51,6 +51,10 @@ impl staunch_core::Witnesses for Court<'_> {
     fn record_vote(&mut self, size: u32) {
         self.0.record_vote(size);
     }
+
+    fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
+        self.0.has_pulse(peer, within)
+    }
 }
 
 impl Turn {

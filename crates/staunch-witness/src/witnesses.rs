@@ -118,6 +118,11 @@ impl Witnesses {
         self.host.pulse();
     }
 
+    /// See [`Host::has_pulse`].
+    pub fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
+        self.host.has_pulse(peer, within)
+    }
+
     /// Leaves `size` for whoever proves this rank's death, from the moment that this returns.
     pub fn record_vote(&self, size: u32) {
         self.host.record_vote(size);

@@ -25,6 +25,10 @@ pub trait Witnesses {
     fn forget(&mut self, peer: Peer);
     /// Notes, for whoever proves this process's death, that it has voted for `size` ranks.
     fn record_vote(&mut self, size: u32);
+    /// Whether `peer` is on this host, is not excluded, and can be seen to have had a tick so lately.
+    fn has_pulse(&self, _peer: Peer, _within: Duration) -> bool {
+        false
+    }
 }
 
 pub(super) struct Liveness {
@@ -94,8 +98,14 @@ impl<R: Rail> Engine<R> {
         }
         if self.liveness.vigil.is_stirred {
             let links = &mut self.links;
+            // Each process ticks once in a round, give or take the scheduler.
+            let lately = self.liveness.round * 5 / 4;
             let was_heard = |peer: Peer| {
-                links[peer as usize].as_mut().is_some_and(|it| it.channel.take_heard())
+                links[peer as usize].as_mut().is_some_and(|link| {
+                    // Where no link can fail, a ping would show nothing more, and wake both ends.
+                    link.channel.take_heard()
+                        || link.channel.limits.lossless && witnesses.has_pulse(peer, lately)
+                })
             };
             for order in self.liveness.vigil.act(&self.job, was_heard) {
                 self.obey(order, witnesses);
@@ -113,6 +123,14 @@ impl<R: Rail> Engine<R> {
         self.instruct(witnesses);
         let Liveness { next_round, next_beat, is_restless, .. } = self.liveness;
         next_round.into_iter().chain(is_restless.then_some(next_beat)).min().unwrap_or(now) - now
+    }
+
+    /// Whether news has come that should not wait for the next tick that is due anyway.
+    pub fn is_tick_due(&self) -> bool {
+        self.liveness.vigil.is_stirred
+            || self.is_excluded
+            || !self.sentences.is_empty()
+            || (self.config.spread_deaths && !self.liveness.buried.is_empty())
     }
 
     /// Pings the next rank on another host, so that in time every link is tried.

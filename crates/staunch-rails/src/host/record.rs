@@ -92,6 +92,14 @@ impl Record {
         (deadline != 0).then(|| now().saturating_sub(self.pulse.load(SeqCst)) > deadline / parts)
     }
 
+    /// An excluded rank has none, so that it is pinged, and answers that it has given up.
+    pub(super) fn has_pulse(&self, within: Duration) -> bool {
+        // The clock is read last, so that a reader that is itself held up sees too great an age.
+        let pulse = self.pulse.load(SeqCst);
+        let age = now().checked_sub(pulse).map(Duration::from_nanos);
+        age.is_some_and(|age| age < within) && self.cause().is_none()
+    }
+
     pub(super) fn set_vote(&self, size: u32) {
         self.vote.store(u64::from(size) + 1, SeqCst);
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use staunch_core::Peer;
@@ -122,13 +123,18 @@ impl Host {
     }
 
     /// Sets the time against which this rank's pulse is measured.
-    pub fn set_deadline(&self, deadline: Option<std::time::Duration>) {
+    pub fn set_deadline(&self, deadline: Option<Duration>) {
         self.own.record.set_deadline(deadline);
     }
 
     /// Shows that this rank runs.
     pub fn pulse(&self) {
         self.own.record.pulse();
+    }
+
+    /// Whether `peer` is local, is still in the job, and has shown so lately that it runs.
+    pub fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
+        self.slot_of(peer).is_some_and(|slot| self.board().slot(slot).record.has_pulse(within))
     }
 
     /// Leaves `size` for whoever proves this rank's death.

@@ -40,6 +40,8 @@ pub struct Cluster {
     pub lives: Vec<Life>,
     /// When each process last had a turn.
     pub pulses: Vec<u64>,
+    /// Those that have left word that they are excluded.
+    pub excluded: BTreeSet<Peer>,
     pub last_votes: Vec<Option<u32>>,
     /// Between any two hosts.
     pub paths: Path,
@@ -62,6 +64,7 @@ impl Cluster {
             witnessing,
             lives: vec![Life::Running; size],
             pulses: vec![0; size],
+            excluded: BTreeSet::new(),
             last_votes: vec![None; size],
             paths: 1,
             latency: 2,

@@ -184,6 +184,7 @@ impl Job {
         let context = &mut Context::from_waker(Waker::noop());
         let ending = member.work.as_mut().map(|work| work.as_mut().poll(context));
         let mut cluster = cluster.borrow_mut();
+        cluster.excluded.extend(is_excluded.then_some(me));
         match ending {
             Some(Poll::Ready(Ok(()))) => cluster.set_life(me, Life::Finalized),
             Some(Poll::Ready(Err(fault))) => {

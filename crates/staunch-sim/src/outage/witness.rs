@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use staunch_core::{Peer, Witnesses};
 
@@ -89,5 +90,12 @@ impl Witnesses for Enquirer {
         let mut cluster = self.cluster.borrow_mut();
         cluster.trace(format_args!("rank {} votes for {size} ranks", self.me));
         cluster.last_votes[self.me as usize] = Some(size);
+    }
+
+    fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
+        let cluster = self.cluster.borrow();
+        cluster.share_host(self.me, peer)
+            && Duration::from_millis(cluster.now - cluster.pulses[peer as usize]) < within
+            && !cluster.excluded.contains(&peer)
     }
 }
