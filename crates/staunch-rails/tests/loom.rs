@@ -4,6 +4,8 @@
 #![cfg(loom)]
 #![allow(dead_code)]
 
+#[path = "../src/host/cover.rs"]
+mod cover;
 #[path = "../src/shm/ring.rs"]
 mod ring;
 #[path = "../src/host/sleep.rs"]
@@ -16,6 +18,7 @@ use loom::sync::atomic::fence;
 use loom::thread;
 use staunch_core::rail::Header;
 
+use self::cover::Cover;
 use self::memory::Memory;
 use self::ring::{Consumer, Notice, Producer};
 use self::sleep::SleepWord;
@@ -203,6 +206,24 @@ fn a_frame_is_seen_whole_or_not_at_all() {
         });
         assert!(producer.push(Header([1, 2]), payload(3, 16)[..].into()));
         receiver.join().unwrap();
+    });
+}
+
+#[test]
+fn news_that_spares_the_keeper_reaches_a_caller() {
+    model(3, || {
+        let shared = Arc::new((Cover::default(), loom::sync::atomic::AtomicBool::new(false)));
+        let relaxed = std::sync::atomic::Ordering::Relaxed;
+        let callers = [shared.clone(), shared.clone()].map(|shared| {
+            thread::spawn(move || {
+                shared.0.begin();
+                shared.0.end() && shared.1.load(relaxed)
+            })
+        });
+        shared.1.store(true, relaxed);
+        let is_spared = shared.0.leave_news();
+        let told = callers.map(|caller| caller.join().unwrap());
+        assert_eq!(told.iter().filter(|&&it| it).count(), usize::from(is_spared));
     });
 }
 

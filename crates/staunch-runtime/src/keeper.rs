@@ -1,20 +1,48 @@
 //! The thread that takes turns at the engine while the program computes.
 
-use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 use staunch_rails::{Driven, Interest};
 
 use crate::turn::Phase;
 use crate::vigil::Vigil;
-use crate::{Runtime, Turn, exit_now};
+use crate::{Runtime, Turn, code, exit_now};
 
 /// The wait after a turn that did something. Each idle turn doubles it.
 const SHORTEST_WAIT: Duration = Duration::from_micros(250);
 /// The wait while the program is calling the library, and so needs little help.
 const TICK: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A job that ends sooner never pays for code that it has not run.
+const FAULT_IN_AFTER: Duration = Duration::from_millis(50);
+
+/// Ends the keeper's doze a tick from now. To wake it at once would take the core from the caller
+/// that asks, just when that has something to do.
+pub(crate) struct Alarm(OwnedFd);
+
+impl Alarm {
+    pub fn new() -> io::Result<Self> {
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        Ok(Self(timerfd_create(TimerfdClockId::Monotonic, flags)?))
+    }
+
+    pub fn set(&self) {
+        let it_value = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        // It fails only for a descriptor that the program has closed, and the doze ends anyway.
+        _ = timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &once);
+    }
+
+    fn quiet(&self) {
+        _ = rustix::io::read(&self.0, &mut [0; 8]);
+    }
+}
 
 struct Keeper {
     runtime: &'static Runtime,
@@ -34,15 +62,26 @@ pub(crate) fn run(runtime: &'static Runtime) {
         // SAFETY: the rails and witnesses keep their descriptors open, and the runtime is never dropped.
         .map(|fd| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
         .collect();
-    let own = watched.len();
+    let alarm = watched.len();
+    watched.push(PollFd::new(&runtime.alarm.0, PollFlags::IN));
     let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
     let mut keeper = Keeper { runtime, wait: TICK, rung: false, vigil: Vigil::new() };
+    let mut started = Some(Instant::now());
     while let Some(wait) = keeper.take_turn() {
-        let ready = poll(&mut watched, Timespec::try_from(wait).ok().as_ref());
-        keeper.rung |= ready.is_ok_and(|count| count > 0);
-        if ready.is_ok() && watched[own..].iter().any(|launcher| !launcher.revents().is_empty()) {
+        if started.take_if(|started| started.elapsed() >= FAULT_IN_AFTER).is_some() {
+            code::fault_in();
+        }
+        if poll(&mut watched, Timespec::try_from(wait).ok().as_ref()).is_err() {
+            continue;
+        }
+        let is_ready = |descriptor: &PollFd| !descriptor.revents().is_empty();
+        keeper.rung |= watched[..alarm].iter().any(is_ready);
+        if is_ready(&watched[alarm]) {
+            runtime.alarm.quiet();
+        }
+        if watched[alarm + 1..].iter().any(is_ready) {
             // With the launcher gone, no one would ever end this process or read its output.
             exit_now(1);
         }

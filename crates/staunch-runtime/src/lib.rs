@@ -6,6 +6,7 @@
 pub mod settings;
 pub mod timeline;
 
+mod code;
 mod departures;
 mod edges;
 mod ending;
@@ -55,6 +56,7 @@ pub struct Runtime {
     /// Tells the rank from a forked child, which must not speak for it.
     pid: u32,
     keeper: Mutex<Option<JoinHandle<()>>>,
+    alarm: keeper::Alarm,
 }
 
 impl Runtime {

@@ -131,7 +131,7 @@ impl Turn {
     fn rouse_keeper(&mut self) {
         self.state.was_called = true;
         if std::mem::take(&mut self.state.keeper_dozes) {
-            self.runtime.host.ring_own_keeper();
+            self.runtime.alarm.set();
         }
     }
 

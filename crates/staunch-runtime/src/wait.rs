@@ -1,5 +1,6 @@
 //! How a caller waits: it spins, then yields, then sleeps, and drives the engine all the while.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use staunch_core::collective::Invalid;
@@ -308,19 +309,47 @@ impl Turn {
                 self.state.give_way();
             }
         } else if idle < YIELD && !self.state.departures.is_teardown_likely(now) {
-            self.state.unlocked(std::thread::yield_now);
+            if self.state.unlocked(|| host.cover(std::thread::yield_now)) {
+                self.take_urgent_news();
+            }
         } else {
-            return self.sleep(now - waiting.since, condition);
+            let value = self.sleep(now - waiting.since, condition);
+            self.attend();
+            return value;
         }
         None
     }
 
-    /// Sleeps until there may be news, unless a last look finds some.
+    /// Does what the keeper was not rung for, while this caller covered for it.
+    #[cold]
+    fn take_urgent_news(&mut self) {
+        self.attend();
+        self.catch_up();
+        self.collect_events();
+        self.state.has_news = true;
+        if self.is_tick_due() {
+            self.runtime.host.ring_own_keeper();
+        }
+    }
+
+    /// Sleeps until there is news, or the wait has stalled, unless a last look finds some.
     fn sleep<T>(
         &mut self,
         waited: Duration,
         condition: &mut dyn FnMut(&mut Engine, Moment) -> Option<T>,
     ) -> Option<T> {
+        loop {
+            if let ControlFlow::Break(value) = self.sleep_once(waited, condition) {
+                return value;
+            }
+        }
+    }
+
+    fn sleep_once<T>(
+        &mut self,
+        waited: Duration,
+        condition: &mut dyn FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> ControlFlow<Option<T>> {
         let runtime = self.runtime;
         let ticket = runtime.host.prepare_sleep();
         self.rail_mut().arm(Interest::Everything);
@@ -334,17 +363,24 @@ impl Turn {
         progressed |= self.progress() | self.has_announced() | self.has_user_reduction();
         progressed |= self.has_events_for_callback();
         self.state.has_news |= progressed | value.is_some();
-        if value.is_none() && !progressed {
-            self.publish();
-            self.state.sleepers += 1;
-            let timeout = if stalled { LONGEST_SLEEP } else { STALL - waited };
-            self.state.unlocked(|| runtime.host.sleep(ticket, timeout));
-            self.state.sleepers -= 1;
-            self.attend();
-            // An urgent frame that woke this caller did not ring the keeper.
-            self.state.has_news |= self.catch_up();
+        if value.is_some() || progressed {
+            return ControlFlow::Break(value);
         }
-        value
+        self.publish();
+        let timeout = if stalled { LONGEST_SLEEP } else { STALL - waited };
+        self.state.sleepers += 1;
+        let had_urgent_news =
+            self.state.unlocked(|| runtime.host.cover(|| runtime.host.sleep(ticket, timeout)));
+        self.state.sleepers -= 1;
+        if had_urgent_news {
+            self.take_urgent_news();
+        }
+        self.notice_departures();
+        let progressed = self.catch_up();
+        self.state.has_news |= progressed;
+        // A wake for nothing must not rouse the keeper, or an idle job would never settle.
+        let is_idle = stalled && !(had_urgent_news || progressed || self.rail().is_copying());
+        if is_idle { ControlFlow::Continue(()) } else { ControlFlow::Break(None) }
     }
 
     /// Says whether there were any. A panic in one aborts its collective, and goes no further,

@@ -17,6 +17,7 @@ use crossbeam::utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::cores::Cores;
+use super::cover::Cover;
 use super::error::{HostError, failed_to};
 use super::life::Life;
 use super::memfd::Memfd;
@@ -31,7 +32,7 @@ pub(super) const MAX_SLOTS: usize = 64 * 64;
 pub(crate) const RINGS_OFFSET: u64 = size_of::<Layout>().next_multiple_of(1 << 20) as u64;
 
 /// Changes with the layout of the board or of a ring.
-const VERSION: u64 = u64::from_le_bytes(*b"staunch2");
+const VERSION: u64 = u64::from_le_bytes(*b"staunch3");
 
 #[repr(C)]
 struct Layout {
@@ -48,6 +49,7 @@ struct Layout {
 pub(crate) struct Slot {
     pub sleep: CachePadded<SleepWord>,
     pub knocks: CachePadded<Knocks>,
+    pub cover: CachePadded<Cover>,
     /// Its keeper's doorbell has been rung and not yet answered.
     pub(super) rung: CachePadded<AtomicU32>,
     pub(super) peer: AtomicU32,

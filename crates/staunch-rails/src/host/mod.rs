@@ -3,6 +3,7 @@
 
 mod board;
 mod cores;
+mod cover;
 mod doorbell;
 mod error;
 mod life;
@@ -226,6 +227,15 @@ impl Host {
         } else if self.own.sleep.sleep(ticket.armed, Some(SETTLE)) {
             self.settled.store(ticket.armed, Release);
         }
+    }
+
+    /// Runs `pause`, a sleep or a yield, during which urgent frames and deaths do not ring the
+    /// keeper. `true` means that some came, and the caller must take them in.
+    #[inline]
+    pub fn cover(&self, pause: impl FnOnce()) -> bool {
+        self.own.cover.begin();
+        pause();
+        self.own.cover.end()
     }
 
     /// Wakes this rank's sleeping callers. It has no fence: make the news under a lock that they

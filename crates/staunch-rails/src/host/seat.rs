@@ -52,21 +52,20 @@ impl Seat {
         slot.life.depart(how);
         let how = slot.life.state();
         // An `exec` releases the futex too, and leaves the process running.
-        if how == State::Died
-            && let Some(process) = process.or_else(|| self.process(slot))
-        {
-            process.kill();
-        }
+        let victim = (how == State::Died).then(|| process.or_else(|| self.process(slot))).flatten();
+        victim.iter().for_each(Process::kill);
 
         let slots = self.board.slots();
         let departed = slots.iter().filter(|slot| slot.life.has_departed()).count();
         self.board.departures().fetch_max(departed as u32, SeqCst);
         fence(SeqCst);
 
-        let present = || slots.iter().filter(|slot| slot.life.state() == State::Present);
-        present().for_each(|slot| slot.sleep.wake_regardless());
-        if how != State::Finalized {
-            present().for_each(|slot| self.doorbell.ring_regardless(slot));
+        for slot in slots.iter().filter(|slot| slot.life.state() == State::Present) {
+            let needs_keeper = how != State::Finalized && !slot.cover.leave_news();
+            slot.sleep.wake_regardless();
+            if needs_keeper {
+                self.doorbell.ring_regardless(slot);
+            }
         }
         slot.life.set_announced();
     }

@@ -12,6 +12,7 @@ use staunch_core::Peer;
 use staunch_core::rail::Event;
 
 use super::Rings;
+use super::memory::Memory;
 use super::ring::{Consumer, Notice};
 use crate::host::{SETTLE, Shared, Slot};
 
@@ -107,9 +108,29 @@ impl Inbox {
         current == generation && current != 0 && self.rings.host.board().slot(slot).life.is_held()
     }
 
-    pub fn close(&mut self, slot: usize) {
-        self.active.retain(|inbound| inbound.slot != slot);
-        self.senders[slot] = Sender::Closed;
+    /// Maps the ring from `slot` without polling it, and says whether it is open.
+    pub fn prepare(&mut self, slot: usize) -> bool {
+        if let Sender::Unheard(peer) = self.senders[slot]
+            && let Ok(memory) = self.rings.try_map(slot, self.rings.host.own_slot())
+        {
+            // It is zero already, but this takes the page fault.
+            memory.control().signs.watched.store(0, Relaxed);
+            self.senders[slot] = Sender::Dormant(Inbound::new(memory, peer, slot));
+        }
+        matches!(self.senders[slot], Sender::Active | Sender::Dormant(_))
+    }
+
+    /// Stops reading the ring from `slot`, and gives its mapping.
+    pub fn close(&mut self, slot: usize) -> Option<Memory> {
+        let inbound = match std::mem::replace(&mut self.senders[slot], Sender::Closed) {
+            Sender::Dormant(inbound) => inbound,
+            _ => self.active.extract_if(.., |inbound| inbound.slot == slot).next()?,
+        };
+        Some(inbound.ring.memory)
+    }
+
+    /// Frees the pages of a ring that has been closed.
+    pub fn discard(&self, slot: usize) {
         self.rings.discard(slot, self.rings.host.own_slot());
     }
 
@@ -139,8 +160,7 @@ impl Inbox {
                     self.own.knocks.add(slot);
                     return None;
                 };
-                let ring = Consumer::new(memory);
-                self.active.push(Inbound { ring, peer, slot, watched: false, reviewed_at: None });
+                self.active.push(Inbound::new(memory, peer, slot));
             }
             Sender::Closed => {
                 *sender = Sender::Closed;
@@ -162,7 +182,7 @@ impl Inbox {
             return;
         }
         self.fruitless = 0;
-        if !self.rings.host.crowded() && self.reviewed.elapsed() < SETTLE {
+        if self.reviewed.elapsed() < SETTLE {
             return;
         }
         let leaving = |inbound: &mut Inbound| {
@@ -177,13 +197,17 @@ impl Inbox {
             let slot = inbound.slot;
             self.senders[slot] = Sender::Dormant(inbound);
         }
-        // Pairs with the fence in `Outbound::notify`, where there is one.
+        // Pairs with the fence in `Outbound::show`, where there is one.
         fence(SeqCst);
         self.reviewed = Instant::now();
     }
 }
 
 impl Inbound {
+    fn new(memory: Memory, peer: Peer, slot: usize) -> Self {
+        Self { ring: Consumer::new(memory), peer, slot, watched: false, reviewed_at: None }
+    }
+
     #[inline(always)]
     fn pop<'a>(&mut self, rings: &Rings) -> Option<Event<'a>> {
         let slot = self.slot;
@@ -194,7 +218,7 @@ impl Inbound {
                 Notice::Corrupt => rings.host.condemn(sender),
             }
         };
-        // SAFETY: the inbox binds the event to a borrow of itself, and only `close` unmaps a ring.
+        // SAFETY: the inbox binds the event to a borrow of itself, and no ring is unmapped before `close`.
         let (header, payload) = unsafe { self.ring.pop(tell) }?;
         Some(Event::Frame { peer: self.peer, header, payload })
     }

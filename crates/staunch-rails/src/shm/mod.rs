@@ -7,6 +7,7 @@ mod memory;
 mod outbox;
 mod reads;
 mod ring;
+mod upkeep;
 mod windows;
 
 use std::io;
@@ -26,6 +27,7 @@ use self::memory::Memory;
 use self::outbox::Outbox;
 pub(crate) use self::reads::SLICE_BYTES;
 use self::reads::{Key, Reads};
+use self::upkeep::Upkeep;
 use crate::stall::explain_stall;
 use crate::{Driven, Host, Interest};
 
@@ -40,6 +42,7 @@ pub struct Shm {
     inbox: Inbox,
     reads: Reads,
     heap: Heap,
+    upkeep: Upkeep,
     limits: Limits,
     kernel_copies: bool,
     host: Arc<Host>,
@@ -54,10 +57,14 @@ struct Rings {
 
 impl Rings {
     fn map(&self, from: usize, to: usize) -> Option<Memory> {
-        let offset = self.geometry.offset(from, to);
-        Memory::map(&self.host.board().file, offset, self.geometry.ring_bytes)
+        self.try_map(from, to)
             .inspect_err(|cause| explain_stall!("cannot map a ring, so messages wait: {cause}"))
             .ok()
+    }
+
+    fn try_map(&self, from: usize, to: usize) -> io::Result<Memory> {
+        let offset = self.geometry.offset(from, to);
+        Memory::map(&self.host.board().file, offset, self.geometry.ring_bytes)
     }
 
     fn discard(&self, from: usize, to: usize) {
@@ -66,7 +73,7 @@ impl Rings {
 }
 
 impl Shm {
-    /// Opens the rail. It maps no ring until a pair talks.
+    /// Opens the rail. It maps no ring yet.
     pub fn open(host: Arc<Host>) -> io::Result<Self> {
         if !host.take_rings() {
             return Err(io::Error::other("this rank has opened it before"));
@@ -81,6 +88,7 @@ impl Shm {
             inbox: Inbox::new(rings),
             reads: Reads::new(slots),
             heap: Heap::default(),
+            upkeep: Upkeep::new(),
             limits,
             // Two copies on two cores at once beat one by the kernel, which pins each page.
             kernel_copies: host.crowded() || limits.max_payload < STREAM_MIN_PAYLOAD,
@@ -106,7 +114,7 @@ impl Shm {
     }
 }
 
-// SAFETY: a ring's room is returned only by a later `pop`, and only `close` unmaps it. `send`
+// SAFETY: a ring's room is returned only by a later `pop`, and it is not unmapped before `close`. `send`
 // copies. Reads write only within their sinks, and only during `poll` while they are queued.
 // Readers never write, and discard what they read after a withdrawal.
 unsafe impl Rail for Shm {
@@ -147,8 +155,7 @@ unsafe impl Rail for Shm {
     fn close(&mut self, peer: Peer) {
         if let Some(slot) = self.host.slot_of(peer) {
             self.reads.close(slot);
-            self.inbox.close(slot);
-            self.outbox.close(peer, slot);
+            self.upkeep.retire(slot, [self.inbox.close(slot), self.outbox.close(peer)]);
         }
     }
 
@@ -200,6 +207,7 @@ impl Driven for Shm {
     fn service(&mut self) {
         self.host.answer_doorbell();
         self.host.audit();
+        self.keep_up();
     }
 
     fn next_service(&self) -> Option<Duration> {

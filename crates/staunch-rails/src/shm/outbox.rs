@@ -8,6 +8,7 @@ use staunch_core::memory::Source;
 use staunch_core::rail::{Full, Header, Urgency};
 
 use super::Rings;
+use super::memory::Memory;
 use super::ring::Producer;
 use crate::host::{Shared, Slot};
 
@@ -46,7 +47,8 @@ impl Outbox {
             && let Some(Some(link)) = self.links.get_mut(peer as usize)
             && link.ring.push(header, payload)
         {
-            link.notify(link.fenced);
+            link.show(link.fenced);
+            link.receiver.sleep.wake();
             self.frames_sent += 1;
             return Ok(());
         }
@@ -74,7 +76,11 @@ impl Outbox {
             self.sends_refused += 1;
             return Err(Full);
         }
-        if !link.notify(true) && urgency == Urgency::Urgent {
+        link.show(true);
+        // Before the wake, after which the caller may no longer cover for its keeper.
+        let needs_keeper = urgency == Urgency::Urgent && !link.receiver.cover.leave_news();
+        link.receiver.sleep.wake();
+        if needs_keeper {
             self.rings.host.ring_keeper(&link.receiver);
         }
         self.frames_sent += 1;
@@ -93,8 +99,18 @@ impl Outbox {
         }
     }
 
-    pub fn close(&mut self, peer: Peer, slot: usize) {
-        self.links[peer as usize] = None;
+    /// Maps the ring to `peer`.
+    pub fn prepare(&mut self, peer: Peer) {
+        connect(&mut self.links, &self.rings, peer);
+    }
+
+    /// Forgets the ring to `peer`, and gives its mapping.
+    pub fn close(&mut self, peer: Peer) -> Option<Memory> {
+        self.links[peer as usize].take().map(|link| link.ring.memory)
+    }
+
+    /// Frees the pages of a ring that has been closed.
+    pub fn discard(&self, slot: usize) {
         // A peer that is still here may have frames to read, and frees the ring when it closes.
         if self.rings.host.board().slot(slot).life.has_departed() {
             self.rings.discard(self.rings.host.own_slot(), slot);
@@ -134,9 +150,9 @@ fn connect<'a>(
 }
 
 impl Outbound {
-    /// Makes sure that the receiver finds what was pushed, and says whether that woke a caller.
+    /// Makes sure that the receiver finds what was pushed, once it looks.
     #[inline(always)]
-    fn notify(&self, fenced: bool) -> bool {
+    fn show(&self, fenced: bool) {
         if fenced {
             fence(SeqCst);
         }
@@ -144,7 +160,6 @@ impl Outbound {
         if self.ring.memory.control().signs.watched.load(Relaxed) == 0 {
             self.knock();
         }
-        self.receiver.sleep.wake()
     }
 
     #[cold]

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use staunch_core::memory::Source;
 use staunch_core::rail::{Event, Rail};
+use staunch_rails::Driven;
 
 use crate::support::*;
 
@@ -122,7 +123,36 @@ fn closing_a_departed_rank_frees_its_rings() {
     let view = payload(departed.poll());
     host.leave();
     survivor.close(0);
-    assert_eq!(view.to_vec(), [0; 12]);
+    assert_eq!(view.to_vec(), b"still mapped");
+    until(|| {
+        survivor.service();
+        view.to_vec() == [0; 12]
+    });
+}
+
+#[test]
+fn rings_are_prepared_for_a_recovery_but_not_polled() {
+    let hosts = hosts(4);
+    let mut rails = open(&hosts);
+    let board = rustix::fs::fstat(hosts[0].place().0).unwrap().st_ino.to_string();
+    let mapped_bytes = || -> u64 {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let ours = maps.lines().filter(|line| {
+            line.contains("staunch-board") && line.split(' ').nth(4) == Some(&board)
+        });
+        let bounds = ours.map(|line| line.split([' ', '-']).map(|it| u64::from_str_radix(it, 16)));
+        bounds.map(|mut it| it.next().unwrap().unwrap().abs_diff(it.next().unwrap().unwrap())).sum()
+    };
+    let before = mapped_bytes();
+    assert!(send(&mut rails[0], 1, 0, &[]));
+    let ring = mapped_bytes() - before;
+    until(|| {
+        rails[0].service();
+        mapped_bytes() == before + 6 * ring
+    });
+    assert_eq!(counter(&rails[0], "shm.rings_polled"), 0);
+    assert!(send(&mut rails[3], 0, 7, &[]));
+    assert_eq!(frame(rails[0].poll()), Some((3, 7, vec![])));
 }
 
 #[test]

@@ -93,6 +93,21 @@ fn only_urgent_frames_ring_the_keeper() {
 }
 
 #[test]
+fn a_caller_that_covers_for_its_keeper_gets_the_urgent_frames_and_deaths() {
+    let [(other, mut sender), (host, mut receiver)] = pair();
+    let mut send = |urgency| sender.send(1, Header::default(), Source::EMPTY, urgency).unwrap();
+    let rung = || readable(host.doorbell(), Duration::ZERO);
+    assert!(!host.cover(|| send(Urgency::Normal)));
+    assert!(host.cover(|| send(Urgency::Urgent)));
+    assert!(!host.cover(|| ()) && !rung());
+    send(Urgency::Urgent);
+    assert!(rung());
+    receiver.service();
+    assert!(host.cover(|| drop((sender, other))));
+    assert!(host.departures() == 1 && !rung());
+}
+
+#[test]
 fn a_rank_can_ring_more_keepers_than_its_socket_buffers() {
     let mut hosts = hosts(2);
     let mut rails = open(&hosts);

@@ -109,6 +109,8 @@ impl Runtime {
         };
         let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
+        let alarm = keeper::Alarm::new()
+            .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
         let has_deadline = terms.deadline.is_some();
         let runtime: &Self = Box::leak(Box::new(Self {
             state,
@@ -121,6 +123,7 @@ impl Runtime {
             size,
             pid,
             keeper,
+            alarm,
         }));
         let keep = || unwind::or_abort(|| keeper::run(runtime));
         let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
