@@ -128,14 +128,15 @@ impl<'scope> Scope<'scope, '_> {
         let request = communicator.start(start)?;
         self.requests.runtime.set(Some(runtime));
         let slot = Some(self.requests.active.borrow_mut().insert(request));
-        Ok(Request { runtime, scope: &self.requests, slot, pending: Pending::Active(request) })
+        let pending = Pending::Active(request);
+        Ok(Request { runtime, scope: &self.requests, slot, is_unseen: false, pending })
     }
 
     /// The request of a send that ended as it started.
     #[inline]
     pub(crate) fn ended(&'scope self, communicator: &Communicator) -> Request<'scope, ()> {
         let (runtime, pending) = (communicator.runtime, Pending::Ended(Ok(())));
-        Request { runtime, scope: &self.requests, slot: None, pending }
+        Request { runtime, scope: &self.requests, slot: None, is_unseen: true, pending }
     }
 }
 
@@ -151,6 +152,8 @@ pub struct Request<'scope, T> {
     scope: &'scope Requests,
     /// Its place in the scope, while the engine has it.
     slot: Option<usize>,
+    /// It ended as it started, and the program has yet to be told.
+    is_unseen: bool,
     pending: Pending<T>,
 }
 
@@ -181,6 +184,9 @@ impl<T: Output> Request<'_, T> {
     /// Waits for the first of `requests` to end or be interrupted, and gives its index and result.
     /// It skips those whose end was seen before, and gives `None` if that is all of them.
     pub fn wait_any(requests: &mut [Self]) -> Option<(usize, Result<T>)> {
+        if let Some(index) = requests.iter().position(|request| request.is_unseen) {
+            return Some((index, requests[index].wait()));
+        }
         let active =
             || requests.iter().enumerate().filter_map(|(at, it)| Some((at, it.pending.active()?)));
         let runtime = requests[active().next()?.0].runtime;
@@ -200,6 +206,7 @@ impl<T: Output> Request<'_, T> {
     }
 
     fn leave_scope_if_ended(&mut self) {
+        self.is_unseen = false;
         if let Some(slot) = self.slot.take_if(|_| self.pending.active().is_none()) {
             self.scope.active.borrow_mut().remove(slot);
         }

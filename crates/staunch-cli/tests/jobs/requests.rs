@@ -192,6 +192,27 @@ fn wait_any_gives_each_request_once_as_it_ends() {
 }
 
 #[test]
+fn wait_any_gives_sends_that_ended_as_they_started() {
+    const SENDS: usize = 20;
+    run(&[2], |job| {
+        let world = job.world();
+        let other = 1 - world.rank();
+        world.barrier().unwrap();
+        scope(|scope| {
+            let start = |_| world.start_send(scope, &[1_u8], other, 0);
+            let mut sends = (0..SENDS).map(start).collect::<Result<Vec<_>, _>>()?;
+            sends[0].wait()?;
+            let ended = std::iter::from_fn(|| Request::wait_any(&mut sends));
+            let mut ended: Vec<_> = ended.map(|(index, result)| (index, result.is_ok())).collect();
+            ended.sort_unstable();
+            assert!(ended.into_iter().eq((1..SENDS).map(|index| (index, true))));
+            (0..SENDS).try_for_each(|_| world.receive(&mut [0_u8], other, 0).map(drop))
+        })
+        .unwrap();
+    });
+}
+
+#[test]
 fn requests_make_progress_while_their_rank_computes() {
     run(&both_ways(), |job| {
         let world = job.world();
