@@ -156,7 +156,9 @@ pub unsafe fn all(
     // SAFETY: the caller's promise.
     let mut harvest = unsafe { Harvest::new(statuses, manner == Manner::Peek) };
     let (mut turn, mut cursor) = (process::enter()?, Cursor::default());
-    let on_the_way = (manner == Manner::Wait).then_some(&harvest);
+    // Another thread may cancel any of the requests for as long as this call lasts.
+    let is_alone = process::running()?.threads().level != MPI_THREAD_MULTIPLE;
+    let on_the_way = (manner == Manner::Wait && is_alone).then_some(&harvest);
     let ended = drive(
         &mut turn,
         handles,
