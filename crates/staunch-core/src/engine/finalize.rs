@@ -58,7 +58,7 @@ impl<R: Rail> Engine<R> {
     /// Acts on proof that another process has finalized, as it can only once all that it knows to
     /// live have entered finalize. Its last vote named `last_vote` ranks.
     pub fn peer_finalized(&mut self, peer: Peer, last_vote: Option<u32>) {
-        if self.has_failed(peer) || self.is_excluded {
+        if self.has_failed(peer) || self.is_excluded || self.has_parted {
             return;
         }
         // A vote whose result never came here may have been against this process.

@@ -73,6 +73,16 @@ fn a_rank_that_only_missed_the_decision_does() {
 }
 
 #[test]
+fn a_vote_that_finalize_overtook_excludes_no_one() {
+    for mut job in jobs(&[0, 1, 2], 1) {
+        let [request, ..] = [0, 1, 2].map(|rank| job.engine(rank).start_finalize());
+        expect(&mut job, DEADLINE, "all have entered", |job| job.engine(0).is_done(request));
+        job.engine(0).peer_finalized(1, Some(2));
+        assert!(!job.engine(0).is_excluded());
+    }
+}
+
+#[test]
 fn an_abort_code_goes_ahead_of_any_frame_that_tells_of_the_death() {
     for job in jobs(&[0, 0, 0], 1) {
         job.engine(1).peer_died(2, None, Some(7));
