@@ -73,9 +73,16 @@ impl<R: Rail> Engine<R> {
     pub(super) fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
         let state = self.comm_mut(comm);
         let number = state.agreements.next_number() + state.deferred.len() as u64;
-        state.deferred.push_back((ballot, purpose));
+        let may_go_first = state.deferred.is_empty() && matches!(purpose, Purpose::Flag);
         let request = self.await_decision(comm, number, purpose);
-        self.cast_ballots(comm);
+        if may_go_first && !self.leaving {
+            self.run_agreements(comm, |agreements, view, effects| {
+                agreements.join(view, ballot, effects)
+            });
+        } else {
+            self.comm_mut(comm).deferred.push_back((ballot, purpose));
+            self.cast_ballots(comm);
+        }
         self.settle_deaths();
         request
     }

@@ -7,7 +7,7 @@ use crate::Rank;
 use crate::wire::{Malformed, Reader};
 
 /// The contributions of some members. Merging one twice changes nothing, so resending is safe.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Ballot {
     /// ANDed.
     pub flag: u64,
@@ -22,6 +22,15 @@ pub struct Ballot {
     pub dead: RankSet,
     /// Deaths that every contributor had acknowledged.
     pub acknowledged: RankSet,
+}
+
+/// Inlined, it builds the copy where it is needed.
+impl Clone for Ballot {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        let (dead, acknowledged) = (self.dead.clone(), self.acknowledged.clone());
+        Self { contributors: self.contributors.clone(), dead, acknowledged, ..*self }
+    }
 }
 
 impl Ballot {

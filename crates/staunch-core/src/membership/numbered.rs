@@ -12,13 +12,18 @@ impl<T> Default for Numbered<T> {
 }
 
 impl<T> Numbered<T> {
-    #[inline]
+    #[inline(always)]
     fn find(&self, number: u64) -> Result<usize, usize> {
         match self.0.back() {
             Some(&(last, _)) if last == number => Ok(self.0.len() - 1),
-            Some(&(last, _)) if last > number => self.0.binary_search_by_key(&number, |it| it.0),
+            Some(&(last, _)) if last > number => self.search(number),
             _ => Err(self.0.len()),
         }
+    }
+
+    #[inline(never)]
+    fn search(&self, number: u64) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&number, |it| it.0)
     }
 
     #[inline]
