@@ -6,7 +6,7 @@ use std::time::Instant;
 use rustix::event::epoll::EventFlags;
 
 use super::Tcp;
-use super::handshake::{Challenge, Exchange, Hello, Objection, Response, Verdict};
+use super::handshake::{Challenge, Exchange, Hello, Objection, Preamble, Response, Verdict};
 use super::poller::Token;
 use super::stream::Stream;
 use super::tuning::{ACCEPT_BATCH, ACCEPT_PAUSE, GUEST_GRACE, HANDSHAKE_TIME, MAX_GUESTS};
@@ -102,15 +102,22 @@ impl Tcp {
             self.counters.refused_proofs += 1;
             return Ok(Hearing::Refused);
         }
-        let Some(hello) = guest.exchange.receive()? else { return Ok(Hearing::Pending) };
-        if let Err(objection) = self.identity.judge(&hello) {
+        let hello = guest.exchange.receive()?;
+        let judgement = match &hello {
+            Some(hello) => self.identity.judge(hello, guest.exchange.stream.local_address()?),
+            // Another version's hello may be shorter.
+            None => guest.exchange.front().map_or(Ok(()), Preamble::judge),
+        };
+        if let Err(objection) = judgement {
             *match objection {
                 Objection::Stranger => &mut self.counters.refused_strangers,
                 Objection::Version => &mut self.counters.refused_versions,
                 Objection::Job => &mut self.counters.refused_jobs,
+                Objection::Relayed => &mut self.counters.refused_relays,
             } += 1;
             return Ok(Hearing::Refused);
         }
+        let Some(hello) = hello else { return Ok(Hearing::Pending) };
         let challenge = self.identity.challenge(&hello)?;
         guest.exchange.send(&challenge)?;
         (guest.challenged, guest.since) = (Some((hello, challenge)), Instant::now());

@@ -79,13 +79,18 @@ pub fn decode(mut bytes: &[u8]) -> Option<Vec<SocketAddr>> {
     Some(addresses).filter(|addresses| !addresses.is_empty())
 }
 
+/// Whether a dial to `ip` stays on the host that holds `own`.
+pub fn is_own(ip: IpAddr, own: &[Subnet]) -> bool {
+    ip.is_loopback() || own.iter().any(|subnet| subnet.address == ip)
+}
+
 /// Puts a peer's likeliest addresses first. One that this host holds too leads back here, so it is
 /// right only if the peer is on this machine, and then loopback is as good.
 pub fn sort(addresses: &mut [SocketAddr], own: &[Subnet], last_winner: Option<SocketAddr>) {
     addresses.sort_by_key(|&address| match address.ip() {
         _ if Some(address) == last_winner => 0,
         ip if ip.is_loopback() => 3,
-        ip if own.iter().any(|subnet| subnet.address == ip) => 4,
+        ip if is_own(ip, own) => 4,
         ip if own.iter().any(|subnet| subnet.contains(ip)) => 1,
         _ => 2,
     });

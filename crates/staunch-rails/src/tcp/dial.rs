@@ -68,9 +68,10 @@ impl Dial {
     /// What went wrong with each address, if something has with all.
     fn failures(&self) -> Option<String> {
         let describe = |candidate: &Candidate| match candidate.failure.as_ref()? {
-            error if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Some(format!("{} hung up, as another job or version would", candidate.address))
-            }
+            error if error.kind() == io::ErrorKind::UnexpectedEof => Some(format!(
+                "{} hung up, as another job or version would, or a rank behind a proxy",
+                candidate.address
+            )),
             error => Some(format!("{}: {error}", candidate.address)),
         };
         Some(self.candidates.iter().map(describe).collect::<Option<Vec<_>>>()?.join("; "))
@@ -224,8 +225,9 @@ impl Tcp {
     ) -> io::Result<Option<Verdict>> {
         if candidate.attempt.is_none() && candidate.due <= now {
             self.counters.dials += 1;
-            let hello = self.identity.hello(peer)?;
             let address = candidate.address;
+            let is_own = address::is_own(address.ip(), &self.subnets);
+            let hello = self.identity.hello(peer, address, is_own)?;
             let reserved = self.links.get(peer).reserved.take().filter(|(to, _)| *to == address);
             let socket = reserved.map_or_else(|| socket_for(address), |(_, socket)| Ok(socket))?;
             let exchange = Exchange::new(Stream::connect(socket, address)?);

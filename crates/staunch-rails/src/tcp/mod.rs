@@ -77,6 +77,9 @@ pub enum TcpError {
     /// A peer cannot be dialled.
     #[error("its tcp address is missing or malformed")]
     Address,
+    /// Hosts could not be told apart.
+    #[error("cannot read this host's boot id in /proc: {0}")]
+    Host(io::Error),
     /// The rail's own descriptors could not be made.
     #[error("cannot make an epoll set or a timer: {0}")]
     System(io::Error),
@@ -142,8 +145,9 @@ impl Tcp {
         if let Some(failure) = failure.filter(|_| listeners.is_empty()) {
             return Err(failure);
         }
+        let host = handshake::this_host(&secret).map_err(TcpError::Host)?;
         Ok(Self {
-            identity: Identity { me, size, job, secret },
+            identity: Identity { me, size, job, secret, host },
             pid: std::process::id(),
             directory,
             poller,

@@ -66,6 +66,10 @@ impl Stream {
         }
     }
 
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        Ok(self.0.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidData)?)
+    }
+
     /// Has the kernel hold back segments that are not full, or send them now.
     pub fn set_corked(&self, corked: bool) {
         // It cannot fail on a TCP socket.

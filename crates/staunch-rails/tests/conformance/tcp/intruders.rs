@@ -8,11 +8,9 @@ use socket2::SockRef;
 use staunch_core::rail::{Rail, ReadId, RemoteKey};
 use staunch_rails::{Secret, Tcp, TcpConfig};
 
-use super::support::{Relay, published, take};
+use super::support::{HELLO_BYTES, Relay, published, take};
 use super::{Launcher, Sockets};
 use crate::job::{Job, connected, holds, memory, pattern};
-
-const HELLO_BYTES: usize = 40;
 
 fn knock(job: &Job<Tcp>, bytes: &[u8]) -> TcpStream {
     let mut stream = TcpStream::connect(job[1].rail.listening_on()[0]).unwrap();
@@ -33,11 +31,12 @@ fn assert_unharmed(job: &mut Job<Tcp>) {
     assert_eq!(job[1].counter("tcp.connections"), 1);
 }
 
-/// Two peers, of which 0 has dialled 1 through a relay.
+/// Two peers, of which 0 has dialled 1 through a relay that knows the secret.
 fn relayed() -> (Launcher, Job<Tcp>, Relay) {
     let launcher = Launcher::new(2);
     let mut job = Job::of(launcher.open_all());
     let mut relay = Relay::to(job[1].rail.listening_on()[0]);
+    relay.secret = Some(launcher.secret.clone());
     launcher.publish(1, published(&[relay.address]));
     deliver(&mut job, &mut relay, 1);
     (launcher, job, relay)
@@ -87,6 +86,38 @@ fn a_changed_or_replayed_handshake_is_refused_and_the_secret_is_never_sent() {
     assert_eq!(counts, [1, 3, 1]);
     deliver(&mut job, &mut relay, 2);
     assert_eq!((job[0].breaks.len(), job[1].breaks.len()), (0, 0));
+}
+
+#[test]
+fn a_relay_at_a_published_address_gets_no_proof_and_the_dial_goes_past_it() {
+    let launcher = Launcher::new(2);
+    let mut job = Job::of(launcher.open_all());
+    let real = job[1].rail.listening_on()[0];
+    let mut relay = Relay::to(real);
+    launcher.publish(1, published(&[relay.address, real]));
+    assert!(!job[0].try_send(1, 0, &[]));
+    job.run_until(|job| {
+        relay.turn();
+        job[1].counter("tcp.refused_relays") > 0
+    });
+    deliver(&mut job, &mut relay, 1);
+    assert_eq!((relay.carried[0].len() % HELLO_BYTES, relay.carried[1].len()), (0, 0));
+    assert_unharmed(&mut job);
+}
+
+#[test]
+fn a_relay_that_readdresses_the_hello_cannot_make_the_proofs() {
+    let launcher = Launcher::new(2);
+    let mut job = Job::of(launcher.open_all());
+    let mut relay = Relay::to(job[1].rail.listening_on()[0]);
+    relay.secret = Some(Secret::random().unwrap());
+    launcher.publish(1, published(&[relay.address]));
+    job.run_until(|job| {
+        relay.turn();
+        assert!(!job[0].try_send(1, 0, &[]));
+        job[0].counter("tcp.failed_dials") >= 2 && !relay.carried[1].is_empty()
+    });
+    assert!(job.ends.iter().all(|end| end.counter("tcp.connections") == 0));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Two hosts that are network namespaces, made inside a user namespace of the test's own.
 
 use std::fs::File;
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -9,7 +11,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use staunch_rails::{Tcp, TcpConfig};
 
 use super::Launcher;
-use super::support::in_own_process;
+use super::support::{HELLO_BYTES, in_own_process, take};
 use crate::job::{Job, until};
 
 /// Joined by a link that each calls `eth0`.
@@ -126,6 +128,33 @@ fn a_bridge_with_the_same_address_on_every_host_is_not_tried_first() {
         assert!(hosts.deliver(&mut hosts.open(None), || false));
     });
     assert_eq!(said, [""; 0]);
+}
+
+#[test]
+fn a_hello_that_is_carried_to_the_same_address_on_another_host_is_refused() {
+    with_hosts(|hosts| {
+        (0..2).for_each(|host| hosts.ip(host, "address add 172.17.0.1/16 dev eth0"));
+        for selection in ["lo", "172.17.0.1"] {
+            let mut job = hosts.open(Some(selection));
+            let address = job[1].rail.listening_on()[0];
+            hosts.enter(0);
+            let near = TcpListener::bind(address).unwrap();
+            assert!(!job[0].try_send(1, 0, &[]));
+            let ((stream, _), mut hello) = (near.accept().unwrap(), Vec::new());
+            until(|| {
+                job[0].turn();
+                take(&stream, &mut hello) || hello.len() == HELLO_BYTES
+            });
+            hosts.enter(1);
+            let (mut far, mut answer) = (TcpStream::connect(address).unwrap(), Vec::new());
+            far.write_all(&hello).unwrap();
+            until(|| {
+                job[1].turn();
+                take(&far, &mut answer)
+            });
+            assert_eq!((answer.len(), job[1].counter("tcp.refused_relays")), (0, 1));
+        }
+    });
 }
 
 #[test]

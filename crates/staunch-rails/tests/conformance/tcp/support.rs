@@ -5,6 +5,10 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 
 use socket2::{Domain, Socket, Type};
+use staunch_rails::Secret;
+
+pub const HELLO_BYTES: usize = 74;
+const PORT_IN_HELLO: usize = 56;
 
 /// What a rail that listened on `addresses` would publish.
 pub fn published(addresses: &[SocketAddr]) -> Vec<u8> {
@@ -45,26 +49,57 @@ pub struct Relay {
     pub streams: Option<[TcpStream; 2]>,
     /// From each.
     pub carried: [Vec<u8>; 2],
+    /// With this it readdresses the hello and makes both proofs anew, and so gets through.
+    pub secret: Option<Secret>,
+    /// What the latest connection has carried.
+    latest: [Vec<u8>; 2],
 }
 
 impl Relay {
     pub fn to(target: SocketAddr) -> Self {
-        let (listener, address) = listener();
-        Self { listener, address, target, streams: None, carried: Default::default() }
+        Self::between(listener().0, target)
+    }
+
+    pub fn between(listener: TcpListener, target: SocketAddr) -> Self {
+        listener.set_nonblocking(true).unwrap();
+        let (address, (carried, latest)) = (listener.local_addr().unwrap(), Default::default());
+        Self { listener, address, target, streams: None, carried, secret: None, latest }
     }
 
     pub fn turn(&mut self) {
         if let Ok((stream, _)) = self.listener.accept() {
             self.streams = Some([stream, TcpStream::connect(self.target).unwrap()]);
+            self.latest = Default::default();
         }
         let Some(streams) = &self.streams else { return };
         let mut has_ended = false;
-        for (side, carried) in self.carried.iter_mut().enumerate() {
-            let start = carried.len();
-            has_ended |= take(&streams[side], carried);
-            has_ended |= (&streams[1 - side]).write_all(&carried[start..]).is_err();
+        for side in 0..2 {
+            let start = self.latest[side].len();
+            has_ended |= take(&streams[side], &mut self.latest[side]);
+            let passed = &self.rewritten(side)[start..];
+            has_ended |= (&streams[1 - side]).write_all(passed).is_err();
+            self.carried[side].extend(passed);
         }
         self.streams.take_if(|_| has_ended);
+    }
+
+    /// Each packet of a handshake is one small write, and so arrives whole.
+    fn rewritten(&self, side: usize) -> Vec<u8> {
+        let [mut out, mut back] = self.latest.clone();
+        if let Some(secret) = &self.secret
+            && let Some((hello, response)) = out.split_at_mut_checked(HELLO_BYTES)
+        {
+            let as_sent = hello.to_vec();
+            hello[PORT_IN_HELLO..][..2].copy_from_slice(&self.target.port().to_le_bytes());
+            if let Some((nonce, proof)) = back.split_at_mut_checked(16) {
+                proof[..16].copy_from_slice(&secret.prove("tcp listener", &[&as_sent, nonce]));
+                if let Some((serial, proof)) = response.split_at_mut_checked(8) {
+                    proof[..16]
+                        .copy_from_slice(&secret.prove("tcp dialler", &[hello, nonce, serial]));
+                }
+            }
+        }
+        if side == 0 { out } else { back }
     }
 }
 
