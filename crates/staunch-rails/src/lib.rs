@@ -6,6 +6,7 @@ mod host;
 mod interfaces;
 mod loopback;
 mod rails;
+mod registrations;
 mod secret;
 mod shm;
 mod stall;
@@ -20,6 +21,7 @@ pub use host::{
 pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
+pub use registrations::{keep_no_registrations, late_threads};
 pub use secret::{Proof, Secret, random_bytes};
 pub use shm::{Allocation, Shm};
 pub use tcp::{Tcp, TcpConfig, TcpError};

@@ -58,6 +58,7 @@ macro_rules! settings {
 settings! {
     RAILS = "", "Rails in order of preference, between commas. The same on every rank.";
     DEVICE = "", "The RDMA adapters to use.";
+    REGISTRATIONS = "keep", "What becomes of a buffer's RDMA registration after a transfer: `keep` or `drop`.";
     INTERFACE = "", "The network interfaces to use, as names or subnets between commas.";
     HOST = "", "Ranks with different values count as being on different hosts.";
     DEADLINE = "30s", "How long a rank may be silent before it is given up, or `never`. The same on every rank.";
@@ -91,6 +92,14 @@ pub(crate) fn partition() -> Result<Partition, StartError> {
         "majority" => Ok(Partition::Majority),
         "both" => Ok(Partition::Both),
         _ => Err(PARTITION.refuse("`majority` or `both`")),
+    }
+}
+
+pub(crate) fn keeps_registrations() -> Result<bool, StartError> {
+    match REGISTRATIONS.word().as_str() {
+        "keep" => Ok(true),
+        "drop" => Ok(false),
+        _ => Err(REGISTRATIONS.refuse("`keep` or `drop`")),
     }
 }
 

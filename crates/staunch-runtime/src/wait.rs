@@ -39,8 +39,9 @@ pub struct Moment {
 impl Moment {
     /// The fault that should end a wait with this outlook.
     pub fn verdict(self, outlook: Outlook) -> Option<Fault> {
+        let own = OWN_THREADS + staunch_rails::late_threads();
         let is_only_thread =
-            || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= OWN_THREADS + 1);
+            || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= own + 1);
         match outlook {
             Outlook::Hopeful => None,
             _ if self.finalized => Some(Fault::Finalized),

@@ -2,7 +2,7 @@
 
 use staunch::{Error, Job};
 
-use crate::harness::Program;
+use crate::harness::{Program, setting};
 use crate::rank::*;
 
 fn run_on_verbs(body: impl FnOnce(&Job)) {
@@ -70,6 +70,30 @@ fn a_registered_buffer_is_reused_with_no_new_registration() {
         let rise = rise(job, "reuse", ["registrations", "rdma_read_bytes"], reuse);
         assert_eq!(rise, [0, [0, 4 * MIB as u64][number()]]);
     });
+}
+
+#[test]
+#[ignore = "needs RDMA adapters, which hw-tests/run provides"]
+fn a_plain_buffer_is_registered_once_unless_a_setting_says_otherwise() {
+    let program = Program::new(|job| {
+        let mut buffer = vec![0; MIB];
+        let reuse = || (1..5).for_each(|seed| send_from_rank_0(job, &mut buffer, seed));
+        let keeps = setting::<String>("STAUNCH_REGISTRATIONS").is_some_and(|it| it == "keep");
+        assert_eq!(rise(job, "reuse", ["registrations"], reuse), [if keeps { 1 } else { 4 }]);
+    });
+    for value in ["keep", "drop"] {
+        let program = program.with("STAUNCH_RAILS", "verbs").with("STAUNCH_REGISTRATIONS", value);
+        program.run(2).expect_survival(&[]);
+    }
+}
+
+#[test]
+fn a_setting_for_registrations_that_makes_no_sense_is_named() {
+    let program = Program::bare(|| {
+        let Err(Error::Start(why)) = staunch::init() else { panic!("it started") };
+        assert!(why.starts_with("STAUNCH_REGISTRATIONS is `") && why.contains("`drop`"), "{why}");
+    });
+    program.with("STAUNCH_REGISTRATIONS", "yes").run(1).expect_passed(1);
 }
 
 #[test]

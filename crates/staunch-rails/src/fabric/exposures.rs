@@ -27,6 +27,7 @@ use super::tuning::{QUARANTINE, WORTH_REGISTERING_BYTES};
 use super::voided::{Mark, Voided};
 use super::wire::Losses;
 use super::{Fabric, FabricError};
+use crate::registrations::Registrations;
 
 struct Exposure {
     peer: Peer,
@@ -41,6 +42,19 @@ struct Lasting {
     region: Option<Arc<Region>>,
 }
 
+/// What memory is registered for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Source,
+    Sink,
+    /// Both, for as long as the program says.
+    Lasting,
+}
+
+fn mark(door: Option<&[u8]>, region: &Region) -> Mark {
+    (FxBuildHasher.hash_one(door), region.key)
+}
+
 #[derive(Default)]
 pub struct Transfers {
     pub endpoint: Option<Endpoint<Piece>>,
@@ -52,11 +66,17 @@ pub struct Transfers {
     last_exposure: u32,
     /// By first address.
     lasting: BTreeMap<usize, Lasting>,
+    pub kept: Registrations<Region>,
     pub voided: Voided,
     pub quarantined_until: Option<Instant>,
 }
 
 impl Transfers {
+    /// `pins` says whether the provider pins what it registers.
+    pub fn new(pins: bool) -> Self {
+        Self { kept: Registrations::new(pins), ..Self::default() }
+    }
+
     #[inline]
     pub fn is_reading(&self) -> bool {
         !self.reads.is_empty()
@@ -72,7 +92,7 @@ impl Transfers {
     }
 
     fn mark(&self, region: &Region) -> Mark {
-        (FxBuildHasher.hash_one(self.door()), region.key)
+        mark(self.door(), region)
     }
 
     #[cfg(test)]
@@ -87,6 +107,7 @@ impl Transfers {
             self.endpoint = None;
         }
         self.exposures.clear();
+        self.kept.clear();
         self.reads.deregister();
         self.lasting.values_mut().for_each(|lasting| lasting.region = None);
         self.endpoint = None;
@@ -103,7 +124,7 @@ impl Fabric {
     pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), FabricError> {
         if !bytes.is_empty() && self.open_for_reads().is_some() {
             // SAFETY: the caller's promise.
-            let region = unsafe { self.new_region(bytes, FI_READ | FI_REMOTE_READ)? };
+            let region = unsafe { self.new_region(bytes, Purpose::Lasting)? };
             self.transfers.lasting.insert(bytes.as_ptr().addr(), Lasting { bytes, region });
         }
         Ok(())
@@ -140,24 +161,40 @@ impl Fabric {
     /// Gives `None` if there is no endpoint for reads, or the key is one that was voided.
     ///
     /// # Safety
-    /// As for [`Region::new`], but for the endpoint.
+    /// As for [`Region::new`], but for the endpoint, and for one that is kept after its transfer.
     unsafe fn new_region(
         &mut self,
         bytes: Source<'_>,
-        access: u64,
+        purpose: Purpose,
     ) -> Result<Option<Arc<Region>>, FabricError> {
-        let Some(endpoint) = self.open_for_reads() else { return Ok(None) };
-        // SAFETY: the caller's promise, and `Transfers::close` drops regions in time.
-        let region = unsafe { Region::new(endpoint, bytes, access) };
-        self.counters.registrations += u64::from(region.is_ok());
-        self.counters.failed_registrations += u64::from(region.is_err());
-        let is_voided = |region: &Region| {
-            access & FI_REMOTE_READ != 0
-                && self.transfers.voided.contains(self.transfers.mark(region))
+        if self.open_for_reads().is_none() {
+            return Ok(None);
+        }
+        let Transfers { endpoint: Some(endpoint), voided, kept, .. } = &mut self.transfers else {
+            return Ok(None);
         };
-        let region = region.map(|region| (!is_voided(&region)).then(|| Arc::new(region)));
+        let is_exposed = purpose != Purpose::Sink;
+        let mut register = |may_write| {
+            let read = if is_exposed { FI_REMOTE_READ } else { 0 };
+            let write = if may_write || !is_exposed { FI_READ } else { 0 };
+            // SAFETY: the caller's promise, and `Transfers::close` drops regions in time.
+            let region = unsafe { Region::new(endpoint, bytes, read | write) }.map_err(Some)?;
+            self.counters.registrations += 1;
+            let is_voided = is_exposed && voided.contains(mark(Some(&endpoint.name), &region));
+            if is_voided { Err(None) } else { Ok(region) }
+        };
+        let region = match purpose {
+            Purpose::Lasting => kept.with_room(|| register(true)).map(Arc::new),
+            Purpose::Source | Purpose::Sink => kept.get(bytes, is_exposed, register),
+        };
         self.retire_if_still_registered();
-        region.map(|region| region.filter(|_| self.transfers.endpoint.is_some()))
+        match region {
+            Err(Some(error)) => {
+                self.counters.failed_registrations += 1;
+                Err(error)
+            }
+            region => Ok(region.ok().filter(|_| self.transfers.endpoint.is_some())),
+        }
     }
 
     pub(super) fn lasting_region(&mut self, part: Source<'_>) -> Option<Arc<Region>> {
@@ -169,21 +206,20 @@ impl Fabric {
         }
         if region.is_none() {
             // SAFETY: the promise that was made to `register`.
-            region = unsafe { self.new_region(bytes, FI_READ | FI_REMOTE_READ) }.ok()?;
+            region = unsafe { self.new_region(bytes, Purpose::Lasting) }.ok()?;
             self.transfers.lasting.insert(first, Lasting { bytes, region: region.clone() });
         }
         region
     }
 
-    /// A registration for one transfer. It is never cached: the program may unmap its memory
-    /// without our knowing.
-    pub(super) fn register_once(
+    pub(super) fn register_for_transfer(
         &mut self,
         bytes: Source<'static>,
-        access: u64,
+        purpose: Purpose,
     ) -> Option<Arc<Region>> {
-        // SAFETY: the engine lends the memory until the transfer ends, which drops the region.
-        let region = unsafe { self.new_region(bytes, access) };
+        // SAFETY: the engine lends the memory until the transfer ends. After that no operation or
+        // key names the region, until another transfer finds that it has the same pages.
+        let region = unsafe { self.new_region(bytes, purpose) };
         if let (Err(error), 1) = (&region, self.counters.failed_registrations) {
             tracing::warn!(%error, "a large message is copied instead");
         }
@@ -194,7 +230,7 @@ impl Fabric {
         let region = match self.lasting_region(bytes) {
             Some(region) => region,
             None if bytes.len() < WORTH_REGISTERING_BYTES => return None,
-            None => self.register_once(bytes, FI_REMOTE_READ)?,
+            None => self.register_for_transfer(bytes, Purpose::Source)?,
         };
         let generation = self.transfers.generation;
         let link = self.link(peer)?;

@@ -165,7 +165,7 @@ impl Fabric {
             domain_name: offer.domain.clone(),
             directory,
             inject_bytes: domain.inject_bytes.min(INJECT_BYTES),
-            transfers: Transfers::default(),
+            transfers: Transfers::new(!offer.provider.starts_with("tcp")),
             endpoint,
             pool: Pool::default(),
             inbox: Inbox::default(),

@@ -179,6 +179,7 @@ impl Driven for Fabric {
         let now = Instant::now();
         self.alarm.quiet(now);
         self.run_timers(now);
+        self.transfers.kept.tidy();
         self.retire_if_still_registered();
     }
 

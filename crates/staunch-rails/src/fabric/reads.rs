@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 use staunch_core::Peer;
 use staunch_core::memory::Sink;
 use staunch_core::rail::{Declined, ReadId, RemoteKey};
-use staunch_libfabric_sys::{FI_READ, fi_addr_t};
+use staunch_libfabric_sys::fi_addr_t;
 
 use super::Fabric;
+use super::exposures::Purpose;
 use super::inbox::Ready;
 use super::provider::{Completion, Refusal, Region};
 use super::tuning::{GRACE, PIECE_BYTES, PIECES_IN_FLIGHT, RETRY_PAUSES, pause};
@@ -109,7 +110,9 @@ impl Fabric {
         let mut region = None;
         if self.open_for_reads().ok_or(Declined)?.domain.registers_local_memory() {
             let bytes = into.as_source();
-            let found = self.lasting_region(bytes).or_else(|| self.register_once(bytes, FI_READ));
+            let found = self
+                .lasting_region(bytes)
+                .or_else(|| self.register_for_transfer(bytes, Purpose::Sink));
             region = Some(found.ok_or(Declined)?);
         }
         let now = Instant::now();

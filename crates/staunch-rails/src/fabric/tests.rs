@@ -227,6 +227,7 @@ fn a_registration_that_will_not_close_takes_the_endpoint_with_it() {
     let rail = &mut pair.rails[0];
     let key = rail.expose(1, large()).unwrap();
     rail.transfers.exposed().for_each(|(region, _)| region.refuse_to_close());
+    rail.transfers.kept.clear();
     rail.release(1, key);
     assert!(rail.transfers.endpoint.is_none() && rail.expose(1, large()).is_none());
     pair.deliver(1);

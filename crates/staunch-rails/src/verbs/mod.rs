@@ -48,6 +48,7 @@ use self::progress::{Chore, Ready};
 use self::resolver::{Bell, Resolver};
 use self::select::Wish;
 use self::tuning::{DATAGRAMS, FULL, INLINE_BYTES, MEMORY_FOR_SPARE, POLL_BATCH, SPARE};
+use crate::registrations::Registrations;
 use crate::{Directory, Secret};
 
 /// What [`Verbs::open`] needs to know.
@@ -89,6 +90,7 @@ pub struct Verbs {
     outbox: Outbox,
     /// Long-lived registrations, by their first address.
     registered: BTreeMap<usize, Arc<Region>>,
+    kept: Registrations<Region>,
     completions: Arc<CompletionQueue>,
     device: Arc<Device>,
 
@@ -180,6 +182,7 @@ impl Verbs {
             datagrams,
             outbox: Outbox::new(&device, inline_bytes, requests, footprint.bounce_buffers)?,
             registered: BTreeMap::new(),
+            kept: Registrations::new(true),
             completions,
             device,
             batch: [ibv_wc::default(); POLL_BATCH],

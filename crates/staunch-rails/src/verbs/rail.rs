@@ -151,6 +151,7 @@ impl Driven for Verbs {
         // An answer that has arrived saves repeating its dial.
         self.harvest_all();
         self.do_chores();
+        self.kept.tidy();
         if self.next_dial.is_some() {
             self.redial(Instant::now());
         }

@@ -6,7 +6,7 @@
 //! | address | length | exposure's number: 32, remote key: 32 | withdrawals |
 //! ```
 //!
-//! Adapters reuse remote keys, and a registered buffer keeps its own, so a key that was withdrawn
+//! Adapters reuse remote keys, and a buffer that stays registered keeps its own, so a key that was withdrawn
 //! might work again. A withdrawal therefore breaks the connection and raises a count, which the
 //! handshake carries, and a reader declines a key whose count is not its connection's.
 
@@ -44,8 +44,11 @@ impl Verbs {
         if !bytes.is_empty() {
             let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
             // SAFETY: the caller's promise.
-            let region = unsafe { self.new_region(bytes, access)? };
-            self.registered.insert(bytes.as_ptr().addr(), region);
+            let region =
+                self.kept.with_room(|| unsafe { Region::new(&self.device, bytes, access) });
+            self.counters.registrations += u64::from(region.is_ok());
+            self.counters.failed_registrations += u64::from(region.is_err());
+            self.registered.insert(bytes.as_ptr().addr(), Arc::new(region?));
         }
         Ok(())
     }
@@ -56,31 +59,26 @@ impl Verbs {
         self.registered.remove(&bytes.as_ptr().addr());
     }
 
-    /// # Safety
-    /// As for [`Region::new`].
-    unsafe fn new_region(
-        &mut self,
-        bytes: Source<'_>,
-        access: u32,
-    ) -> Result<Arc<Region>, VerbsError> {
-        // SAFETY: the caller's promise.
-        let region = unsafe { Region::new(&self.device, bytes, access) };
-        self.counters.registrations += u64::from(region.is_ok());
-        self.counters.failed_registrations += u64::from(region.is_err());
-        region.map(Arc::new)
-    }
-
     fn registered_around(&self, bytes: Source<'_>) -> Option<Arc<Region>> {
         let start = bytes.as_ptr().addr();
         let (_, region) = self.registered.range(..=start).next_back()?;
         (start + bytes.len() <= region.end).then(|| region.clone())
     }
 
-    /// A registration for one transfer. It is never cached: the program may unmap its memory
-    /// without our knowing.
-    fn register_once(&mut self, bytes: Source<'static>, access: u32) -> Option<Arc<Region>> {
-        // SAFETY: the engine lends the memory until the transfer ends, which drops the region.
-        let region = unsafe { self.new_region(bytes, access) };
+    /// `access` lets peers read, or else the adapter write.
+    fn register_for_transfer(
+        &mut self,
+        bytes: Source<'static>,
+        access: u32,
+    ) -> Option<Arc<Region>> {
+        let region = self.kept.get(bytes, access == IBV_ACCESS_REMOTE_READ, |is_kept| {
+            let access = if is_kept { access | IBV_ACCESS_LOCAL_WRITE } else { access };
+            // SAFETY: the engine lends the memory until the transfer ends. After that no request or
+            // key names the region, until another transfer finds that it has the same pages.
+            unsafe { Region::new(&self.device, bytes, access) }
+                .inspect(|_| self.counters.registrations += 1)
+        });
+        self.counters.failed_registrations += u64::from(region.is_err());
         if let (Err(error), 1) = (&region, self.counters.failed_registrations) {
             tracing::warn!(%error, "a large message is copied instead");
         }
@@ -91,7 +89,7 @@ impl Verbs {
         let region = match self.registered_around(bytes) {
             Some(region) => region,
             None if bytes.len() < WORTH_REGISTERING_BYTES => return None,
-            None => self.register_once(bytes, IBV_ACCESS_REMOTE_READ)?,
+            None => self.register_for_transfer(bytes, IBV_ACCESS_REMOTE_READ)?,
         };
         let link = self.links.get(peer);
         let name = loop {
@@ -111,6 +109,7 @@ impl Verbs {
 
     pub(super) fn void_key(&mut self, peer: Peer, key: RemoteKey) {
         let (link, RemoteKey([_, _, name, withdrawals])) = (self.links.get(peer), key);
+        link.exposures.get(&name).into_iter().for_each(|region| self.kept.forget(region));
         // An earlier withdrawal has voided this key too, so withdrawing many costs one break.
         if link.exposures.contains_key(&name) && withdrawals == link.withdrawals {
             link.withdrawals += 1;
@@ -136,7 +135,7 @@ impl Verbs {
         }
         let region = self.registered_around(into.as_source());
         let region =
-            region.or_else(|| self.register_once(into.as_source(), IBV_ACCESS_LOCAL_WRITE));
+            region.or_else(|| self.register_for_transfer(into.as_source(), IBV_ACCESS_LOCAL_WRITE));
         let from = ibv_send_rdma { remote_addr, rkey: name as u32 };
         let read = Read { id, into, region: region.ok_or(Declined)?, from, asked: 0 };
         self.links.get(peer).usable().ok_or(Declined)?.reads.push_back(read);

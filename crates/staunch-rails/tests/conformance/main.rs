@@ -10,6 +10,8 @@ mod breaks;
 mod frames;
 mod job;
 mod reads;
+#[cfg(any(feature = "fabric-tests", feature = "hw-tests"))]
+mod reuse;
 mod shm;
 mod tcp;
 mod wakeups;

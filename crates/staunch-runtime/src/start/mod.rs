@@ -42,6 +42,9 @@ impl Runtime {
         }
         let mut terms = Terms::propose(options.level)?;
         let most_requests = settings::max_requests()?;
+        if !settings::keeps_registrations()? {
+            staunch_rails::keep_no_registrations();
+        }
         let launcher = Client::from_env()?.map(Arc::new);
         let link = launcher.as_ref().and_then(|_| Link::inherit());
         let (me, size) = launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size()));

@@ -130,8 +130,8 @@ impl Region {
     /// [`Domain::has_failed_to_deregister`].
     ///
     /// # Safety
-    /// `bytes` stays mapped to the same pages while the region lives, and is writable if `access`
-    /// lets the provider write. Where memory is bound to endpoints, `endpoint` outlives the region.
+    /// `bytes` has the same pages whenever the region is used, and is writable if `access` lets
+    /// the provider write. Where memory is bound to endpoints, `endpoint` outlives the region.
     pub unsafe fn new<T>(
         endpoint: &Endpoint<T>,
         bytes: Source<'_>,

@@ -88,9 +88,12 @@ fn prepare_for_fork(library: &Library) {
     static ONCE: std::sync::Once = std::sync::Once::new();
     // SAFETY: neither call takes an argument, and `ONCE` keeps our threads from racing in them.
     ONCE.call_once(|| unsafe {
-        if library.ibv_is_fork_initialized.is_none_or(|status| status() != IBV_FORK_UNNEEDED)
-            && let Err(error) = check("ibv_fork_init", (library.ibv_fork_init)())
-        {
+        if library.ibv_is_fork_initialized.is_some_and(|status| status() == IBV_FORK_UNNEEDED) {
+            return;
+        }
+        // A child would lack every buffer that had ever been sent.
+        crate::keep_no_registrations();
+        if let Err(error) = check("ibv_fork_init", (library.ibv_fork_init)()) {
             tracing::warn!(%error, "fork is unsafe in this process; set RDMAV_FORK_SAFE=1");
         }
     });

@@ -14,7 +14,7 @@ use staunch_rails::{Fabric, FabricConfig, Secret};
 
 use crate::Fixture;
 
-crate::conformance!(Provider: frames, reads, wakeups, breaks);
+crate::conformance!(Provider: frames, reads, wakeups, breaks, reuse);
 
 /// As on a provider that has no descriptor to wait on.
 mod on_timers {

@@ -5,7 +5,7 @@ mod intruders;
 #[cfg(feature = "netns-tests")]
 mod namespaces;
 mod routed;
-mod support;
+pub mod support;
 mod traffic;
 
 use std::collections::HashMap;
