@@ -66,9 +66,9 @@ impl Budget {
     }
 
     #[inline]
-    pub fn give_back(&mut self, from: &mut Holding) {
-        from.held -= 1;
-        self.all.held -= 1;
+    pub fn give_back(&mut self, from: &mut Holding, count: u32) {
+        from.held -= count;
+        self.all.held -= count;
     }
 }
 
@@ -87,7 +87,8 @@ mod tests {
                 budget.take(&mut holding);
                 if grant != Grant::Freely {
                     budget.signal(&mut holding);
-                    (0..holding.held).for_each(|_| budget.give_back(&mut holding));
+                    let held = holding.held;
+                    budget.give_back(&mut holding, held);
                 }
             }
         }

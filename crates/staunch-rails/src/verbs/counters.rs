@@ -1,5 +1,7 @@
 //! What the rail has done so far.
 
+use staunch_core::memory::Source;
+
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         #[derive(Debug, Default)]
@@ -24,6 +26,10 @@ counters! {
     frames_received,
     /// Sends and reads posted on connections.
     work_requests,
+    /// Calls that gave the adapter one of those, or a chain of receives.
+    doorbells,
+    /// Of work requests and of receives on connections.
+    completions,
     inline_sends,
     signalled_sends,
     /// Payload in frames sent and received.
@@ -43,4 +49,13 @@ counters! {
     receive_buffers_recovered,
     /// Datagrams that were malformed, lacked the job's proof, or were meant for another process.
     stray_packets,
+}
+
+impl Counters {
+    #[inline(always)]
+    pub fn count_send(&mut self, payload: Source<'_>, signalled: bool) {
+        self.frames_sent += 1;
+        self.signalled_sends += u64::from(signalled);
+        self.bytes_copied += payload.len() as u64;
+    }
 }

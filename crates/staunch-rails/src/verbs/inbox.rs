@@ -19,6 +19,7 @@ pub struct Inbox {
     lent: Option<(u32, u32)>,
     /// The adapter will say when buffers run low.
     watched: bool,
+    pub chains_posted: u64,
 }
 
 impl Inbox {
@@ -31,6 +32,7 @@ impl Inbox {
             spare: (0..count).collect(),
             lent: None,
             watched: false,
+            chains_posted: 0,
         };
         inbox.repost();
         Ok(inbox)
@@ -86,8 +88,10 @@ impl Inbox {
         (self.spare.len() - before) as u64
     }
 
+    #[inline(never)]
     pub fn repost(&mut self) {
         while let taken @ 1.. = self.queue.post(&self.pool, &self.spare) {
+            self.chains_posted += 1;
             self.spare.drain(..taken).for_each(|buffer| self.posted[buffer as usize] = true);
         }
     }

@@ -73,11 +73,18 @@ impl Link {
 pub struct Links {
     by_peer: Vec<Option<Box<Link>>>,
     pub by_queue_pair: FxHashMap<u32, Peer>,
+    /// Queue pairs that have brought frames, each at the place that the end of its number gives.
+    senders: [(u32, Peer); SENDERS],
 }
+
+const SENDERS: usize = 256;
+/// A queue pair's number has 24 bits.
+const NO_SENDER: (u32, Peer) = (u32::MAX, 0);
 
 impl Links {
     pub fn new(size: u32) -> Self {
-        Self { by_peer: (0..size).map(|_| None).collect(), by_queue_pair: FxHashMap::default() }
+        let by_peer = (0..size).map(|_| None).collect();
+        Self { by_peer, by_queue_pair: FxHashMap::default(), senders: [NO_SENDER; _] }
     }
 
     pub fn size(&self) -> u32 {
@@ -87,6 +94,29 @@ impl Links {
     #[inline]
     pub fn get(&mut self, peer: Peer) -> &mut Link {
         self.by_peer[peer as usize].get_or_insert_default()
+    }
+
+    /// The connection, if it can take frames, which it cannot before an earlier break is reported.
+    #[inline(always)]
+    pub fn for_frames(&mut self, peer: Peer) -> Option<&mut Connection> {
+        self.by_peer[peer as usize].as_mut().filter(|link| !link.broken)?.usable()
+    }
+
+    /// The peer of a queue pair that is confirmed, if it has brought a frame lately.
+    #[inline(always)]
+    pub fn known_sender(&self, queue_pair: u32) -> Option<Peer> {
+        let (number, peer) = self.senders[queue_pair as usize % SENDERS];
+        (number == queue_pair).then_some(peer)
+    }
+
+    #[inline]
+    pub fn note_sender(&mut self, queue_pair: u32, peer: Peer) {
+        self.senders[queue_pair as usize % SENDERS] = (queue_pair, peer);
+    }
+
+    pub fn forget_queue_pair(&mut self, queue_pair: u32) {
+        self.by_queue_pair.remove(&queue_pair);
+        self.senders[queue_pair as usize % SENDERS] = NO_SENDER;
     }
 
     /// The connection whose queue pair has this number, unless it has been destroyed.

@@ -24,6 +24,14 @@ pub enum Work {
     Read { last_piece: bool },
 }
 
+/// A request that holds something, or asked for a completion. The others are only counted.
+struct Noted {
+    work: Work,
+    is_signalled: bool,
+    /// The queue's `posted` after it.
+    end: u64,
+}
+
 /// Why a request was not posted.
 pub enum Refusal {
     /// A completion is on its way that will make room.
@@ -35,9 +43,9 @@ pub enum Refusal {
 /// One connection's send queue.
 pub struct SendQueue {
     pub pair: Arc<QueuePair>,
-    /// Each with its length in bytes.
-    work: VecDeque<(Work, u32)>,
-    /// The bytes of all that have completed.
+    noted: VecDeque<Noted>,
+    /// The bytes of all requests, and of those that have completed.
+    posted: u64,
     pub delivered: u64,
     requests: Holding,
     buffers: Holding,
@@ -48,7 +56,8 @@ impl SendQueue {
     pub fn new(pair: QueuePair) -> Self {
         Self {
             pair: Arc::new(pair),
-            work: VecDeque::with_capacity(SEND_QUEUE_DEPTH),
+            noted: VecDeque::with_capacity(SEND_QUEUE_DEPTH),
+            posted: 0,
             delivered: 0,
             requests: Holding::default(),
             buffers: Holding::default(),
@@ -57,7 +66,7 @@ impl SendQueue {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.work.is_empty()
+        self.requests.held == 0
     }
 
     #[inline]
@@ -107,16 +116,53 @@ impl Outbox {
     }
 
     /// Whether one more request must be signalled, given what another resource has to say.
-    #[inline]
+    #[inline(always)]
     fn admit(&self, queue: &SendQueue, other: Grant) -> Result<bool, Refusal> {
         let grant = self.requests.grant(queue.requests).max(other);
-        if queue.work.len() == SEND_QUEUE_DEPTH
-            || self.requests.free() == 0
-            || (grant == Grant::AsLastResort && queue.awaits_completion())
+        if queue.requests.held as usize == SEND_QUEUE_DEPTH
+            || (grant == Grant::AsLastResort
+                && (self.requests.free() == 0 || queue.awaits_completion()))
         {
             return Err(Refusal::NoRoom);
         }
-        Ok(grant != Grant::Freely || queue.requests.silent + 1 >= SIGNAL_EVERY)
+        Ok(grant != Grant::Freely || queue.requests.silent >= SIGNAL_EVERY - 1)
+    }
+
+    /// Whether a frame can go as one inline request that needs no record, as most short ones can.
+    #[inline(always)]
+    pub fn is_plain(&self, queue: &SendQueue, payload: Source<'_>) -> bool {
+        self.fits_inline(payload) && matches!(self.admit(queue, Grant::Freely), Ok(false))
+    }
+
+    #[inline(always)]
+    fn fits_inline(&self, payload: Source<'_>) -> bool {
+        frame::HEADER_BYTES + payload.len() <= self.inline_bytes as usize
+    }
+
+    /// For a frame that fits, and has been admitted.
+    #[inline(always)]
+    pub fn send_inline(
+        &mut self,
+        queue: &mut SendQueue,
+        (header, payload): (Header, Source<'_>),
+        (send_flags, signalled): (u32, bool),
+        counters: &mut Counters,
+    ) -> Result<(), Refusal> {
+        let send_flags = send_flags | IBV_SEND_INLINE;
+        let request = ibv_send_wr { opcode: IBV_WR_SEND, send_flags, ..Default::default() };
+        let entry = |start: *const u8, len| ibv_sge { addr: start as u64, length: len, lkey: 0 };
+        let mut entries = [
+            entry((&raw const header).cast(), frame::HEADER_BYTES as u32),
+            entry(payload.as_ptr(), payload.len() as u32),
+        ];
+        // To some adapters an entry of length 0 means 2 GiB.
+        let entries = &mut entries[..if payload.is_empty() { 1 } else { 2 }];
+        let work = (Work::Plain, frame::HEADER_BYTES + payload.len());
+        // SAFETY: an inline send copies both entries before it returns.
+        unsafe { self.post(queue, work, signalled, request, entries, counters)? };
+        counters.inline_sends += 1;
+        counters.count_send(payload, signalled);
+        Ok(())
     }
 
     /// `payload` is at most [`frame::MAX_PAYLOAD`] long.
@@ -128,43 +174,25 @@ impl Outbox {
         urgency: Urgency,
         counters: &mut Counters,
     ) -> Result<(), Refusal> {
-        let mut request = ibv_send_wr { opcode: IBV_WR_SEND, ..Default::default() };
-        if urgency == Urgency::Urgent {
-            request.send_flags = IBV_SEND_SOLICITED;
+        let send_flags = if urgency == Urgency::Urgent { IBV_SEND_SOLICITED } else { 0 };
+        if self.fits_inline(payload) {
+            let signalled = self.admit(queue, Grant::Freely)?;
+            return self.send_inline(queue, (header, payload), (send_flags, signalled), counters);
         }
-        let signalled;
-        if frame::HEADER_BYTES + payload.len() <= self.inline_bytes as usize {
-            signalled = self.admit(queue, Grant::Freely)?;
-            request.send_flags |= IBV_SEND_INLINE;
-            let entry =
-                |start: *const u8, len| ibv_sge { addr: start as u64, length: len, lkey: 0 };
-            let mut entries = [
-                entry((&raw const header).cast(), frame::HEADER_BYTES as u32),
-                entry(payload.as_ptr(), payload.len() as u32),
-            ];
-            // To some adapters an entry of length 0 means 2 GiB.
-            let entries = &mut entries[..if payload.is_empty() { 1 } else { 2 }];
-            // SAFETY: an inline send copies both entries before it returns.
-            unsafe { self.post(queue, Work::Plain, signalled, request, entries, counters)? };
-            counters.inline_sends += 1;
-        } else {
-            signalled = self.admit(queue, self.buffers.grant(queue.buffers))?;
-            if self.spare.is_empty() {
-                // This connection has nothing to wait for, and must not wait on stalled ones.
-                self.add_buffers(BOUNCE_GROWTH).map_err(|_| Refusal::NoRoom)?;
-                counters.bounce_buffers_added += u64::from(BOUNCE_GROWTH);
-            }
-            let buffer = self.spare.pop().ok_or(Refusal::NoRoom)?;
-            self.buffers.take(&mut queue.buffers);
-            let entry = buffer.entry(frame::write(buffer.bytes, header, stamp, payload));
-            // SAFETY: the buffer is not spare again until its work is retired.
-            unsafe {
-                self.post(queue, Work::Bounced(buffer), signalled, request, &mut [entry], counters)?
-            };
+        let signalled = self.admit(queue, self.buffers.grant(queue.buffers))?;
+        if self.spare.is_empty() {
+            // This connection has nothing to wait for, and must not wait on stalled ones.
+            self.add_buffers(BOUNCE_GROWTH).map_err(|_| Refusal::NoRoom)?;
+            counters.bounce_buffers_added += u64::from(BOUNCE_GROWTH);
         }
-        counters.frames_sent += 1;
-        counters.signalled_sends += u64::from(signalled);
-        counters.bytes_copied += payload.len() as u64;
+        let buffer = self.spare.pop().ok_or(Refusal::NoRoom)?;
+        self.buffers.take(&mut queue.buffers);
+        let len = frame::write(buffer.bytes, header, stamp, payload);
+        let request = ibv_send_wr { opcode: IBV_WR_SEND, send_flags, ..Default::default() };
+        let (work, entries) = ((Work::Bounced(buffer), len), &mut [buffer.entry(len)]);
+        // SAFETY: the buffer is not spare again until its work is retired.
+        unsafe { self.post(queue, work, signalled, request, entries, counters)? };
+        counters.count_send(payload, signalled);
         Ok(())
     }
 
@@ -192,10 +220,9 @@ impl Outbox {
             length: into.len() as u32,
             lkey: region.local_key,
         };
+        let work = (Work::Read { last_piece }, into.len());
         // SAFETY: the caller's promise.
-        unsafe {
-            self.post(queue, Work::Read { last_piece }, true, request, &mut [entry], counters)
-        }
+        unsafe { self.post(queue, work, true, request, &mut [entry], counters) }
     }
 
     /// Follows silent sends with an empty message, whose completion shows that they have arrived.
@@ -210,24 +237,27 @@ impl Outbox {
         self.admit(queue, Grant::Freely)?;
         let request = ibv_send_wr { opcode: IBV_WR_SEND, ..Default::default() };
         // SAFETY: it names no memory.
-        unsafe { self.post(queue, Work::Plain, true, request, &mut [], counters) }
+        unsafe { self.post(queue, (Work::Plain, 0), true, request, &mut [], counters) }
     }
 
     /// Records the work even if posting fails, so that the break that follows frees what it holds.
     ///
     /// # Safety
     /// As for [`QueuePair::post`].
-    #[inline]
+    #[inline(always)]
     unsafe fn post(
         &mut self,
         queue: &mut SendQueue,
-        work: Work,
+        (work, len): (Work, usize),
         signalled: bool,
         mut request: ibv_send_wr,
         entries: &mut [ibv_sge],
         counters: &mut Counters,
     ) -> Result<(), Refusal> {
-        queue.work.push_back((work, entries.iter().map(|entry| entry.length).sum()));
+        queue.posted += len as u64;
+        if signalled || !matches!(work, Work::Plain) {
+            queue.noted.push_back(Noted { work, is_signalled: signalled, end: queue.posted });
+        }
         self.requests.take(&mut queue.requests);
         request.wr_id = OUTGOING;
         if signalled {
@@ -237,27 +267,32 @@ impl Outbox {
             self.buffers.signal(&mut queue.buffers);
         }
         counters.work_requests += 1;
+        counters.doorbells += 1;
         // SAFETY: the caller's promise.
         unsafe { queue.pair.post(request, entries) }.map_err(Refusal::Failed)
     }
 
-    /// Frees the oldest `count` requests, and says whether they finish a read.
+    /// Frees the oldest `count` requests, of which only the last asked for a completion. Says whether
+    /// they finish a read.
     #[inline]
-    pub fn retire(&mut self, queue: &mut SendQueue, count: usize) -> bool {
+    pub fn retire(&mut self, queue: &mut SendQueue, count: u32) -> bool {
+        self.requests.give_back(&mut queue.requests, count);
         let mut read_ended = false;
-        for (work, len) in queue.work.drain(..count.min(queue.work.len())) {
-            queue.delivered += u64::from(len);
-            self.requests.give_back(&mut queue.requests);
+        while let Some(Noted { work, is_signalled, end }) = queue.noted.pop_front() {
+            queue.delivered = end;
             match work {
                 Work::Plain => {}
                 Work::Bounced(buffer) => {
-                    self.buffers.give_back(&mut queue.buffers);
+                    self.buffers.give_back(&mut queue.buffers, 1);
                     self.spare.push(buffer);
                 }
                 Work::Read { last_piece } => {
                     queue.reads -= 1;
                     read_ended = last_piece;
                 }
+            }
+            if is_signalled {
+                break;
             }
         }
         read_ended
@@ -267,6 +302,9 @@ impl Outbox {
     pub fn destroy(&mut self, mut queue: SendQueue) {
         self.requests.signal(&mut queue.requests);
         self.buffers.signal(&mut queue.buffers);
-        self.retire(&mut queue, usize::MAX);
+        while !queue.is_idle() || !queue.noted.is_empty() {
+            let held = queue.requests.held;
+            self.retire(&mut queue, held);
+        }
     }
 }

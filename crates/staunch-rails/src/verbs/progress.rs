@@ -30,15 +30,36 @@ pub(super) enum Chore {
 }
 
 impl Verbs {
-    /// Does what there is to do, until there is an event or the completion queue is empty.
-    #[inline]
-    pub(super) fn progress(&mut self) {
+    /// Does what there is to do, until there is an event or the completion queue is empty. A frame
+    /// that comes alone is not queued, but given as its sender, buffer and length.
+    #[inline(always)]
+    pub(super) fn progress(&mut self) -> Option<(Peer, u32, u32)> {
+        let count = self.completions.poll(&mut self.batch);
+        let ibv_wc { wr_id, status, qp_num, byte_len, .. } = self.batch[0];
+        if count == 1
+            && status == IBV_WC_SUCCESS
+            && wr_id & OUTGOING == 0
+            && byte_len as usize >= frame::HEADER_BYTES
+            && let Some(peer) = self.links.known_sender(qp_num)
+        {
+            self.counters.completions += 1;
+            self.inbox.complete(wr_id as u32);
+            return Some((peer, wr_id as u32, byte_len));
+        }
+        self.go_on(count);
+        None
+    }
+
+    /// `taken` completions are in the batch.
+    #[inline(never)]
+    fn go_on(&mut self, mut taken: usize) {
+        self.complete_batch(taken);
         loop {
-            let taken = self.harvest();
             self.tend();
             if taken < POLL_BATCH || !self.ready.is_empty() {
                 return;
             }
+            taken = self.harvest();
         }
     }
 
@@ -100,10 +121,15 @@ impl Verbs {
     #[inline]
     fn harvest(&mut self) -> usize {
         let count = self.completions.poll(&mut self.batch);
+        self.complete_batch(count);
+        count
+    }
+
+    #[inline]
+    fn complete_batch(&mut self, count: usize) {
         for index in 0..count {
             self.complete(self.batch[index]);
         }
-        count
     }
 
     /// Takes at least the completions that are there now.
@@ -122,6 +148,7 @@ impl Verbs {
             let datagram = self.datagrams.complete(&completion, &mut self.counters);
             return self.chores.extend(datagram.map(Chore::Datagram));
         }
+        self.counters.completions += 1;
         if completion.status != IBV_WC_SUCCESS {
             self.fail(completion.qp_num, &status_name(&self.device, completion.status));
         }
@@ -129,7 +156,7 @@ impl Verbs {
         let found = found.filter(|_| completion.status == IBV_WC_SUCCESS);
         if completion.wr_id & OUTGOING != 0 {
             if let Some((peer, connection)) = found
-                && self.outbox.retire(&mut connection.queue, completion.wr_id as u32 as usize)
+                && self.outbox.retire(&mut connection.queue, completion.wr_id as u32)
                 && let Some(read) = connection.reads.pop_front()
             {
                 self.counters.rdma_read_bytes += read.into.len() as u64;
@@ -142,8 +169,9 @@ impl Verbs {
         match found {
             Some((peer, connection)) if len as usize >= frame::HEADER_BYTES => {
                 self.ready.push_back((peer, Ready::Frame { buffer, len }));
-                if !connection.confirmed {
-                    connection.confirmed = true;
+                let is_first = !std::mem::replace(&mut connection.confirmed, true);
+                self.links.note_sender(completion.qp_num, peer);
+                if is_first {
                     self.check_up(peer);
                 }
             }
@@ -197,7 +225,7 @@ impl Verbs {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn report(&mut self, peer: Peer, ready: Ready) -> Option<Event<'_>> {
         Some(match ready {
             Ready::Frame { buffer, len } => {

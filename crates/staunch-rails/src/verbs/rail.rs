@@ -9,6 +9,7 @@ use staunch_core::rail::{
     Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
 };
 
+use super::counters::Counters;
 use super::link::Connection;
 use super::outbox::Refusal;
 use super::progress::Ready;
@@ -34,30 +35,25 @@ unsafe impl Rail for Verbs {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        assert!(payload.len() <= frame::MAX_PAYLOAD, "the payload exceeds the rail's limit");
-        let link = self.links.get(peer);
-        let unreported = link.broken;
-        let Some(connection) = link.usable().filter(|_| !unreported) else {
-            self.want(peer);
-            return Err(Full);
-        };
-        let frame = (header, connection.theirs.stamp.get(), payload);
-        match self.outbox.send(&mut connection.queue, frame, urgency, &mut self.counters) {
-            Ok(()) => Ok(()),
-            Err(Refusal::NoRoom) => Err(Full),
-            Err(Refusal::Failed(error)) => {
-                self.sever_after(peer, &error);
-                Err(Full)
-            }
+        if urgency == Urgency::Normal
+            && let Some(Connection { queue, .. }) = self.links.for_frames(peer)
+            && self.outbox.is_plain(queue, payload)
+        {
+            let frame = (header, payload);
+            let sent = self.outbox.send_inline(queue, frame, (0, false), &mut self.counters);
+            return sent.map_err(|refusal| self.on_refusal(peer, refusal));
         }
+        self.send_otherwise(peer, header, payload, urgency)
     }
 
     #[inline]
     fn poll(&mut self) -> Option<Event<'_>> {
         self.inbox.take_back();
         self.draining = None;
-        if self.ready.is_empty() {
-            self.progress();
+        if self.ready.is_empty()
+            && let Some((peer, buffer, len)) = self.progress()
+        {
+            return self.report(peer, Ready::Frame { buffer, len });
         }
         let (peer, ready) = self.ready.pop_front()?;
         self.report(peer, ready)
@@ -123,6 +119,32 @@ unsafe impl Rail for Verbs {
 }
 
 impl Verbs {
+    #[inline(never)]
+    fn send_otherwise(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: Source<'_>,
+        urgency: Urgency,
+    ) -> Result<(), Full> {
+        assert!(payload.len() <= frame::MAX_PAYLOAD, "the payload exceeds the rail's limit");
+        let Some(connection) = self.links.for_frames(peer) else {
+            self.want(peer);
+            return Err(Full);
+        };
+        let frame = (header, connection.theirs.stamp.get(), payload);
+        let sent = self.outbox.send(&mut connection.queue, frame, urgency, &mut self.counters);
+        sent.map_err(|refusal| self.on_refusal(peer, refusal))
+    }
+
+    #[cold]
+    fn on_refusal(&mut self, peer: Peer, refusal: Refusal) -> Full {
+        if let Refusal::Failed(error) = refusal {
+            self.sever_after(peer, &error);
+        }
+        Full
+    }
+
     /// After completions were taken outside `poll`, since the caller may never poll.
     fn leave_for_keeper(&self) {
         if self.has_chores() || !self.ready.is_empty() {
@@ -174,6 +196,7 @@ impl Driven for Verbs {
     }
 
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64)) {
-        self.counters.report(self.is_spare, report);
+        let doorbells = self.counters.doorbells + self.inbox.chains_posted;
+        Counters { doorbells, ..self.counters }.report(self.is_spare, report);
     }
 }

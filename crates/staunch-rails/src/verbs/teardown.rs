@@ -28,7 +28,7 @@ impl Verbs {
         }
 
         // Only a queue pair that the peer cannot yet use may live on, in the resolver's hands.
-        self.links.by_queue_pair.remove(&connection.queue.pair.number);
+        self.links.forget_queue_pair(connection.queue.pair.number);
         self.outbox.destroy(connection.queue);
         // Its last completions go now, before a new queue pair can have its number.
         self.harvest_all();

@@ -45,6 +45,33 @@ fn a_stream_signals_one_send_in_32() {
 }
 
 #[test]
+fn receives_are_reposted_32_to_a_doorbell() {
+    let mut job = connected::<Adapters>(2);
+    let counts = |job: &Job<Verbs>| {
+        [0, 1].map(|end| ["verbs.doorbells", "verbs.completions"].map(|it| job[end].counter(it)))
+    };
+    let mut number = 0;
+    let mut stream = |job: &mut Job<Verbs>| {
+        for _ in 0..128 {
+            job.send(0, 1, number, &[1; 8]);
+            assert_eq!(job.receive(1).number, number);
+            number += 1;
+        }
+        job[1].poll_all();
+        // Each work request that asked for a completion has had it.
+        job.run_until(|job| {
+            let count = |name| job[0].counter(name);
+            count("verbs.completions")
+                == count("verbs.frames_received") + count("verbs.signalled_sends")
+        });
+        counts(job)
+    };
+    let (before, after) = (stream(&mut job), stream(&mut job));
+    let rise = [0, 1].map(|end| [0, 1].map(|at| after[end][at] - before[end][at]));
+    assert_eq!(rise, [[128, 4], [4, 128]]);
+}
+
+#[test]
 fn a_mebibyte_is_copied_by_no_cpu() {
     let names = ["bytes_copied", "rdma_read_bytes", "work_requests", "registrations"];
     let (source, sink) = (memory(pattern(1, LARGE)), memory(vec![0; LARGE]));
