@@ -7,7 +7,7 @@ use staunch_core::memory::Source;
 use staunch_core::rail::{Event, Header, ReadId};
 use zerocopy::little_endian::U32;
 
-use super::provider::{Buffer, Completion};
+use super::provider::{Buffer, Completion, Harvest};
 use super::tuning::{BATCHES_PER_POLL, EMPTY_BATCHES, NAME_BYTES, POLL_BATCH, WINDOW};
 use super::wire::{Kind, Prefix};
 use super::{Fabric, Posted};
@@ -71,28 +71,37 @@ impl Fabric {
     }
 
     /// Takes one batch of completions, and says whether there was any.
-    #[inline]
-    pub(super) fn harvest(&mut self) -> bool {
+    #[inline(always)]
+    fn harvest(&mut self) -> bool {
         self.post_receives();
-        if !self.endpoint.harvest(&mut self.inbox.batch) {
-            return false;
+        match self.endpoint.poll(&mut self.inbox.batch) {
+            Harvest::Nothing => return false,
+            Harvest::Lone(completion) => self.on_completion(completion),
+            Harvest::Appended => self.on_batch(),
         }
-        let mut batch = std::mem::take(&mut self.inbox.batch);
-        self.counters.completions += batch.len() as u64;
-        for Completion { tag, result } in batch.drain(..) {
-            match tag {
-                Posted::Receive(buffer) => self.on_received(buffer, result.unwrap_or(0)),
-                Posted::Send { buffer, peer, epoch, claim } => {
-                    self.on_sent((buffer, peer, epoch, claim), result.err());
-                }
-            }
-        }
-        self.inbox.batch = batch;
         true
     }
 
+    #[inline(never)]
+    fn on_batch(&mut self) {
+        let mut batch = std::mem::take(&mut self.inbox.batch);
+        batch.drain(..).for_each(|completion| self.on_completion(completion));
+        self.inbox.batch = batch;
+    }
+
+    #[inline(always)]
+    fn on_completion(&mut self, Completion { tag, result }: Completion<Posted>) {
+        self.counters.completions += 1;
+        match tag {
+            Posted::Receive(buffer) => self.on_received(buffer, result.unwrap_or(0)),
+            Posted::Send { buffer, peer, epoch, claim } => {
+                self.on_sent((buffer, peer, epoch, claim), result.err());
+            }
+        }
+    }
+
     /// Harvests until there is an event, or nothing more.
-    #[inline]
+    #[inline(always)]
     pub(super) fn progress(&mut self) {
         for _ in 0..BATCHES_PER_POLL {
             let found = self.harvest() | (self.transfers.is_busy() && self.harvest_reads());
@@ -115,7 +124,7 @@ impl Fabric {
         self.post_receives();
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_received(&mut self, buffer: Buffer, len: usize) {
         self.inbox.posted -= 1;
         match self.on_message(buffer, buffer.bytes.as_source().part(0, len)) {
@@ -127,7 +136,7 @@ impl Fabric {
     }
 
     /// Says whether the buffer is kept, or gives `None` for a message that is refused.
-    #[inline]
+    #[inline(always)]
     fn on_message(&mut self, buffer: Buffer, message: Source<'static>) -> Option<bool> {
         let (prefix, body) = message.split_value::<Prefix>()?;
         let (peer, kind) = (prefix.sender(), prefix.kind()?);
@@ -136,10 +145,8 @@ impl Fabric {
         }
         let link = self.links.get(peer).filter(|it| prefix.token == it.token_in)?;
         if !link.is_up {
-            // It has overtaken the last hello, and its token proves as much.
             link.theirs?;
-            self.establish(peer);
-            return self.on_message(buffer, message);
+            return self.on_first_message(peer, buffer, message);
         }
         let has_taken_more = link.flow.on_taken(prefix.taken.get());
         if link.flow.arrived_there == link.flow.sent {
@@ -155,7 +162,20 @@ impl Fabric {
         }
     }
 
-    #[inline]
+    /// It has overtaken the last hello, and its token proves as much.
+    #[cold]
+    #[inline(never)]
+    fn on_first_message(
+        &mut self,
+        peer: Peer,
+        buffer: Buffer,
+        message: Source<'static>,
+    ) -> Option<bool> {
+        self.establish(peer);
+        self.on_message(buffer, message)
+    }
+
+    #[inline(always)]
     fn on_frame(
         &mut self,
         peer: Peer,
@@ -168,17 +188,36 @@ impl Fabric {
         if !flow.expects(number) || body.len() < size_of::<Header>() {
             return None;
         }
+        // Frames that wait to be reported must not keep out other peers', or the rail's own.
+        let keeps =
+            self.inbox.posted + self.inbox.spare.len() >= POLL_BATCH.max(self.inbox.capacity / 4);
+        if number == flow.arrived && keeps && flow.early.is_empty() {
+            flow.arrived = number.wrapping_add(1);
+            self.ready.push_back((peer, Ready::Frame { held: Held::Buffer(buffer, body), epoch }));
+            return Some(true);
+        }
+        self.on_unusual_frame(peer, number, keeps.then_some(buffer), body)
+    }
+
+    /// It is early, or fills a gap, or cannot stay in its buffer.
+    #[inline(never)]
+    fn on_unusual_frame(
+        &mut self,
+        peer: Peer,
+        number: u16,
+        buffer: Option<Buffer>,
+        body: Source<'static>,
+    ) -> Option<bool> {
+        let link = self.links.get(peer)?;
+        let (flow, epoch) = (&mut link.flow, link.ours.epoch);
         if number != flow.arrived {
             self.counters.frames_reordered += 1;
             flow.early.insert(number, body.to_vec().into());
             return Some(false);
         }
-        // Frames that wait to be reported must not keep out other peers', or the rail's own.
-        let keeps =
-            self.inbox.posted + self.inbox.spare.len() >= POLL_BATCH.max(self.inbox.capacity / 4);
-        self.counters.frames_spilled += u64::from(!keeps);
-        let mut next =
-            Some(if keeps { Held::Buffer(buffer, body) } else { Held::Copy(body.to_vec().into()) });
+        self.counters.frames_spilled += u64::from(buffer.is_none());
+        let copy = || Held::Copy(body.to_vec().into());
+        let mut next = Some(buffer.map_or_else(copy, |buffer| Held::Buffer(buffer, body)));
         while let Some(held) = next.take() {
             self.ready.push_back((peer, Ready::Frame { held, epoch }));
             flow.arrived = flow.arrived.wrapping_add(1);
@@ -186,9 +225,10 @@ impl Fabric {
                 next = flow.early.remove(&flow.arrived).map(Held::Copy);
             }
         }
-        Some(keeps)
+        Some(buffer.is_some())
     }
 
+    #[inline(never)]
     fn on_control(&mut self, peer: Peer, kind: Kind, arrived: u16, body: Source<'_>) -> Option<()> {
         let link = self.links.get(peer)?;
         if link.flow.on_arrived(arrived) || arrived == link.flow.sent {
@@ -216,7 +256,7 @@ impl Fabric {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn report(&mut self, peer: Peer, ready: Ready) -> Option<Event<'_>> {
         let link = self.links.get(peer)?;
         let held = match ready {

@@ -31,6 +31,14 @@ pub struct Completion<T> {
     pub result: Result<usize, c_int>,
 }
 
+/// What one read of a completion queue gave.
+pub enum Harvest<T> {
+    Nothing,
+    Lone(Completion<T>),
+    /// Entries, of which any that were ours are in the batch.
+    Appended,
+}
+
 /// The context of an operation. Its front is the provider's, as the context modes demand.
 #[repr(C)]
 struct Operation<T> {
@@ -213,12 +221,45 @@ impl<T: Copy> Endpoint<T> {
     }
 
     /// Drives the provider, and appends a batch of completions. Says whether it gave any entry.
-    #[inline]
     pub fn harvest(&mut self, into: &mut Vec<Completion<T>>) -> bool {
+        match self.poll(into) {
+            Harvest::Nothing => return false,
+            Harvest::Lone(completion) => into.push(completion),
+            Harvest::Appended => {}
+        }
+        true
+    }
+
+    /// The same, but a completion that comes alone is not appended.
+    #[inline(always)]
+    pub fn poll(&mut self, into: &mut Vec<Completion<T>>) -> Harvest<T> {
         let mut entries = [const { MaybeUninit::<fi_cq_msg_entry>::uninit() }; POLL_BATCH];
         // SAFETY: the queue writes entries of this format, and says how many.
         unsafe {
             let count = fi_cq_read(self.completions.0, entries.as_mut_ptr().cast(), POLL_BATCH);
+            if count == 1 {
+                let entry = entries[0].assume_init_ref();
+                let completion = self.complete(entry.op_context, Ok(entry.len));
+                completion.map_or(Harvest::Appended, Harvest::Lone)
+            } else if count != -FI_EAGAIN as isize && self.append(count, &entries, into) {
+                Harvest::Appended
+            } else {
+                Harvest::Nothing
+            }
+        }
+    }
+
+    /// # Safety
+    /// `count` and `entries` are from a read of this endpoint's queue.
+    #[inline(never)]
+    unsafe fn append(
+        &mut self,
+        count: isize,
+        entries: &[MaybeUninit<fi_cq_msg_entry>],
+        into: &mut Vec<Completion<T>>,
+    ) -> bool {
+        // SAFETY: the caller's promise, and the queue is open.
+        unsafe {
             if count == -FI_EAVAIL as isize {
                 let mut entry = fi_cq_err_entry::default();
                 if fi_cq_readerr(self.completions.0, &mut entry) > 0 {
@@ -230,8 +271,8 @@ impl<T: Copy> Endpoint<T> {
                 let entry = entry.assume_init_ref();
                 into.extend(self.complete(entry.op_context, Ok(entry.len)));
             }
-            count > 0
         }
+        count > 0
     }
 
     /// # Safety

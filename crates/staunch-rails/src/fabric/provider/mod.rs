@@ -13,7 +13,7 @@ use staunch_libfabric_sys::{FI_ENOMEM, Library, fi_close, fid};
 
 pub use self::buffers::{Buffer, Pool};
 pub use self::domain::{Domain, Region};
-pub use self::endpoint::{Completion, Endpoint, Refusal};
+pub use self::endpoint::{Completion, Endpoint, Harvest, Refusal};
 pub use self::info::Offers;
 #[cfg(test)]
 pub use self::info::ip_of;
