@@ -28,6 +28,8 @@ class Job:
     ranks: int
     arguments: str
     tcp: bool = False
+    # Seconds after which it is ended, and gives the figures that it has printed so far.
+    cut_off: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Library:
         """The job's figures, or None where this library cannot run it. It is built in `folder`."""
         if launcher := self.launcher(job):
             binary = self.build(job.program, folder)
-            return figures([*launcher, str(binary), *job.arguments.split()])
+            return figures([*launcher, str(binary), *job.arguments.split()], job.cut_off)
         return None
 
 
@@ -91,16 +93,22 @@ def staunch(prefix: Path) -> Library:
     return Library("staunch", prefix.resolve(), "mpi_abi")
 
 
-def figures(command: list[str]) -> dict[str, float]:
+def figures(command: list[str], cut_off: float | None = None) -> dict[str, float]:
     """Runs one job, which prints lines of "NAME VALUE us". One that fails or hangs gives none."""
+
+    def parse(text: str) -> dict[str, float]:
+        lines = re.findall(r"^(\S+) ([\d.]+) us$", text, re.MULTILINE)
+        return {name: float(value) for name, value in lines}
+
     try:
         done = subprocess.run([*ISOLATED, *TIMED, *command], capture_output=True, text=True,
-                              timeout=40, check=False)
-    except subprocess.TimeoutExpired:
+                              timeout=cut_off or 40, check=False)
+    except subprocess.TimeoutExpired as expired:
+        if cut_off:
+            return parse((expired.stdout or b"").decode())
         print(f"timed out: {' '.join(command)[:300]}", file=sys.stderr)
         return {}
-    lines = re.findall(r"^(\S+) ([\d.]+) us$", done.stdout, re.MULTILINE)
-    found = {name: float(value) for name, value in lines}
+    found = parse(done.stdout)
     if "wall" not in found:
         print(f"failed: {' '.join(command)[:300]}\n{done.stderr[:500]}", file=sys.stderr)
         return {}

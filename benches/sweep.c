@@ -179,6 +179,7 @@ int main(int argc, char **argv) {
         if (arg == 1) measure(&p); /* Connects, and touches the library's buffers. */
         double seconds = measure(&p);
         if (rank == 0) printf("%s %.4f us\n", argv[arg], seconds * 1e6);
+        fflush(stdout);
         if (p.block) MPI_Type_free(&p.type);
     }
     free(arena);
