@@ -102,6 +102,16 @@ impl World {
         }
     }
 
+    /// `me` has the last of some agreements that overlapped. If it is their root, a parent that
+    /// dies now leaves orphans that lack more than one decision.
+    pub fn tempt_after_overlap(&self, me: Peer, members: &[Peer]) {
+        let is_root = members.iter().find(|&&peer| self.is_running(peer)) == Some(&me);
+        if is_root && self.dice.chance(0.5) {
+            let parents: Vec<_> = members.iter().copied().step_by(4).collect();
+            self.kill(self.dice.pick(&parents));
+        }
+    }
+
     /// The lowest member is the root of most trees, and every fourth is a parent in agreements.
     fn choose_victim(&self, members: &[Peer]) -> Peer {
         let any = self.dice.below(members.len());

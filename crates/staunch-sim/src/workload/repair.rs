@@ -14,9 +14,10 @@ impl<'p> Step<'_, 'p> {
     /// Several nonblocking agreements at once, or one after another with no pause.
     pub async fn agreements(&self) {
         let mut open = Vec::new();
-        for _ in 0..self.shared.within(1..=4) {
+        let (count, all_overlap) = (self.shared.within(1..=4), self.shared.chance(0.3));
+        for _ in 0..count {
             open.push(self.start_agree(self.comm, true));
-            if self.world.dice.chance(0.5) {
+            if all_overlap || self.world.dice.chance(0.5) {
                 self.process.dawdle().await;
             } else if let Some(agreement) = open.pop() {
                 self.finish_agree(self.comm, agreement).await;
@@ -24,6 +25,9 @@ impl<'p> Step<'_, 'p> {
         }
         for agreement in self.world.dice.shuffled(open) {
             self.finish_agree(self.comm, agreement).await;
+        }
+        if all_overlap && count > 1 {
+            self.world.tempt_after_overlap(self.process.me, &self.comm.peers);
         }
     }
 
