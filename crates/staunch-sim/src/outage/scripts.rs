@@ -189,9 +189,11 @@ fn a_stream_that_alone_is_waiting_finds_another_way() {
         job.engine(0).start_send(WORLD, 2, 0, (&*data).into(), SendMode::Standard);
         job.run_for(DEADLINE / 4);
 
-        // All that has gone is acknowledged, and then the connection takes no more.
+        // A break has the receiver acknowledge all that has gone. Then the way there takes no more.
         job.cluster().set_life(0, Life::Stopped);
-        job.run_for(4);
+        job.engine(2).catch_up();
+        job.cluster().reset(2, 0, 0);
+        job.engine(2).catch_up();
         job.cluster().cut(0, 2, 1);
         job.cluster().reset(0, 2, 0);
         job.cluster().set_life(0, Life::Running);
