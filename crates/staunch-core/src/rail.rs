@@ -63,6 +63,9 @@ impl Limits {
     pub const MIN_PAYLOAD: usize = 256;
 }
 
+/// The most frames in one [`Rail::send_batch`].
+pub const BATCH_FRAMES: usize = 64;
+
 /// Whom a frame wakes. Any frame wakes a peer that sleeps in a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
@@ -120,7 +123,7 @@ pub enum Event<'a> {
 /// The engine gives users their buffers back on the strength of these promises:
 /// - A frame's payload stays readable until the next `poll`, `drain` or `close`, whatever else is
 ///   called meanwhile.
-/// - `send` does not use its payload after it returns.
+/// - No send uses a payload after it returns.
 /// - A read writes only within its sink, and never after its [`Event::Read`] or `cancel_read`.
 /// - Exposed memory is never written, and is not needed after `release` or `withdraw`.
 pub unsafe trait Rail {
@@ -137,6 +140,19 @@ pub unsafe trait Rail {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full>;
+
+    /// Whether a frame of `len` bytes that can wait had better do so, since it is part of a burst.
+    /// If so, the rail soon rings this end's keeper, unless it is polled first.
+    fn prefers_batch(&mut self, _peer: Peer, _len: usize) -> bool {
+        false
+    }
+
+    /// As `send` with normal urgency, for each of `frames` until one is not taken. Gives how many
+    /// were.
+    fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
+        let sends = frames.iter().map(|frame| self.send(peer, frame.0, frame.1, Urgency::Normal));
+        sends.take_while(Result::is_ok).count()
+    }
 
     /// The next event, fairly among peers. `None` means that there is nothing to do for now.
     fn poll(&mut self) -> Option<Event<'_>>;

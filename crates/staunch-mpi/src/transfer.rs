@@ -103,6 +103,17 @@ impl Address {
         }
     }
 
+    /// The same, for a call that would not wait for its request.
+    #[inline(always)]
+    pub fn try_start_send(self, engine: &mut Engine, data: Source<'_>, mode: SendMode) -> bool {
+        match self.to {
+            Some(to) => {
+                mode == SendMode::Standard && engine.try_start_send(self.comm, to, self.tag, data)
+            }
+            None => !engine.is_revoked(self.comm),
+        }
+    }
+
     /// For a message that [`Self::try_send`] did not take.
     #[inline]
     pub fn start(

@@ -21,6 +21,8 @@ macro_rules! paths {
 paths! {
     Frame: "frames sent",
     Full: "frames refused for want of room",
+    Batch: "batches of several frames",
+    TornBatch: "batches that were taken in part",
     Break: "connections broken",
     Replay: "frames replayed",
     Duplicate: "duplicates dropped",

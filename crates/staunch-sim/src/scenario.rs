@@ -35,6 +35,8 @@ pub struct NetworkPlan {
     /// The most connections that break by themselves, and the odds for each frame.
     pub breaks: u32,
     pub break_chance: f64,
+    /// For a message to be part of a burst.
+    pub batch_chance: f64,
     pub expose_chance: f64,
     /// For a read to be declined, and again for it to fail.
     pub read_trouble_chance: f64,
@@ -151,6 +153,7 @@ impl NetworkPlan {
             latency: dice.pick(&[100, 2000, 20_000]),
             breaks: dice.pick(&[0, 10, 300]),
             break_chance: dice.pick(&[0.005, 0.05, 0.3]),
+            batch_chance: dice.pick(&[0.0, 0.5, 1.0]),
             expose_chance: dice.pick(&[0.0, 0.5, 1.0, 1.0]),
             read_trouble_chance: dice.pick(&[0.0, 0.2]),
         }

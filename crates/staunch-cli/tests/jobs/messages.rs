@@ -311,3 +311,30 @@ fn a_bad_argument_is_named_and_has_no_effect() {
         assert_eq!(world.send_receive(one, other, room, other, MAX_TAG).unwrap().tag, MAX_TAG);
     });
 }
+
+#[test]
+fn a_burst_of_started_sends_arrives_in_order_while_its_sender_computes() {
+    const COUNT: usize = 300;
+    run(&[2], |job| {
+        let world = job.world();
+        let len = |at: usize| if at % 100 == 99 { LONG } else { [8, 0, 8, 3000][at % 4] };
+        for round in ["first", "second", "third"] {
+            world.barrier().unwrap();
+            if world.rank() == 0 {
+                let messages = Vec::from_iter((0..COUNT).map(|at| pattern(at, len(at))));
+                let start = |(data, tag)| world.start_send_owned(data, 1, tag);
+                let sends: Vec<_> = messages.into_iter().zip(0..).map(start).collect();
+                compute_until(round);
+                sends.into_iter().for_each(|mut send| send.wait().unwrap());
+            } else {
+                let mut buffer = vec![0; LONG];
+                for at in 0..COUNT {
+                    let status = world.receive(&mut buffer, 0, ANY_TAG).unwrap();
+                    assert_eq!((status.tag as usize, status.bytes), (at, len(at)));
+                    assert_pattern(&buffer[..len(at)], at);
+                }
+                mark(round);
+            }
+        }
+    });
+}

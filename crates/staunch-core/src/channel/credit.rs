@@ -4,7 +4,7 @@
 
 use crate::tuning::ENVELOPE_COST;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Credit {
     window: u64,
     spent: u64,

@@ -4,6 +4,7 @@
 //! break, the sender keeps each frame until it is acknowledged, and sends them all again after a
 //! break or a change of way. So neither needs a handshake: duplicates fall away at the other end.
 
+mod batch;
 mod carrier;
 mod credit;
 pub mod gauge;

@@ -71,7 +71,13 @@ impl Replay {
     /// Whether a new frame may be sent.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.unsent == 0 && self.load < self.window
+        self.has_room_after(0, 0)
+    }
+
+    /// The same, once so many more frames with so many bytes have been kept.
+    #[inline]
+    pub fn has_room_after(&self, frames: usize, bytes: usize) -> bool {
+        self.unsent == 0 && self.load + frames * load(0) + bytes < self.window
     }
 
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {

@@ -130,6 +130,8 @@ impl<R: Rail> Engine<R> {
     }
 
     fn send_frame(&mut self, peer: Peer, label: Label, body: &[u8], urgency: Urgency) {
+        // Messages that were held back for a batch must not hold this back.
+        _ = self.send_batches(peer, &mut false);
         let sent = self.links[peer as usize].as_mut().is_some_and(|link| {
             link.backlog.is_empty()
                 && link.channel.send(&mut self.rail, label, body.into(), urgency).is_ok()
@@ -161,6 +163,7 @@ impl<R: Rail> Engine<R> {
     fn flush_link(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
         let Some(link) = &mut self.links[peer as usize] else { return Ok(()) };
         link.channel.flush(&mut self.rail, &mut self.counters.frames_replayed)?;
+        self.send_batches(peer, progressed)?;
         while let Some(link) = &mut self.links[peer as usize] {
             match link.backlog.front() {
                 None => break,

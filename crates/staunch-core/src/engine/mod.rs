@@ -2,6 +2,7 @@
 
 mod agree;
 mod arrive;
+mod batch;
 mod collective;
 mod communicator;
 mod creation;

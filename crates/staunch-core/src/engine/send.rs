@@ -106,6 +106,7 @@ impl<R: Rail> Engine<R> {
         }
         match self.link(message.peer).map(|link| link.backlog.is_empty()) {
             None => self.finish(id, Fault::ProcFailed(message.peer).into()),
+            Some(_) if owner == Owner::Caller && self.hold_for_batch(id, &message) => {}
             Some(true) if self.send_envelope(id, message, None).is_ok() => {}
             Some(_) => self.enqueue(message.peer, Outgoing::Message(id)),
         }

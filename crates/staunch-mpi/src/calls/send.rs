@@ -70,7 +70,7 @@ impl Checked {
         };
         let bytes = data.source();
         let mut turn = process::enter()?;
-        if to.try_send(&mut turn, bytes, mode) {
+        if to.try_start_send(&mut turn, bytes, mode) {
             return Ok(SENT);
         }
         if data.is_direct() {

@@ -126,6 +126,18 @@ unsafe impl Rail for Rails {
         }
     }
 
+    #[inline(never)]
+    fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
+        on_route!(&mut, self, peer, rail => rail.prefers_batch(peer, len), else false)
+    }
+
+    fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
+        if self.known_route(peer) == Route::Loopback {
+            self.stir_loopback();
+        }
+        on_route!(&mut, self, peer, rail => rail.send_batch(peer, frames), else 0)
+    }
+
     #[inline(always)]
     fn poll(&mut self) -> Option<Event<'_>> {
         if self.mixed { self.poll_mixed() } else { self.shm.poll() }

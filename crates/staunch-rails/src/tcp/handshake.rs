@@ -198,7 +198,7 @@ impl Exchange {
 
     /// Says whether the packet went, which it does once the connection is made: a new one has room.
     pub fn try_send(&self, packet: &(impl IntoBytes + Immutable)) -> io::Result<bool> {
-        match self.stream.write([packet.as_bytes().into(), Source::EMPTY])? {
+        match self.stream.write::<1>(&[[packet.as_bytes().into(), Source::EMPTY]])? {
             0 => Ok(false),
             len if len == size_of_val(packet) => Ok(true),
             _ => Err(io::ErrorKind::OutOfMemory.into()),

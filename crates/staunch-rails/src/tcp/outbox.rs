@@ -9,7 +9,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 use staunch_core::memory::Source;
 use staunch_core::rail::Header;
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::counters::Counters;
 use super::inbox::Garbled;
@@ -59,35 +59,43 @@ impl Outbox {
         !self.is_mid_record() && self.notes.is_empty() && self.requests.is_empty()
     }
 
-    /// Says whether the frame was taken.
+    /// Writes at most `MOST` frames, and gives how many were taken: those that the kernel has begun.
     #[inline]
-    pub fn send(
+    pub fn send<const MOST: usize>(
         &mut self,
         stream: &Stream,
-        header: Header,
-        payload: Source<'_>,
+        frames: &[(Header, Source<'_>)],
         counters: &mut Counters,
-    ) -> io::Result<bool> {
-        let prefix = Prefix::new(Prefix::FRAME, payload.len(), header.0);
-        let mut written = 0;
+    ) -> io::Result<usize> {
+        let mut prefixes = [Prefix::new_zeroed(); MOST];
+        let mut records = [[Source::EMPTY; 2]; MOST];
+        for ((record, prefix), &(header, payload)) in
+            records.iter_mut().zip(&mut prefixes).zip(frames)
+        {
+            *prefix = Prefix::new(Prefix::FRAME, payload.len(), header.0);
+            *record = [prefix.as_bytes().into(), payload];
+        }
+        let records = &records[..frames.len()];
+        let (mut written, mut taken) = (0, 0);
         if self.finish_record(stream, counters)? {
-            written = write(stream, [prefix.as_bytes().into(), payload], counters)?;
+            written = write::<MOST>(stream, records, counters)?;
         }
-        if written == 0 {
-            if self.turn == Turn::Open {
-                self.turn = Turn::FrameWaits;
+        while written > 0 {
+            for part in records[taken] {
+                if written < part.len() {
+                    part.part(written, usize::MAX).append_to(&mut self.unsent);
+                }
+                written = written.saturating_sub(part.len());
             }
-            return Ok(false);
+            taken += 1;
         }
-        if written < Prefix::LEN + payload.len() {
-            self.unsent.extend(prefix.as_bytes().iter().skip(written));
-            payload
-                .part(written.saturating_sub(Prefix::LEN), usize::MAX)
-                .append_to(&mut self.unsent);
+        if taken > 0 {
+            self.turn = Turn::FrameWent;
+        } else if self.turn == Turn::Open {
+            self.turn = Turn::FrameWaits;
         }
-        self.turn = Turn::FrameWent;
-        counters.frames_sent += 1;
-        Ok(true)
+        counters.frames_sent += taken as u64;
+        Ok(taken)
     }
 
     /// Asks the peer for the front of an exposure.
@@ -157,7 +165,7 @@ impl Outbox {
 
     fn write_rest(&mut self, stream: &Stream, counters: &mut Counters) -> io::Result<()> {
         let (exposure, piece) = self.piece.unwrap_or((0, Source::EMPTY));
-        let written = write(stream, [self.unsent[..].into(), piece], counters)?;
+        let written = write::<1>(stream, &[[self.unsent[..].into(), piece]], counters)?;
         let of_piece = written.saturating_sub(self.unsent.len());
         // What is left moves to an allocation of its own size, so an idle connection has none.
         if written > 0 {
@@ -170,9 +178,14 @@ impl Outbox {
 }
 
 #[inline]
-fn write(stream: &Stream, parts: [Source<'_>; 2], counters: &mut Counters) -> io::Result<usize> {
-    let written = stream.write(parts)?;
+fn write<const MOST: usize>(
+    stream: &Stream,
+    records: &[[Source<'_>; 2]],
+    counters: &mut Counters,
+) -> io::Result<usize> {
+    let written = stream.write::<MOST>(records)?;
+    let len = records.as_flattened().iter().map(|part| part.len()).sum();
     counters.writes += u64::from(written > 0);
-    counters.short_writes += u64::from(written > 0 && written < parts[0].len() + parts[1].len());
+    counters.short_writes += u64::from(written > 0 && written < len);
     Ok(written)
 }

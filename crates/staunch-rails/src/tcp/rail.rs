@@ -6,12 +6,52 @@ use std::time::Duration;
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+    BATCH_FRAMES, Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey,
+    Scarce, Urgency,
 };
 
 use super::Tcp;
 use super::tuning::{GATHERED_BYTES, MAX_PAYLOAD, STAND_IN_PAUSE};
 use crate::{Driven, Interest};
+
+impl Tcp {
+    /// Makes one write of at most `MOST` frames, and gives how many were taken.
+    #[inline]
+    fn write_frames<const MOST: usize>(
+        &mut self,
+        peer: Peer,
+        frames: &[(Header, Source<'_>)],
+        may_wait: bool,
+    ) -> usize {
+        let fit = frames.iter().all(|(_, payload)| payload.len() <= MAX_PAYLOAD);
+        assert!(fit, "the payload exceeds the rail's limit");
+        let Some(connection) = self.links.get(peer).usable() else {
+            self.want(peer);
+            return 0;
+        };
+        if may_wait {
+            self.burst.before_write(peer, connection, &mut self.poller.push);
+        }
+        let taken =
+            match connection.outbox.send::<MOST>(&connection.stream, frames, &mut self.counters) {
+                Ok(taken) => taken,
+                Err(error) => {
+                    self.reset_after(peer, &error);
+                    return 0;
+                }
+            };
+        if taken < frames.len() || connection.outbox.is_mid_record() {
+            connection.watch_room(&self.poller, peer, true);
+        }
+        if may_wait {
+            self.counters.frames_gathered += u64::from(taken > 0 && connection.run.is_corked);
+            self.burst.after_write();
+        } else if connection.run.is_corked {
+            self.uncork();
+        }
+        taken
+    }
+}
 
 // SAFETY: a reported payload lies in a buffer that only `poll`, `drain` and `close` touch. A send
 // copies what the kernel did not take. Sinks and exposures are used only within calls: a read is
@@ -29,33 +69,20 @@ unsafe impl Rail for Tcp {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        assert!(payload.len() <= MAX_PAYLOAD, "the payload exceeds the rail's limit");
-        let Some(connection) = self.links.get(peer).usable() else {
-            self.want(peer);
-            return Err(Full);
-        };
         let may_wait = urgency == Urgency::Normal && payload.len() <= GATHERED_BYTES;
-        if may_wait {
-            self.burst.before_write(peer, connection, &mut self.poller.push);
-        }
-        let taken =
-            match connection.outbox.send(&connection.stream, header, payload, &mut self.counters) {
-                Ok(taken) => taken,
-                Err(error) => {
-                    self.reset_after(peer, &error);
-                    return Err(Full);
-                }
-            };
-        if !taken || connection.outbox.is_mid_record() {
-            connection.watch_room(&self.poller, peer, true);
-        }
-        if may_wait {
-            self.counters.frames_gathered += u64::from(taken && connection.run.is_corked);
-            self.burst.after_write();
-        } else if connection.run.is_corked {
-            self.end_burst();
-        }
-        if taken { Ok(()) } else { Err(Full) }
+        let taken = self.write_frames::<1>(peer, &[(header, payload)], may_wait);
+        if taken == 1 { Ok(()) } else { Err(Full) }
+    }
+
+    #[inline]
+    fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
+        let connection = self.links.get(peer).usable().filter(|_| len <= GATHERED_BYTES);
+        connection.is_some_and(|it| self.burst.claims(&it.run, &mut self.poller.push))
+    }
+
+    fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
+        self.counters.batches += 1;
+        self.write_frames::<BATCH_FRAMES>(peer, frames, false)
     }
 
     fn poll(&mut self) -> Option<Event<'_>> {
@@ -104,7 +131,7 @@ unsafe impl Rail for Tcp {
         connection.inbox.expect(id, into);
         connection.outbox.ask(exposure, into.len());
         self.write_waiting(peer);
-        self.end_burst();
+        self.uncork();
         Ok(())
     }
 

@@ -35,13 +35,16 @@ impl Stream {
         Ok(Self(socket))
     }
 
-    /// Gives how many bytes the kernel took, which is 0 if it has no room.
+    /// Writes at most `MOST` records, each in two parts. Gives how many bytes the kernel took,
+    /// which is 0 if it has no room.
     #[inline]
-    pub fn write(&self, parts: [Source<'_>; 2]) -> io::Result<usize> {
-        let mut parts = parts.map(vector);
+    pub fn write<const MOST: usize>(&self, records: &[[Source<'_>; 2]]) -> io::Result<usize> {
+        let mut parts = [[vector(Source::EMPTY); 2]; MOST];
+        parts.iter_mut().zip(records).for_each(|(parts, record)| *parts = record.map(vector));
+        let parts = parts[..records.len()].as_flattened_mut();
         let flags = libc::MSG_NOSIGNAL;
         // SAFETY: the kernel only reads the parts, which are readable.
-        let written = unsafe { libc::sendmsg(self.0.as_raw_fd(), &message(&mut parts), flags) };
+        let written = unsafe { libc::sendmsg(self.0.as_raw_fd(), &message(parts), flags) };
         usize::try_from(written).or_else(|_| nothing_or_error())
     }
 
@@ -115,10 +118,10 @@ fn vector(bytes: Source<'_>) -> libc::iovec {
 }
 
 #[inline]
-fn message(parts: &mut [libc::iovec; 2]) -> libc::msghdr {
+fn message(parts: &mut [libc::iovec]) -> libc::msghdr {
     // SAFETY: all zeros is a message with no address, parts or control data.
     let mut message: libc::msghdr = unsafe { mem::zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), 2);
+    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), parts.len() as _);
     message
 }
 

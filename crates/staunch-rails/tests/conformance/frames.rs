@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use staunch_core::rail::{Event, Limits, Rail};
+use staunch_core::rail::{BATCH_FRAMES, Event, Limits, Rail};
 use staunch_rails::Driven;
 
 use crate::Fixture;
-use crate::job::{Frame, Job, connected, fresh, pattern, until};
+use crate::job::{Frame, Job, connected, fresh, header, pattern, until};
 
 macro_rules! tests {
     ($fixture:ty) => {
@@ -18,6 +18,7 @@ macro_rules! tests {
             a_reported_payload_lasts_until_the_next_poll,
             a_taken_frame_needs_no_more_calls,
             a_full_rail_recovers_and_loses_nothing,
+            batches_are_taken_from_the_front_and_keep_their_order,
             stalled_receivers_hold_up_no_one_else,
             many_senders_keep_their_own_order,
             all_may_dial_at_once,
@@ -47,6 +48,31 @@ pub fn fill<R: Driven>(job: &mut Job<R>, from: u32, to: u32, payload: &[u8]) -> 
         lasting
     });
     sent
+}
+
+pub fn batches_are_taken_from_the_front_and_keep_their_order<F: Fixture>() {
+    let mut job = fresh::<F>(2);
+    let eager = job[0].rail.limits(1).eager;
+    let payload =
+        |number: u64| pattern(number, [8, 0, 100, eager, 1000][number as usize % 5].min(eager));
+    let (mut sent, mut refusals) = (0, 0);
+    until(|| {
+        let payloads = Vec::from_iter((sent..).take(1 + sent as usize % BATCH_FRAMES).map(payload));
+        let frames = Vec::from_iter(
+            payloads.iter().zip(sent..).map(|(it, number)| (header(number), it[..].into())),
+        );
+        let taken = job[0].rail.send_batch(1, &frames);
+        sent += taken as u64;
+        // The receiver gets a turn only when the rail is full.
+        if taken < frames.len() {
+            refusals += u32::from(sent > 0);
+            job.ends.iter_mut().for_each(|end| end.turn());
+        }
+        refusals >= 2 && sent > 300
+    });
+    for number in 0..sent {
+        assert!(job.receive(1) == Frame { peer: 0, number, payload: payload(number) }, "{number}");
+    }
 }
 
 pub fn limits_are_sound<F: Fixture>() {

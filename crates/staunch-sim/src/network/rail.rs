@@ -5,10 +5,12 @@ use std::rc::Rc;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    BATCH_FRAMES, Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency,
+};
 
 use super::{Network, is_lossless};
-use crate::agenda::Time;
+use crate::agenda::{Due, Time};
 use crate::coverage::Path;
 use crate::world::World;
 
@@ -62,6 +64,24 @@ unsafe impl Rail for SimulatedRail {
         self.network(peer).send(&self.world, (me, peer), header, payload, urgency)?;
         self.world.burn_fuse(me);
         Ok(())
+    }
+
+    fn prefers_batch(&mut self, _: Peer, _: usize) -> bool {
+        let prefers = self.world.dice.chance(self.world.scenario.network.batch_chance);
+        if prefers {
+            self.world.schedule(self.world.latency(), Due::Keeper { peer: self.me });
+        }
+        prefers
+    }
+
+    fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
+        assert!((1..=BATCH_FRAMES).contains(&frames.len()), "a batch of {}", frames.len());
+        let sends = frames.iter().map(|frame| self.send(peer, frame.0, frame.1, Urgency::Normal));
+        let taken = sends.take_while(Result::is_ok).count();
+        if taken > 1 {
+            self.world.cover(if taken == frames.len() { Path::Batch } else { Path::TornBatch });
+        }
+        taken
     }
 
     fn poll(&mut self) -> Option<Event<'_>> {

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use staunch_core::{Fault, Outcome, Outlook, Piggyback, Rank, RequestId, SendMode, Tag, Value};
+use staunch_core::{
+    Engine, Fault, Outcome, Outlook, Piggyback, Rank, RequestId, SendMode, Tag, Value,
+};
 
 use super::Step;
 use crate::buffer::Buffer;
@@ -43,7 +45,9 @@ impl Step<'_, '_> {
         let tries = mode == SendMode::Standard && self.world.dice.chance(0.5);
         let piggyback = self.comm.begin_send(&message);
         self.process.engine().set_piggyback(id, piggyback);
-        let is_sent = tries && self.process.engine().try_send(id, to, tag, buffer.source());
+        let may_batch = self.world.dice.chance(0.5);
+        let try_send = if may_batch { Engine::try_start_send } else { Engine::try_send };
+        let is_sent = tries && try_send(&mut self.process.engine(), id, to, tag, buffer.source());
         let start = || self.start_squeezed(|it| it.start_send(id, to, tag, buffer.source(), mode));
         let request = (!is_sent).then(start);
         Sending { message, request, buffer }

@@ -1,6 +1,6 @@
 //! What frames and reads cost, and that none are left behind.
 
-use staunch_core::rail::{Rail, ReadId, Urgency};
+use staunch_core::rail::{BATCH_FRAMES, Rail, ReadId, Urgency};
 use staunch_rails::{Driven, Interest, Tcp};
 
 use super::Sockets;
@@ -62,6 +62,38 @@ fn a_burst_is_gathered_and_calls_the_keeper_unless_a_poll_or_an_urgent_frame_end
     job[0].rail.send(1, header(sent), [][..].into(), Urgency::Urgent).unwrap();
     assert!(!job[0].is_readable());
     await_frames(&mut job, sent + 1);
+}
+
+#[test]
+fn a_batch_is_asked_for_only_in_a_burst_and_the_keeper_is_called_unless_a_poll_comes() {
+    let mut job = connected::<Sockets>(2);
+    fall_asleep(&mut job[0], Interest::Attended);
+    for number in 0..4 {
+        assert!(!job[0].rail.prefers_batch(1, 8) && job[0].try_send(1, number, &[1; 8]));
+    }
+    let begin_burst = |end: &mut End<Tcp>| {
+        until(|| (0..50).any(|_| end.try_send(1, 0, &[1; 8]) && end.rail.prefers_batch(1, 8)));
+    };
+    begin_burst(&mut job[0]);
+    assert!(!job[0].rail.prefers_batch(1, 60_000));
+    // Neither of these is followed by a look at what the engine holds.
+    job[0].rail.send(1, header(0), [][..].into(), Urgency::Urgent).unwrap();
+    job[0].rail.read(1, Default::default(), memory(vec![0; 1]), ReadId(1)).unwrap();
+    until(|| job[0].is_readable());
+    job[0].rail.service();
+    begin_burst(&mut job[0]);
+    job[0].poll_all();
+    assert!(!job[0].is_readable() && !job[0].rail.prefers_batch(1, 8));
+}
+
+#[test]
+fn a_batch_is_one_write() {
+    let mut job = connected::<Sockets>(2);
+    let frames = Vec::from_iter((0..BATCH_FRAMES as u64).map(|it| (header(it), [1; 8][..].into())));
+    let before = job[0].counter("tcp.writes");
+    assert_eq!(job[0].rail.send_batch(1, &frames), BATCH_FRAMES);
+    assert_eq!(job[0].counter("tcp.writes") - before, 1);
+    await_frames(&mut job, BATCH_FRAMES as u64);
 }
 
 #[test]
