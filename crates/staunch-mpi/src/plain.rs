@@ -46,15 +46,22 @@ impl Plain {
         (rank < shape.peers.size()).then_some(plain)
     }
 
-    /// Does a standard send, if it is short and can end at once.
+    /// Does a standard send, if it is short and can end at once, unless it `may_batch` and is in a burst.
     #[inline(always)]
-    pub fn send(self) -> bool {
+    pub fn send(self, may_batch: bool) -> bool {
         let Self { runtime, comm, rank, tag, bytes } = self;
         bytes.len() <= SHORT_BYTES
             && runtime
                 .glance(
                     #[inline(always)]
-                    |engine| engine.try_send(comm, rank, tag, bytes.as_source()).then_some(()),
+                    |engine| {
+                        let is_sent = if may_batch {
+                            engine.try_start_send(comm, rank, tag, bytes.as_source())
+                        } else {
+                            engine.try_send(comm, rank, tag, bytes.as_source())
+                        };
+                        is_sent.then_some(())
+                    },
                 )
                 .is_some()
     }

@@ -205,7 +205,8 @@ impl Communicator {
         to: usize,
         tag: u32,
     ) -> Result<Request<'scope, ()>> {
-        if self.send_at_once(data.as_bytes(), to, tag)? {
+        let (rank, checked_tag) = (self.check_rank(to)?, check_tag(tag)?);
+        if self.enter()?.try_start_send(self.id, rank, checked_tag, data.as_bytes().into()) {
             return Ok(scope.ended(self));
         }
         // SAFETY: the scope ends the request before the borrow ends.

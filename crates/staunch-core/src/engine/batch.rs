@@ -18,13 +18,25 @@ impl<R: Rail> Engine<R> {
     #[inline(always)]
     pub fn try_start_send(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
         let peer = self.comm(comm).peers.peer(to);
-        !self.prefers_batch(peer, data.len()) && self.try_send(comm, to, tag, data)
+        if self.can_batch(peer) {
+            self.try_unless_in_burst(comm, to, tag, data)
+        } else {
+            self.try_send(comm, to, tag, data)
+        }
+    }
+
+    /// Out of line, so that shared memory's path makes no call.
+    #[inline(never)]
+    fn try_unless_in_burst(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
+        let peer = self.comm(comm).peers.peer(to);
+        !self.rail.prefers_batch(peer, data.len()) && self.try_send(comm, to, tag, data)
     }
 
     /// Leaves a new send in the backlog, and says so, if it is part of a burst.
     #[inline(always)]
     pub(super) fn hold_for_batch(&mut self, id: RequestId, message: &Outbound) -> bool {
-        let is_held = self.prefers_batch(message.peer, message.data.len());
+        let is_held = self.can_batch(message.peer)
+            && self.rail.prefers_batch(message.peer, message.data.len());
         if is_held {
             self.hold(message.peer, id);
         }
@@ -41,9 +53,8 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline(always)]
-    fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
-        let link = self.links[peer as usize].as_ref();
-        link.is_some_and(|link| link.channel.can_batch()) && self.rail.prefers_batch(peer, len)
+    fn can_batch(&self, peer: Peer) -> bool {
+        self.links[peer as usize].as_ref().is_some_and(|link| link.channel.can_batch())
     }
 
     /// Sends the program's plain messages that lead the backlog. To end those starts nothing else,

@@ -112,10 +112,11 @@ unsafe fn send_at_once(
     data: (*const c_void, impl Number, MPI_Datatype),
     to: (c_int, c_int, MPI_Comm),
     mode: Mode,
+    may_batch: bool,
 ) -> bool {
     // SAFETY: the program's buffer.
     match (mode, unsafe { Plain::new(data, to) }) {
-        (Mode::Unbuffered(SendMode::Standard), Some(plain)) => plain.send(),
+        (Mode::Unbuffered(SendMode::Standard), Some(plain)) => plain.send(may_batch),
         _ => false,
     }
 }
@@ -152,7 +153,7 @@ macro_rules! sends {
         ) -> Result {
             // SAFETY: the program's buffer.
             unsafe {
-                if send_at_once((buf, count, datatype), (dest, tag, comm), $mode) {
+                if send_at_once((buf, count, datatype), (dest, tag, comm), $mode, false) {
                     return Ok(());
                 }
                 blocking((buf, count, datatype), (dest, tag, comm), $mode)
@@ -167,7 +168,7 @@ macro_rules! sends {
             let (data, to) = ((buf, count, datatype), (dest, tag, comm));
             // SAFETY: the program's pointers.
             unsafe {
-                if !request.is_null() && send_at_once(data, to, $mode) {
+                if !request.is_null() && send_at_once(data, to, $mode, true) {
                     request.write(SENT);
                     return Ok(());
                 }
