@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+    ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, clock_gettime,
+    timerfd_create, timerfd_settime,
 };
 use staunch_rails::{Driven, Interest};
 
@@ -19,6 +20,8 @@ const SHORTEST_WAIT: Duration = Duration::from_micros(250);
 /// The wait while the program is calling the library, and so needs little help.
 const TICK: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// Long waits end at a multiple of this on the host's clock.
+const STEP: Duration = Duration::from_millis(100);
 /// A job that ends sooner never pays for code that it has not run.
 const FAULT_IN_AFTER: Duration = Duration::from_millis(50);
 
@@ -73,7 +76,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
         if started.take_if(|started| started.elapsed() >= FAULT_IN_AFTER).is_some() {
             code::fault_in();
         }
-        if poll(&mut watched, Timespec::try_from(wait).ok().as_ref()).is_err() {
+        if poll(&mut watched, Timespec::try_from(in_step(wait)).ok().as_ref()).is_err() {
             continue;
         }
         let is_ready = |descriptor: &PollFd| !descriptor.revents().is_empty();
@@ -132,4 +135,15 @@ impl Keeper {
         turn.state.keeper_dozes = wait > TICK;
         Some(wait)
     }
+}
+
+/// Stretches a long wait, by an eighth at most, so that a host's idle keepers wake together. They
+/// then share one interrupt and warm caches, and disturb the programs at the same moments.
+fn in_step(wait: Duration) -> Duration {
+    if wait < 8 * STEP {
+        return wait;
+    }
+    let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+    let past_step = (now + wait).as_nanos() % STEP.as_nanos();
+    wait + STEP - Duration::from_nanos(past_step as u64)
 }
