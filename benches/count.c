@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { WARM_UP = 300, FLIGHT_MICROSECONDS = 200 };
+enum { WARM_UP = 100, FLIGHT_MICROSECONDS = 200 };
 
 static int rank;
 
