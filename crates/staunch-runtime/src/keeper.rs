@@ -71,10 +71,17 @@ pub(crate) fn run(runtime: &'static Runtime) {
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
     let mut keeper = Keeper { runtime, wait: TICK, rung: false, vigil: Vigil::new() };
-    let mut started = Some(Instant::now());
+    let (mut started, mut slices) = (Some(Instant::now()), None);
     while let Some(wait) = keeper.take_turn() {
         if started.take_if(|started| started.elapsed() >= FAULT_IN_AFTER).is_some() {
-            code::fault_in();
+            slices = Some(code::fault_in());
+        }
+        if let Some(slices) = &mut slices {
+            let began = Instant::now();
+            // A slow file system must not cost this rank its heartbeats.
+            if slices.any(|()| began.elapsed() > SHORTEST_WAIT) {
+                continue;
+            }
         }
         if poll(&mut watched, Timespec::try_from(in_step(wait)).ok().as_ref()).is_err() {
             continue;

@@ -52,6 +52,10 @@ impl staunch_core::Witnesses for Court<'_> {
         self.0.record_vote(size);
     }
 
+    fn dismiss(&mut self, peer: Peer) {
+        self.0.dismiss(peer);
+    }
+
     fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
         self.0.has_pulse(peer, within)
     }

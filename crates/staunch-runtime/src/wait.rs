@@ -325,10 +325,10 @@ impl Turn {
     #[cold]
     fn take_urgent_news(&mut self) {
         self.attend();
-        self.catch_up();
+        let has_more = self.catch_up() && self.progress();
         self.collect_events();
         self.state.has_news = true;
-        if self.is_tick_due() {
+        if has_more || self.is_tick_due() {
             self.runtime.host.ring_own_keeper();
         }
     }

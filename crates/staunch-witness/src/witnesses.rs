@@ -118,6 +118,11 @@ impl Witnesses {
         self.host.pulse();
     }
 
+    /// See [`Host::dismiss`].
+    pub fn dismiss(&self, peer: Peer) {
+        self.host.dismiss(peer);
+    }
+
     /// See [`Host::has_pulse`].
     pub fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
         self.host.has_pulse(peer, within)

@@ -26,9 +26,12 @@ pub trait Witnesses {
     /// Notes, for whoever proves this process's death, that it has voted for `size` ranks.
     fn record_vote(&mut self, size: u32);
     /// Whether `peer` is on this host, is not excluded, and can be seen to have had a tick so lately.
+    /// A process that has been dismissed sees no pulse, so it pings, and finds that no one answers.
     fn has_pulse(&self, _peer: Peer, _within: Duration) -> bool {
         false
     }
+    /// Leaves word for a `peer` on this host that this process no longer answers it.
+    fn dismiss(&mut self, _peer: Peer) {}
 }
 
 pub(super) struct Liveness {
@@ -195,6 +198,7 @@ impl<R: Rail> Engine<R> {
         for (peer, evidence) in self.liveness.buried.drain(..) {
             // One that was voted out while it was stopped would otherwise stay for ever.
             if evidence != Evidence::Proof && hosts.of(peer) == hosts.of(self.config.me) {
+                witnesses.dismiss(peer);
                 witnesses.inquire(peer, true);
             }
             witnesses.forget(peer);

@@ -66,6 +66,8 @@ pub(crate) struct Record {
     /// Why it is being killed. The first reason stays.
     sentence: AtomicU64,
     excluded: AtomicU32,
+    /// A rank on its host has given it up, which it may not know.
+    dismissed: AtomicU32,
     /// A process that outlives it will print a line for its death.
     witnessed: AtomicU32,
 }
@@ -98,6 +100,14 @@ impl Record {
         let pulse = self.pulse.load(SeqCst);
         let age = now().checked_sub(pulse).map(Duration::from_nanos);
         age.is_some_and(|age| age < within) && self.cause().is_none()
+    }
+
+    pub(super) fn dismiss(&self) {
+        self.dismissed.store(1, SeqCst);
+    }
+
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.dismissed.load(SeqCst) != 0
     }
 
     pub(super) fn set_vote(&self, size: u32) {

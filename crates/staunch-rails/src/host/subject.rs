@@ -134,7 +134,13 @@ impl Host {
 
     /// Whether `peer` is local, is still in the job, and has shown so lately that it runs.
     pub fn has_pulse(&self, peer: Peer, within: Duration) -> bool {
-        self.slot_of(peer).is_some_and(|slot| self.board().slot(slot).record.has_pulse(within))
+        let has_pulse = |slot| self.board().slot(slot).record.has_pulse(within);
+        !self.own.record.is_dismissed() && self.slot_of(peer).is_some_and(has_pulse)
+    }
+
+    /// Keeps a local rank that has been given up from taking others' pulses for answers.
+    pub fn dismiss(&self, peer: Peer) {
+        self.slot_of(peer).inspect(|&slot| self.board().slot(slot).record.dismiss());
     }
 
     /// Leaves `size` for whoever proves this rank's death.

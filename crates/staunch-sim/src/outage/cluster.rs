@@ -42,6 +42,10 @@ pub struct Cluster {
     pub pulses: Vec<u64>,
     /// Those that have left word that they are excluded.
     pub excluded: BTreeSet<Peer>,
+    /// Those that a process on their host has given up.
+    pub dismissed: BTreeSet<Peer>,
+    /// A witness can end a stopped process, as it cannot from another PID namespace.
+    pub can_kill_stopped: bool,
     pub last_votes: Vec<Option<u32>>,
     /// Between any two hosts.
     pub paths: Path,
@@ -65,6 +69,8 @@ impl Cluster {
             lives: vec![Life::Running; size],
             pulses: vec![0; size],
             excluded: BTreeSet::new(),
+            dismissed: BTreeSet::new(),
+            can_kill_stopped: true,
             last_votes: vec![None; size],
             paths: 1,
             latency: 2,

@@ -83,6 +83,18 @@ fn a_vote_that_finalize_overtook_excludes_no_one() {
 }
 
 #[test]
+fn a_rank_that_its_own_host_voted_out_finds_out() {
+    for mut job in jobs(&[0, 0, 0], 1) {
+        job.cluster().can_kill_stopped = false;
+        job.run_for(DEADLINE / 4);
+        job.cluster().set_life(1, Life::Stopped);
+        expect(&mut job, 3 * DEADLINE, "the vote passes", |job| job.engine(2).has_failed(1));
+        job.cluster().set_life(1, Life::Running);
+        expect(&mut job, 3 * DEADLINE, "rank 1 knows", |job| job.engine(1).is_excluded());
+    }
+}
+
+#[test]
 fn an_abort_code_goes_ahead_of_any_frame_that_tells_of_the_death() {
     for job in jobs(&[0, 0, 0], 1) {
         job.engine(1).peer_died(2, None, Some(7));

@@ -67,7 +67,7 @@ impl Witnesses for Enquirer {
         let is_silent = cluster.now - cluster.pulses[peer as usize] > DEADLINE / 2;
         match cluster.life(peer) {
             Life::InDebugger => self.answers.push((peer, Life::InDebugger)),
-            Life::Stopped if overdue && is_silent => {
+            Life::Stopped if overdue && is_silent && cluster.can_kill_stopped => {
                 cluster.count("stopped ranks killed by their witness");
                 cluster.set_life(peer, Life::Dead { abort: None });
             }
@@ -97,5 +97,10 @@ impl Witnesses for Enquirer {
         cluster.share_host(self.me, peer)
             && Duration::from_millis(cluster.now - cluster.pulses[peer as usize]) < within
             && !cluster.excluded.contains(&peer)
+            && !cluster.dismissed.contains(&self.me)
+    }
+
+    fn dismiss(&mut self, peer: Peer) {
+        self.cluster.borrow_mut().dismissed.insert(peer);
     }
 }
