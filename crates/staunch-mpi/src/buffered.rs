@@ -130,6 +130,10 @@ pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
         reserve(&mut turn)
     })?;
     let state = Transfer::Send(to, bytes, SendMode::Standard).start(&mut turn);
+    if let Ok(State::Running { .. }) = state {
+        // The engine may be holding it back for a batch, and the program is about to forget it.
+        turn.catch_up();
+    }
     if let Ok(State::Running { id, .. }) = state
         && !turn.is_done(id)
     {
