@@ -42,6 +42,9 @@ pub trait Driven: Rail + Send {
         true
     }
 
+    /// Lets go of the program's memory that was kept registered for later transfers.
+    fn unpin(&mut self) {}
+
     /// Reports each counter by a name that starts with the rail's, such as `shm.frames_sent`.
     fn counters(&self, report: &mut dyn FnMut(&'static str, u64));
 }

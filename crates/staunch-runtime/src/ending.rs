@@ -56,6 +56,7 @@ impl Runtime {
             turn.linger(FLUSHING, |engine| !engine.owes_frames() && engine.rail().is_flushed());
         }
         turn.shut_down();
+        turn.rail_mut().unpin();
         turn.state.phase = Phase::Left;
         drop(turn);
 

@@ -183,6 +183,11 @@ impl Driven for Fabric {
         self.retire_if_still_registered();
     }
 
+    fn unpin(&mut self) {
+        self.transfers.kept.clear();
+        self.retire_if_still_registered();
+    }
+
     fn next_service(&self) -> Option<Duration> {
         self.alarm.due().map(|due| due.saturating_duration_since(Instant::now()))
     }

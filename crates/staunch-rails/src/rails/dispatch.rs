@@ -272,6 +272,12 @@ impl Driven for Rails {
         self.networks.iter().filter_map(|it| on_network!(it, rail => rail.next_service())).min()
     }
 
+    fn unpin(&mut self) {
+        for network in &mut self.networks {
+            on_network!(network, rail => rail.unpin());
+        }
+    }
+
     fn is_flushed(&self) -> bool {
         self.networks.iter().all(|it| on_network!(it, rail => rail.is_flushed()))
     }

@@ -36,9 +36,12 @@ struct Kept<R> {
 
 impl<R> Kept<R> {
     fn serves(&self, range: &Range<usize>, is_exposed: bool) -> bool {
-        self.range.start <= range.start
-            && range.end <= self.range.end
-            && (self.is_exposed || !is_exposed)
+        if is_exposed {
+            // A peer gets no key to more than it is sent.
+            self.is_exposed && self.range == *range
+        } else {
+            self.range.start <= range.start && range.end <= self.range.end
+        }
     }
 }
 
@@ -174,8 +177,8 @@ mod tests {
         keep(&mut all, 0..40, false);
         keep(&mut all, 110..120, true);
         assert_eq!(keep(&mut all, 100..140, false), [100, 110, 0]);
-        assert_eq!(keep(&mut all, 90..140, true), [90, 0]);
-        assert_eq!(keep(&mut all, 200..220, true), [200, 90]);
+        assert_eq!(keep(&mut all, 90..140, true), [90, 110, 0]);
+        assert_eq!(keep(&mut all, 200..220, true), [200, 90, 110]);
 
         let mut all = Registrations::within(usize::MAX);
         (0..2 * MOST_KEPT).for_each(|at| _ = keep(&mut all, at..at + 1, false));

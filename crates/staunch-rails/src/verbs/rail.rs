@@ -179,6 +179,10 @@ impl Driven for Verbs {
         }
     }
 
+    fn unpin(&mut self) {
+        self.kept.clear();
+    }
+
     fn next_service(&self) -> Option<Duration> {
         self.next_dial.map(|due| due.saturating_duration_since(Instant::now()))
     }

@@ -72,8 +72,11 @@ pub fn a_reused_buffer_is_registered_once<F: Fixture>() {
         assert_eq!(transfer(&mut job, both[0], both[1]), 1);
         let at_reader = registrations(&job[1].rail);
         assert_eq!(transfer_anew(&mut job, both), 0);
-        assert_eq!(transfer_anew(&mut job, both.map(|it| it.part(5, LARGE / 2))), 0);
+        assert_eq!(transfer_anew(&mut job, both.map(|it| it.part(5, LARGE / 2))), 1);
+        assert_eq!(transfer_anew(&mut job, both), 0);
         assert_eq!(registrations(&job[1].rail), at_reader);
+        job[0].rail.unpin();
+        assert_eq!(transfer_anew(&mut job, both), 1);
     });
 }
 
