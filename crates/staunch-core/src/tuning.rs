@@ -41,6 +41,8 @@ pub struct Tuning {
     pub replay_bytes: usize,
     /// Bytes that one turn copies or reduces before it looks at the rails again.
     pub slice_bytes: usize,
+    /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero.
+    pub piece_bytes: usize,
     /// Requests that may be untaken at once, before the program's starts are refused.
     pub most_requests: usize,
 }
@@ -52,6 +54,7 @@ impl Tuning {
             credit_bytes: ((64 << 20) / size as usize).clamp(64 << 10, 4 << 20),
             replay_bytes: 512 << 10,
             slice_bytes: 256 << 10,
+            piece_bytes: 32 << 10,
             most_requests: 1 << 24,
         }
     }

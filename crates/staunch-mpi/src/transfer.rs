@@ -1,5 +1,6 @@
 //! The checked arguments of a send or a receive, and its status.
 
+use staunch_core::datatype::{ScatteredSink, ScatteredSource};
 use staunch_core::memory::{Sink, Source};
 use staunch_core::{
     CommId, Fault, Outcome, Piggyback, Rank, RequestId, SendMode, Status, Tag, Value,
@@ -126,6 +127,33 @@ impl Address {
         let id = engine.start_send(self.comm, to, self.tag, data, mode);
         running(engine, id, 0)
     }
+
+    /// As [`Self::try_send`].
+    pub fn try_send_scattered(
+        self,
+        engine: &mut Engine,
+        data: &ScatteredSource,
+        mode: SendMode,
+    ) -> bool {
+        match self.to {
+            Some(to) if mode == SendMode::Standard => {
+                engine.try_send_scattered(self.comm, to, self.tag, data)
+            }
+            _ => self.try_send(engine, Source::EMPTY, mode),
+        }
+    }
+
+    /// As [`Self::start`].
+    pub fn start_scattered(
+        self,
+        engine: &mut Engine,
+        data: ScatteredSource,
+        mode: SendMode,
+    ) -> Result<State> {
+        let Some(to) = self.to else { return with_no_one(engine, self.comm, State::Sent) };
+        let id = engine.start_send_scattered(self.comm, to, self.tag, data, mode);
+        running(engine, id, 0)
+    }
 }
 
 /// Which messages a receive or a probe accepts. `None` accepts any.
@@ -148,6 +176,16 @@ impl Filter {
         };
         let tag = if tag == MPI_ANY_TAG { None } else { Some(check_tag(tag)?) };
         Ok(Self { comm: shape.id, from, tag, is_null: source == MPI_PROC_NULL })
+    }
+
+    /// Starts a receive.
+    pub fn start_scattered(self, engine: &mut Engine, into: ScatteredSink) -> Result<State> {
+        if self.is_null {
+            return with_no_one(engine, self.comm, State::Unsourced);
+        }
+        let room = into.left();
+        let id = engine.start_receive_scattered(self.comm, self.from, self.tag, into);
+        running(engine, id, room)
     }
 }
 

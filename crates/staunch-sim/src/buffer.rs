@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use staunch_core::datatype::{Encoding, Primitive, ScatteredSink, ScatteredSource, TypeMap};
 use staunch_core::memory::{Sink, Source};
 
 const GUARD_LEN: usize = 16;
@@ -24,6 +25,18 @@ struct Block {
 pub struct Buffer {
     index: usize,
     sink: Sink<'static>,
+    /// Where it is scattered, the length of its data.
+    scattered: Option<usize>,
+}
+
+/// Scattered data lies in blocks, each with a gap behind it.
+const BLOCK: usize = 7;
+const PITCH: usize = 10;
+
+fn block_and_gap() -> TypeMap {
+    let (native, external) = (BLOCK as u8, BLOCK as u8);
+    let block = Primitive { encoding: Encoding::Plain, parts: 1, native, external };
+    TypeMap::primitive(block, 1).resized(0, PITCH as isize).expect("it is small")
 }
 
 impl Buffer {
@@ -33,6 +46,16 @@ impl Buffer {
 
     pub fn source(&self) -> Source<'static> {
         self.sink.as_source()
+    }
+
+    pub fn scattered_source(&self) -> Option<ScatteredSource> {
+        // SAFETY: the sink covers the blocks, and lasts as `Arena::lend` says.
+        unsafe { ScatteredSource::new(&block_and_gap(), self.sink.as_ptr(), self.scattered?) }
+    }
+
+    pub fn scattered_sink(&self) -> Option<ScatteredSink> {
+        // SAFETY: as above.
+        unsafe { ScatteredSink::new(&block_and_gap(), self.sink.as_ptr(), self.scattered?) }
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -49,7 +72,15 @@ impl Arena {
         let sink = whole.part(GUARD_LEN, contents.len());
         sink.fill_from(contents.into());
         self.blocks.push(Block { bytes, returned: false });
-        Buffer { index: self.blocks.len() - 1, sink }
+        Buffer { index: self.blocks.len() - 1, sink, scattered: None }
+    }
+
+    pub fn lend_scattered(&mut self, contents: &[u8]) -> Buffer {
+        let mut spread = vec![POISON; contents.len().div_ceil(BLOCK) * PITCH];
+        for (place, block) in spread.chunks_mut(PITCH).zip(contents.chunks(BLOCK)) {
+            place[..block.len()].copy_from_slice(block);
+        }
+        Buffer { scattered: Some(contents.len()), ..self.lend(&spread) }
     }
 
     /// Gives what the buffer holds, and scribbles on it as a program that reused it would.
@@ -57,7 +88,14 @@ impl Arena {
         let contents = buffer.source().to_vec();
         buffer.sink.fill_from(vec![POISON; contents.len()][..].into());
         self.blocks[buffer.index].returned = true;
-        contents
+        let Some(len) = buffer.scattered else { return contents };
+        let mut data = Vec::with_capacity(len);
+        for place in contents.chunks(PITCH) {
+            let (block, gap) = place.split_at(BLOCK.min(len - data.len()));
+            assert!(gap.iter().all(|&byte| byte == POISON), "a gap in a buffer was written");
+            data.extend(block);
+        }
+        data
     }
 
     /// Whether every guard, and every buffer since its return, has been left alone.

@@ -36,6 +36,7 @@ paths! {
     AbandonedRead: "exposures withdrawn after a read that a network lost",
     DirectReceive: "receives without a request",
     DirectCollective: "collectives without a request",
+    ScatteredBuffer: "scattered buffers",
     Truncation: "messages truncated",
     CancelledSend: "sends cancelled",
     InterruptedWildcard: "wildcards interrupted",

@@ -73,6 +73,15 @@ impl Process {
         self.arena.borrow_mut().lend(contents)
     }
 
+    /// As [`Self::lend`], but sometimes scattered.
+    pub fn lend_in_any_shape(&self, contents: &[u8]) -> Buffer {
+        if self.world.dice.chance(0.7) {
+            return self.lend(contents);
+        }
+        self.world.cover(Path::ScatteredBuffer);
+        self.arena.borrow_mut().lend_scattered(contents)
+    }
+
     /// The contents of a buffer whose request has ended.
     pub fn take_back(&self, buffer: Buffer) -> Vec<u8> {
         let in_reach = self.world.network.borrow().transfers.reach(self.me, buffer.addresses());

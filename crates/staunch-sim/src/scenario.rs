@@ -96,6 +96,7 @@ impl Scenario {
                 credit_bytes: dice.pick(&[256, 1024, 4096, 64 << 10]),
                 replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
                 slice_bytes: dice.pick(&[20, 512, 64 << 10]),
+                piece_bytes: dice.pick(&[37, 300, 8 << 10]),
                 most_requests: 2000,
             },
             network: NetworkPlan::draw(dice),

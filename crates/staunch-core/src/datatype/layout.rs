@@ -23,7 +23,14 @@ enum Shape {
         stride: isize,
         item: Arc<Layout>,
     },
-    List(Arc<[Layout]>),
+    List(Arc<List>),
+}
+
+#[derive(Debug)]
+struct List {
+    parts: Vec<Layout>,
+    /// The size of all the parts before each, so that a move can start anywhere without a walk.
+    starts: Vec<usize>,
 }
 
 impl Layout {
@@ -82,8 +89,12 @@ impl Layout {
         if let Some(stride) = first.stride_to(second).filter(is_regular) {
             return first.repeated(list.len(), stride);
         }
-        let size = list.iter().map(|part| part.size).sum();
-        Self { offset: 0, size, shape: Shape::List(list.into()) }
+        let (mut starts, mut size) = (Vec::with_capacity(list.len()), 0);
+        for part in &list {
+            starts.push(size);
+            size += part.size;
+        }
+        Self { offset: 0, size, shape: Shape::List(List { parts: list, starts }.into()) }
     }
 
     /// The distance between two plain blocks.
@@ -91,58 +102,83 @@ impl Layout {
         (self.is_block() && next.is_block()).then(|| next.offset.wrapping_sub(self.offset))
     }
 
-    /// Moves the first `len` bytes of an array of these.
+    /// Moves `len` bytes of an array of these, after the first `skip`.
     ///
     /// # Safety
     /// Those bytes of the array at `origin`, and `len` at `packed`, are valid for the direction and
     /// do not overlap.
     pub unsafe fn move_array<D: Direction>(
         &self,
-        origin: *mut u8,
+        mut origin: *mut u8,
         stride: isize,
-        packed: *mut u8,
-        len: usize,
+        skip: usize,
+        mut packed: *mut u8,
+        mut len: usize,
     ) {
-        let Some(whole) = len.checked_div(self.size) else { return };
-        let element = |index: usize| origin.wrapping_offset(stride.wrapping_mul(index as isize));
+        if len == 0 || self.size == 0 {
+            return;
+        }
+        let ahead = |origin: *mut u8, by| origin.wrapping_offset(stride.wrapping_mul(by as isize));
         // SAFETY: each call covers its own share of the `len` bytes.
         unsafe {
+            if skip > 0 {
+                origin = ahead(origin, skip / self.size);
+                if let within @ 1.. = skip % self.size {
+                    let rest = len.min(self.size - within);
+                    self.move_part::<D>(origin, within, packed, rest);
+                    (origin, packed, len) = (ahead(origin, 1), packed.add(rest), len - rest);
+                }
+            }
+            let whole = len / self.size;
             if self.is_block() {
                 blocks::<D>(origin.wrapping_offset(self.offset), stride, packed, self.size, whole);
             } else {
                 for index in 0..whole {
-                    self.move_front::<D>(element(index), packed.add(index * self.size), self.size);
+                    let packed = packed.add(index * self.size);
+                    self.move_part::<D>(ahead(origin, index), 0, packed, self.size);
                 }
             }
             let done = whole * self.size;
             if done < len {
-                self.move_front::<D>(element(whole), packed.add(done), len - done);
+                self.move_part::<D>(ahead(origin, whole), 0, packed.add(done), len - done);
             }
         }
     }
 
     /// # Safety
-    /// As for [`Self::move_array`], and `len` is at most the size.
+    /// As for [`Self::move_array`]. `len` is not zero, and `skip + len` is at most the size.
     #[inline]
-    unsafe fn move_front<D: Direction>(&self, origin: *mut u8, mut packed: *mut u8, len: usize) {
+    unsafe fn move_part<D: Direction>(
+        &self,
+        origin: *mut u8,
+        mut skip: usize,
+        mut packed: *mut u8,
+        len: usize,
+    ) {
         let origin = origin.wrapping_offset(self.offset);
         // SAFETY: each call covers its own share of the `len` bytes.
         unsafe {
             match &self.shape {
-                Shape::Block => block::<D>(origin, packed, len),
+                Shape::Block => block::<D>(origin.wrapping_add(skip), packed, len),
                 Shape::Strided { stride, item } => {
-                    item.move_array::<D>(origin, *stride, packed, len)
+                    item.move_array::<D>(origin, *stride, skip, packed, len)
                 }
-                Shape::List(parts) => {
+                Shape::List(list) => {
+                    let mut first = 0;
+                    if skip > 0 {
+                        first = list.starts.partition_point(|&start| start <= skip) - 1;
+                        skip -= list.starts[first];
+                    }
                     let mut left = len;
-                    for part in parts.iter() {
-                        let len = left.min(part.size);
+                    for part in &list.parts[first..] {
+                        let len = left.min(part.size - skip);
                         if part.is_block() {
-                            block::<D>(origin.wrapping_offset(part.offset), packed, len);
+                            let spread = origin.wrapping_offset(part.offset).wrapping_add(skip);
+                            block::<D>(spread, packed, len);
                         } else {
-                            part.move_front::<D>(origin, packed, len);
+                            part.move_part::<D>(origin, skip, packed, len);
                         }
-                        (packed, left) = (packed.add(len), left - len);
+                        (skip, packed, left) = (0, packed.add(len), left - len);
                         if left == 0 {
                             break;
                         }
@@ -158,7 +194,7 @@ impl Layout {
         1 + match &self.shape {
             Shape::Block => 0,
             Shape::Strided { item, .. } => item.nodes(),
-            Shape::List(parts) => parts.iter().map(Self::nodes).sum(),
+            Shape::List(list) => list.parts.iter().map(Self::nodes).sum(),
         }
     }
 }

@@ -6,6 +6,7 @@
 mod arrays;
 mod external;
 mod layout;
+mod scattered;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::ops::Range;
 
 pub use self::arrays::{Distribution, Selection};
 use self::layout::{Layout, Pack, Unpack};
+pub use self::scattered::{ScatteredSink, ScatteredSource};
 use self::signature::Signature;
 pub use self::signature::{Encoding, Primitive};
 use crate::memory::{Sink, Source};
@@ -229,7 +231,7 @@ impl TypeMap {
     pub unsafe fn pack(&self, origin: *const u8, packed: Sink<'_>) {
         let (stride, bytes) = (self.extent(), packed.as_ptr());
         // SAFETY: the caller's promise. This direction only reads the array.
-        unsafe { self.layout.move_array::<Pack>(origin.cast_mut(), stride, bytes, packed.len()) }
+        unsafe { self.layout.move_array::<Pack>(origin.cast_mut(), stride, 0, bytes, packed.len()) }
     }
 
     /// Spreads `packed` over the array at `origin`. It may end anywhere in an element.
@@ -239,6 +241,6 @@ impl TypeMap {
     pub unsafe fn unpack(&self, packed: Source<'_>, origin: *mut u8) {
         let (stride, bytes) = (self.extent(), packed.as_ptr().cast_mut());
         // SAFETY: the caller's promise. This direction only reads `packed`.
-        unsafe { self.layout.move_array::<Unpack>(origin, stride, bytes, packed.len()) }
+        unsafe { self.layout.move_array::<Unpack>(origin, stride, 0, bytes, packed.len()) }
     }
 }

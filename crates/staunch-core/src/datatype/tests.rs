@@ -112,6 +112,35 @@ fn check_moves(map: &TypeMap, places: &[isize], len: usize) {
     assert_eq!(memory, expected);
 }
 
+/// As [`check_moves`], with cursors that go `piece` bytes at a time.
+fn check_pieces(map: &TypeMap, places: &[isize], len: usize, piece: usize) {
+    let lowest = places.iter().min().map_or(0, |it| it - 8);
+    let places: Vec<_> = places.iter().map(|it| (it - lowest) as usize).collect();
+    let mut memory = pattern(places.iter().max().map_or(0, |it| it + 9));
+    // SAFETY: the memory covers every place.
+    let source =
+        unsafe { ScatteredSource::new(map, memory.as_ptr().wrapping_offset(-lowest), len) };
+    let (mut source, mut room) = (source.unwrap(), vec![0; piece]);
+    let expected: Vec<_> = places[..len].iter().map(|&at| memory[at]).collect();
+    for (index, chunk) in expected.chunks(piece).enumerate() {
+        let mut rest = Vec::new();
+        source.append_to(&mut rest);
+        assert_eq!(rest, expected[index * piece..]);
+        assert_eq!(source.pack_next((&mut room[..]).into()).to_vec(), chunk);
+    }
+    assert_eq!(source.left(), 0);
+
+    let (message, mut expected) = (pattern(len + 3), vec![255; memory.len()]);
+    places[..len].iter().zip(&message).for_each(|(&at, &byte)| expected[at] = byte);
+    memory.fill(255);
+    // SAFETY: as above.
+    let sink =
+        unsafe { ScatteredSink::new(map, memory.as_mut_ptr().wrapping_offset(-lowest), len) };
+    let mut sink = sink.unwrap();
+    message.chunks(piece).for_each(|chunk| sink.unpack_next(chunk.into()));
+    assert_eq!(memory, expected);
+}
+
 proptest! {
     #[test]
     fn measures_agree((map, naive) in maps()) {
@@ -129,6 +158,13 @@ proptest! {
         prop_assert_eq!(map.is_contiguous(count), places.is_sorted_by(|a, b| a + 1 == *b));
         check_moves(&map, &places, places.len());
         check_moves(&map, &places, cut % (places.len() + 1));
+    }
+
+    #[test]
+    fn an_array_moves_in_any_pieces((map, naive) in maps(), count in 0..4_usize, cut: usize, piece in 1..40_usize) {
+        let places = naive.repeated(count, naive.extent()).bytes();
+        check_pieces(&map, &places, places.len(), piece);
+        check_pieces(&map, &places, cut % (places.len() + 1), piece);
     }
 
     #[test]
@@ -208,6 +244,8 @@ fn the_deepest_map_fits_a_thread() {
     let end = 2 * MAX_DEPTH as isize;
     let places: Vec<_> = (0..=end).step_by(2).chain([end + 1]).collect();
     check_moves(&deepest, &places, places.len());
+    // SAFETY: it has no bytes.
+    assert!(unsafe { ScatteredSource::new(&deepest, std::ptr::null(), 0) }.is_none());
 }
 
 /// Converts one number both ways, and gives what came back.

@@ -7,7 +7,7 @@ use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::stored::{Access, Arrival, Stored};
 use super::{Engine, RequestId};
-use crate::matching::Pattern;
+use crate::matching::{Pattern, Position};
 use crate::memory::{Sink, Source};
 use crate::rail::{Rail, ReadId, Urgency};
 use crate::wire::{Context, Kind, Label, Malformed, OfferBody, PullBody, Reader};
@@ -32,10 +32,11 @@ impl<R: Rail> Engine<R> {
         data: Source<'_>,
         into: Sink<'_>,
     ) {
-        if data.len() <= into.len() || !self.is_fail_atomic(self.comm_of(id)) {
-            into.fill_from(data);
+        let room = self.room_of(id, into);
+        if data.len() <= room || !self.is_fail_atomic(self.comm_of(id)) {
+            self.fill(id, into, data);
         }
-        let outcome = self.outcome_of(id, envelope, data.len(), into);
+        let outcome = self.outcome_of(id, envelope, data.len(), room);
         self.finish(id, outcome);
         self.consumed(envelope.address().0, data.len());
     }
@@ -94,6 +95,21 @@ impl<R: Rail> Engine<R> {
         }
     }
 
+    /// Gives a new receive the message that waited for it, which stays if the receive is refused.
+    pub(super) fn take_unexpected(
+        &mut self,
+        id: RequestId,
+        position: Position,
+        into: Sink<'static>,
+    ) {
+        let staged = self.stage_len_for(id, self.unexpected.get(position).1, into);
+        if let Err(fault) = self.reserve_scratch(staged) {
+            return self.finish(id, fault.into());
+        }
+        let (envelope, arrival) = self.unexpected.remove(position);
+        self.deliver(id, envelope, arrival, into);
+    }
+
     /// Gives a message to the receive that matched it.
     pub(super) fn deliver(
         &mut self,
@@ -110,25 +126,29 @@ impl<R: Rail> Engine<R> {
             }
             bare => bare,
         };
-        let outcome = self.outcome_of(id, envelope, arrival.len(), into);
+        let outcome = self.outcome_of(id, envelope, arrival.len(), self.room_of(id, into));
         let into = if self.may_stage(id) { self.stage(id, &arrival, into) } else { into };
         let into = into.part(0, arrival.len());
+        self.scattered_sink_mut(id).into_iter().for_each(|sink| sink.truncate(arrival.len()));
         self.return_credit(envelope, &arrival);
         match arrival {
             Arrival::Eager(payload) => {
-                into.fill_from(payload.as_source());
+                self.fill(id, into, payload.as_source());
                 self.finish(id, outcome);
             }
             Arrival::Offer { send, access: Access::Inline(payload), .. } => {
-                into.fill_from(payload.as_source());
+                self.fill(id, into, payload.as_source());
                 self.confirm(id, peer, send, outcome);
             }
-            Arrival::Offer { send, .. } if into.is_empty() => self.confirm(id, peer, send, outcome),
+            Arrival::Offer { send, .. } if self.room_of(id, into) == 0 => {
+                self.confirm(id, peer, send, outcome)
+            }
             Arrival::Offer { .. } if self.job.dead.contains(peer) => {
                 self.finish(id, Fault::ProcFailed(peer).into());
             }
             Arrival::Offer { send, access: Access::Read(key), .. }
-                if self.way_to(peer) == Way::BEST
+                if !into.is_empty()
+                    && self.way_to(peer) == Way::BEST
                     && self.rail.read(peer, key, into, ReadId(id.0)).is_ok() =>
             {
                 if let Some(link) = self.link(peer).filter(|link| !link.channel.limits.lossless) {
@@ -143,12 +163,12 @@ impl<R: Rail> Engine<R> {
 
     /// How a receive ends if all goes well from here.
     #[inline(always)]
-    fn outcome_of(&self, id: RequestId, envelope: Pattern, len: usize, into: Sink<'_>) -> Outcome {
+    fn outcome_of(&self, id: RequestId, envelope: Pattern, len: usize, room: usize) -> Outcome {
         let request = self.request(id);
         let (peer, tag) = envelope.address();
         let fault = match request.owner {
-            Owner::Run(_) => (len != into.len()).then_some(Fault::Mismatched(self.config.me)),
-            _ => (len > into.len()).then_some(Fault::Truncated),
+            Owner::Run(_) => (len != room).then_some(Fault::Mismatched(self.config.me)),
+            _ => (len > room).then_some(Fault::Truncated),
         };
         Outcome { value: Value::Message(self.status(request.comm, peer, tag, len)), fault }
     }
@@ -174,9 +194,10 @@ impl<R: Rail> Engine<R> {
         outcome: Outcome,
         was_read: bool,
     ) {
-        let is_lent = self.is_lent(peer, into.len());
+        let len = self.room_of(id, into);
+        let is_lent = self.is_lent(peer, len);
         self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest: into, outcome };
-        let body = PullBody { receive: id.0, len: into.len() as u64 };
+        let body = PullBody { receive: id.0, len: len as u64 };
         let label = Label { kind: Kind::Pull, tag: was_read.into(), subject: send };
         self.send_control(peer, label, body.as_bytes(), Urgency::Normal);
     }
@@ -206,12 +227,13 @@ impl<R: Rail> Engine<R> {
         let Some(State::Pulling { peer, send, is_lent, rest, outcome }) = self.state_of(id) else {
             return Ok(());
         };
-        if peer != from || chunk.len() > rest.len() {
+        let room = self.room_of(id, rest);
+        if peer != from || chunk.len() > room {
             return Err(Malformed);
         }
-        rest.fill_from(chunk);
-        let rest = rest.part(chunk.len(), usize::MAX);
-        if !rest.is_empty() {
+        self.fill(id, rest, chunk);
+        if chunk.len() < room {
+            let rest = rest.part(chunk.len(), usize::MAX);
             self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest, outcome };
             return Ok(());
         }

@@ -95,7 +95,8 @@ impl<R: Rail> Engine<R> {
         let State::Queued { message, key: None } = self.state_of(id)? else { return None };
         let is_step = matches!(self.request(id).owner, Owner::Run(_));
         let label = Label { kind: Kind::Eager, tag: message.tag, subject: message.context.0 };
-        (message.mode == SendMode::Standard && !message.laden && !is_step)
+        let is_scattered = self.scattered_source(id).is_some();
+        (message.mode == SendMode::Standard && !message.laden && !is_step && !is_scattered)
             .then_some((label, message.data))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::request::State;
+use super::stored::Scratch;
 use super::{Engine, RequestId};
 use crate::channel::Channel;
 use crate::rail::{Full, Rail, Scarce, Urgency};
@@ -15,6 +16,8 @@ pub(super) struct Link {
     pub backlog: VecDeque<Outgoing>,
     /// Sends that go in chunks, behind everything else.
     pub streams: VecDeque<RequestId>,
+    /// The next chunk of the first of them, if its data is scattered.
+    pub packed: Scratch,
     /// Reads and exposures that were under way at the last beat, or have begun since.
     pub transfers: Vec<RequestId>,
     /// The front of a long control frame that is arriving.
@@ -70,6 +73,7 @@ impl<R: Rail> Engine<R> {
             transfers: Vec::new(),
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
+            packed: Scratch::default(),
             fragments: Vec::new(),
             busy: false,
             is_leaving: false,

@@ -22,6 +22,7 @@ mod relay;
 mod request;
 mod revoke;
 mod routing;
+mod scattered;
 mod send;
 mod sentence;
 mod shortcut;

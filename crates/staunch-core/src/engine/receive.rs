@@ -101,6 +101,19 @@ impl<R: Rail> Engine<R> {
         tag: Option<Tag>,
         into: Sink<'static>,
     ) -> RequestId {
+        let post = |engine: &mut Self, pattern| engine.post(comm, Owner::Caller, pattern, into);
+        self.admit_receive(comm, from, tag, post)
+    }
+
+    /// Has `post` make the request, unless the receive fails at once.
+    #[inline(always)]
+    pub(super) fn admit_receive(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        post: impl FnOnce(&mut Self, Pattern) -> RequestId,
+    ) -> RequestId {
         if let Err(fault) = self.room_for(1) {
             return self.stillborn(comm, fault);
         }
@@ -110,7 +123,7 @@ impl<R: Rail> Engine<R> {
         {
             return self.stillborn(comm, fault);
         }
-        self.unless_halted(comm, |engine| engine.post(comm, Owner::Caller, pattern, into))
+        self.unless_halted(comm, |engine| post(engine, pattern))
     }
 
     #[cold]
@@ -217,13 +230,7 @@ impl<R: Rail> Engine<R> {
         }
         let id = self.add_request(comm, owner, State::Starting);
         if let Some(position) = found {
-            let staged = self.stage_len_for(id, self.unexpected.get(position).1, into);
-            if let Err(fault) = self.reserve_scratch(staged) {
-                self.finish(id, fault.into());
-                return id;
-            }
-            let (envelope, arrival) = self.unexpected.remove(position);
-            self.deliver(id, envelope, arrival, into);
+            self.take_unexpected(id, position, into);
         } else if let Some(peer) = dead {
             self.finish(id, Fault::ProcFailed(peer).into());
         }

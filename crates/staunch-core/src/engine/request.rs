@@ -4,6 +4,7 @@ use super::communicator::Gate;
 use super::send::Outbound;
 use super::staging::Stage;
 use super::{CommId, Engine, Piggyback, RequestId};
+use crate::datatype::{ScatteredSink, ScatteredSource};
 use crate::matching::Ticket;
 use crate::memory::{Sink, Source};
 use crate::rail::{Rail, ReadId, RemoteKey};
@@ -22,6 +23,8 @@ pub(super) struct Request {
 pub(super) struct Extra {
     pub piggyback: Piggyback,
     pub stage: Option<Stage>,
+    pub source: Option<ScatteredSource>,
+    pub sink: Option<ScatteredSink>,
 }
 
 /// Who is told when a request ends.

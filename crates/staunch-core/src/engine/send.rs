@@ -14,6 +14,7 @@ use super::communicator::Gate;
 use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
+use crate::datatype::ScatteredSource;
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Urgency};
 use crate::wire::{Context, Kind, Label, OfferBody, PiggybackBody, PullBody};
@@ -43,10 +44,6 @@ impl Outbound {
     fn label(&self, kind: Kind) -> Label {
         Label { kind, tag: self.tag, subject: self.context.0 }
     }
-
-    fn offer(&self, id: RequestId) -> OfferBody {
-        OfferBody { send: id.0, len: self.data.len() as u64 }
-    }
 }
 
 impl<R: Rail> Engine<R> {
@@ -66,6 +63,20 @@ impl<R: Rail> Engine<R> {
         data: Source<'static>,
         mode: SendMode,
     ) -> RequestId {
+        let submit = |engine: &mut Self, message| engine.submit(comm, Owner::Caller, message);
+        self.admit_send(comm, (to, tag), data, mode, submit)
+    }
+
+    /// Has `submit` make the request, unless the send fails at once.
+    #[inline(always)]
+    pub(super) fn admit_send(
+        &mut self,
+        comm: CommId,
+        (to, tag): (Rank, Tag),
+        data: Source<'static>,
+        mode: SendMode,
+        submit: impl FnOnce(&mut Self, Outbound) -> RequestId,
+    ) -> RequestId {
         let state = self.comm(comm);
         let (peer, gate, context) = (state.peers.peer(to), state.gate, state.messages);
         let laden = gate != Gate::Open && state.is_laden();
@@ -77,7 +88,7 @@ impl<R: Rail> Engine<R> {
             return self.stillborn(comm, fault);
         }
         let message = Outbound { peer, context, tag, data, mode, laden };
-        self.unless_halted(comm, |engine| engine.submit(comm, Owner::Caller, message))
+        self.unless_halted(comm, |engine| submit(engine, message))
     }
 
     #[inline(always)]
@@ -101,16 +112,23 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn submit(&mut self, comm: CommId, owner: Owner, message: Outbound) -> RequestId {
         let id = self.add_request(comm, owner, State::Queued { message, key: None });
+        self.dispatch_send(id, message);
+        id
+    }
+
+    /// Sends a new request's envelope, now or in its turn.
+    pub(super) fn dispatch_send(&mut self, id: RequestId, message: Outbound) {
         if message.laden {
-            self.extra_mut(id).piggyback = self.comm(comm).piggyback;
+            self.extra_mut(id).piggyback = self.comm(self.comm_of(id)).piggyback;
         }
+        let may_batch =
+            self.request(id).owner == Owner::Caller && self.scattered_source(id).is_none();
         match self.link(message.peer).map(|link| link.backlog.is_empty()) {
             None => self.finish(id, Fault::ProcFailed(message.peer).into()),
-            Some(_) if owner == Owner::Caller && self.hold_for_batch(id, &message) => {}
+            Some(_) if may_batch && self.hold_for_batch(id, &message) => {}
             Some(true) if self.send_envelope(id, message, None).is_ok() => {}
             Some(_) => self.enqueue(message.peer, Outgoing::Message(id)),
         }
-        id
     }
 
     /// Sends a queued message's first frame, by the protocol that suits it now.
@@ -121,12 +139,16 @@ impl<R: Rail> Engine<R> {
         mut key: Option<RemoteKey>,
     ) -> Result<(), Full> {
         let Outbound { peer, data, .. } = message;
+        let scattered = self.scattered_source(id).map(ScatteredSource::left);
+        let len = scattered.unwrap_or(data.len());
+        let is_streamed = scattered.is_some() && !self.may_pack_whole(peer, len);
         let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
         let channel = &mut link.channel;
-        let is_short = data.len() <= channel.limits.eager;
-        let with_data = channel.may_send_eagerly(data.len());
+        let is_short = len <= channel.limits.eager;
+        let has_credit = channel.may_send_eagerly(len);
+        let with_data = has_credit && !is_streamed;
         let is_standard = message.mode == SendMode::Standard;
-        if with_data && is_standard && !message.laden {
+        if with_data && is_standard && !message.laden && scattered.is_none() {
             channel.send(&mut self.rail, message.label(Kind::Eager), data, Urgency::Normal)?;
             channel.credit.spend(data.len());
             self.finish(id, Outcome::DONE);
@@ -139,19 +161,22 @@ impl<R: Rail> Engine<R> {
             body.resize(size_of::<PiggybackBody>(), 0);
         }
         let max_payload = channel.limits.max_payload;
-        let is_eager = with_data && is_standard && body.len() + data.len() <= max_payload;
+        let is_eager = with_data && is_standard && body.len() + len <= max_payload;
         if !is_eager {
-            body.extend(message.offer(id).as_bytes());
+            body.extend(OfferBody { send: id.0, len: len as u64 }.as_bytes());
         }
-        let inline = with_data && body.len() + data.len() <= max_payload;
-        if !is_short && key.is_none() && channel.way() == Way::BEST {
+        let inline = with_data && body.len() + len <= max_payload;
+        if !is_short && scattered.is_none() && key.is_none() && channel.way() == Way::BEST {
             key = self.rail.expose(peer, data);
             if self.config.notices && !channel.limits.lossless {
                 link.transfers.push(id);
             }
         }
         let kind = if inline {
-            data.append_to(body);
+            match scattered.and_then(|_| self.extras[&id].source.as_ref()) {
+                Some(source) => source.append_to(body),
+                None => data.append_to(body),
+            }
             if is_eager { Kind::Eager } else { Kind::OfferInline }
         } else if let Some(key) = &key {
             body.extend(key.as_bytes());
@@ -163,13 +188,13 @@ impl<R: Rail> Engine<R> {
         let sent =
             channel.send(&mut self.rail, message.label(kind), body[..].into(), Urgency::Normal);
         if sent.is_ok() && inline {
-            channel.credit.spend(data.len());
+            channel.credit.spend(len);
         }
         if sent.is_ok() && is_eager {
             self.finish(id, Outcome::DONE);
             return Ok(());
         }
-        self.counters.sends_without_credit += u64::from(sent.is_ok() && is_short && !with_data);
+        self.counters.sends_without_credit += u64::from(sent.is_ok() && is_short && !has_credit);
         self.request_mut(id).state = match sent {
             Ok(()) => State::Offered { message, key, refused: false, retracting: false },
             // The exposure is kept for the next attempt, because it may have cost a registration.
@@ -188,7 +213,9 @@ impl<R: Rail> Engine<R> {
             self.finish(id, Value::Cancelled.into());
         } else if !std::mem::replace(retracting, true) {
             let message = *message;
-            let (label, body) = (message.label(Kind::Retract), message.offer(id));
+            let len = self.scattered_source(id).map_or(message.data.len(), ScatteredSource::left);
+            let (label, body) =
+                (message.label(Kind::Retract), OfferBody { send: id.0, len: len as u64 });
             self.send_control(message.peer, label, body.as_bytes(), Urgency::Urgent);
         }
     }
@@ -248,12 +275,13 @@ impl<R: Rail> Engine<R> {
         let is_read_lost = was_read && self.carrier(peer).is_some();
         let Some((message, _)) = self.close_offer(peer, id, is_read_lost) else { return };
         let rest = message.data.part(0, pull.len as usize);
-        self.request_mut(id).state = State::Streaming {
-            peer,
-            receive: pull.receive,
-            rest,
-            is_lent: self.is_lent(peer, rest.len()),
-        };
+        let mut len = rest.len();
+        if let Some(source) = self.extras.get_mut(&id).and_then(|extra| extra.source.as_mut()) {
+            source.truncate(pull.len as usize);
+            len = source.left();
+        }
+        let (receive, is_lent) = (pull.receive, self.is_lent(peer, len));
+        self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
         if let Some(link) = self.link(peer) {
             link.streams.push_back(id);
         }
@@ -273,15 +301,23 @@ impl<R: Rail> Engine<R> {
         let mut sent = 0;
         while sent < self.config.tuning.slice_bytes {
             let Some(&id) = self.link(peer).and_then(|link| link.streams.front()) else { break };
-            let state = self.state_of(id);
-            let Some(link) = &mut self.links[peer as usize] else { break };
-            let Some(State::Streaming { receive, rest, is_lent, .. }) = state else {
-                link.streams.pop_front();
+            let Some(State::Streaming { receive, mut rest, is_lent, .. }) = self.state_of(id)
+            else {
+                self.link(peer).and_then(|link| link.streams.pop_front());
                 continue;
             };
+            if rest.is_empty()
+                && let Some(packed) = self.pack_chunk(peer, id)
+            {
+                rest = packed;
+                self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
+            }
+            let unpacked = self.scattered_source(id).map(ScatteredSource::left);
+            let Some(link) = &mut self.links[peer as usize] else { break };
             let chunk = rest.part(0, link.channel.limits.max_payload);
             let label = Label::new(Kind::Chunk, receive);
-            if is_lent {
+            // A packed chunk is about to be overwritten, so it cannot be lent.
+            if is_lent && unpacked.is_none() {
                 link.channel.lend(&mut self.rail, label, chunk, id.0)?;
             } else {
                 link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
@@ -289,10 +325,11 @@ impl<R: Rail> Engine<R> {
             *progressed = true;
             sent += chunk.len();
             let rest = rest.part(chunk.len(), usize::MAX);
-            if rest.is_empty() {
+            let is_last = rest.is_empty() && unpacked.unwrap_or(0) == 0;
+            if is_last {
                 link.streams.pop_front();
             }
-            if rest.is_empty() && !is_lent {
+            if is_last && !is_lent {
                 self.finish(id, Outcome::DONE);
             } else {
                 self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };

@@ -8,6 +8,7 @@ use super::stored::{Access, Arrival, Scratch};
 use super::{CommId, Engine, RequestId};
 use crate::Fault;
 use crate::collective::schedule::{Buffer, Span, Step};
+use crate::datatype::ScatteredSink;
 use crate::memory::Sink;
 use crate::rail::{Limits, Rail};
 use crate::tuning::KEPT_SCRATCH_BYTES;
@@ -17,6 +18,8 @@ pub(super) struct Stage {
     memory: Scratch,
     bytes: Sink<'static>,
     target: Sink<'static>,
+    /// It takes the place of `target`, and is kept from the request until the data is whole.
+    scattered: Option<ScatteredSink>,
 }
 
 /// Which of a collective's uses of its Output.
@@ -84,7 +87,10 @@ impl<R: Rail> Engine<R> {
     /// As [`Self::stage_len`], for any receive. A collective stages for its steps.
     #[inline]
     pub(super) fn stage_len_for(&self, id: RequestId, arrival: &Arrival, into: Sink<'_>) -> usize {
-        if self.may_stage(id) { self.stage_len(self.comm_of(id), arrival, into.len()) } else { 0 }
+        if !self.may_stage(id) {
+            return 0;
+        }
+        self.stage_len(self.comm_of(id), arrival, self.room_of(id, into))
     }
 
     #[inline]
@@ -113,11 +119,12 @@ impl<R: Rail> Engine<R> {
         arrival: &Arrival,
         target: Sink<'static>,
     ) -> Sink<'static> {
-        let comm = self.request(id).comm;
-        if arrival.len() > target.len() && self.is_fail_atomic(comm) {
+        let (comm, room) = (self.request(id).comm, self.room_of(id, target));
+        if arrival.len() > room && self.is_fail_atomic(comm) {
+            self.scattered_sink_mut(id).into_iter().for_each(|sink| sink.truncate(0));
             return Sink::EMPTY;
         }
-        let len = self.stage_len(comm, arrival, target.len());
+        let len = self.stage_len(comm, arrival, room);
         if len == 0 {
             return target;
         }
@@ -125,7 +132,8 @@ impl<R: Rail> Engine<R> {
         // SAFETY: the memory is kept until the data is whole or the request is taken, and by then
         // nothing writes to it.
         let bytes = unsafe { memory.lend(len) };
-        self.extra_mut(id).stage = Some(Stage { memory, bytes, target });
+        let extra = self.extra_mut(id);
+        extra.stage = Some(Stage { memory, bytes, target, scattered: extra.sink.take() });
         bytes
     }
 
@@ -133,9 +141,13 @@ impl<R: Rail> Engine<R> {
     #[inline]
     pub(super) fn commit(&mut self, id: RequestId) {
         if self.request(id).has_extra
-            && let Some(Stage { memory, bytes, target }) = self.extra_mut(id).stage.take()
+            && let Some(Stage { memory, bytes, target, scattered }) =
+                self.extra_mut(id).stage.take()
         {
-            target.fill_from(bytes.as_source());
+            match scattered {
+                Some(mut sink) => sink.unpack_next(bytes.as_source()),
+                None => target.fill_from(bytes.as_source()),
+            }
             self.keep_scratch(memory);
         }
     }

@@ -31,6 +31,7 @@ mod packing;
 mod receive;
 mod repair;
 mod requests;
+mod scattered;
 mod send;
 mod statuses;
 mod tool_lists;

@@ -6,6 +6,7 @@ use staunch_core::memory::Sink;
 use staunch_core::{CommId, Fault, MessageId, Outcome, Piggyback, Rank, Status, Tag, Value};
 use staunch_runtime::{Engine, Level};
 
+use super::scattered;
 use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::buffer::Incoming;
@@ -71,6 +72,9 @@ unsafe fn receive_any_kind(
 ) -> Result {
     // SAFETY: the program's pointers.
     unsafe {
+        if let Some(into) = scattered::sink(data) {
+            return scattered::recv(into, from, status);
+        }
         let (_, buffer, filter) = checked(data, from)?;
         let outcome = transfer::receive(&mut process::enter()?, filter, buffer.sink(), status);
         finish(&buffer, outcome)
@@ -108,8 +112,12 @@ unsafe fn start_any_kind(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
-    let ((owner, buffer, filter), request) =
-        unsafe { (checked(data, from)?, Out::new(request, "request")?) };
+    let ((owner, buffer, filter), request) = unsafe {
+        if let Some(into) = scattered::sink(data) {
+            return scattered::irecv(into, from, request);
+        }
+        (checked(data, from)?, Out::new(request, "request")?)
+    };
     let transfer = Transfer::Receive(filter, buffer.sink());
     request.set(if buffer.is_direct() {
         with_store(

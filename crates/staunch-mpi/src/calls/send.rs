@@ -4,6 +4,7 @@
 
 use staunch_core::SendMode;
 
+use super::scattered;
 use crate::abi::*;
 use crate::args::{Number, Out};
 use crate::buffer::Outgoing;
@@ -128,7 +129,32 @@ unsafe fn blocking(
     mode: Mode,
 ) -> Result {
     // SAFETY: the program's buffer.
-    unsafe { Checked::new(data, to, mode) }?.blocking()
+    unsafe {
+        if let Mode::Unbuffered(mode) = mode
+            && let Some(data) = scattered::source(data)
+        {
+            return scattered::send(data, to, mode);
+        }
+        Checked::new(data, to, mode)?.blocking()
+    }
+}
+
+#[inline(never)]
+unsafe fn nonblocking(
+    data: (*const c_void, impl Number, MPI_Datatype),
+    to: (c_int, c_int, MPI_Comm),
+    mode: Mode,
+    request: *mut MPI_Request,
+) -> Result {
+    // SAFETY: the program's pointers.
+    unsafe {
+        if let Mode::Unbuffered(mode) = mode
+            && let Some(data) = scattered::source(data)
+        {
+            return scattered::isend(data, to, mode, request);
+        }
+        with_request(data, to, mode, request, Checked::nonblocking)
+    }
 }
 
 #[inline(never)]
@@ -172,7 +198,7 @@ macro_rules! sends {
                     request.write(SENT);
                     return Ok(());
                 }
-                with_request((buf, count, datatype), (dest, tag, comm), $mode, request, Checked::nonblocking)
+                nonblocking((buf, count, datatype), (dest, tag, comm), $mode, request)
             }
         }
 

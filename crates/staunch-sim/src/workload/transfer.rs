@@ -41,14 +41,23 @@ impl Step<'_, '_> {
 
     pub fn start_send(&self, message: Message) -> Sending {
         let (Message { to, tag, mode, .. }, id) = (message, self.comm.id);
-        let buffer = self.process.lend(&message.contents());
+        let buffer = self.process.lend_in_any_shape(&message.contents());
         let tries = mode == SendMode::Standard && self.world.dice.chance(0.5);
         let piggyback = self.comm.begin_send(&message);
         self.process.engine().set_piggyback(id, piggyback);
         let may_batch = self.world.dice.chance(0.5);
         let try_send = if may_batch { Engine::try_start_send } else { Engine::try_send };
-        let is_sent = tries && try_send(&mut self.process.engine(), id, to, tag, buffer.source());
-        let start = || self.start_squeezed(|it| it.start_send(id, to, tag, buffer.source(), mode));
+        let is_sent = tries
+            && match buffer.scattered_source() {
+                Some(data) => self.process.engine().try_send_scattered(id, to, tag, &data),
+                None => try_send(&mut self.process.engine(), id, to, tag, buffer.source()),
+            };
+        let start = || {
+            self.start_squeezed(|engine| match buffer.scattered_source() {
+                Some(data) => engine.start_send_scattered(id, to, tag, data, mode),
+                None => engine.start_send(id, to, tag, buffer.source(), mode),
+            })
+        };
         let request = (!is_sent).then(start);
         Sending { message, request, buffer }
     }
@@ -76,10 +85,13 @@ impl Step<'_, '_> {
     }
 
     pub fn start_receive(&self, from: Option<Rank>, tag: Option<Tag>, len: usize) -> Receiving {
-        let buffer = self.process.lend(&vec![0; len]);
+        let buffer = self.process.lend_in_any_shape(&vec![0; len]);
         let known_dead = (0..self.comm.size()).filter(|&it| self.comm.knows_dead(it)).collect();
         let (comm, into) = (self.comm.id, buffer.sink());
         let request = self.start_squeezed(|engine| {
+            if let Some(into) = buffer.scattered_sink() {
+                return engine.start_receive_scattered(comm, from, tag, into);
+            }
             let posted = engine.try_post(comm, from, tag, into);
             posted.unwrap_or_else(|| engine.start_receive(comm, from, tag, into))
         });

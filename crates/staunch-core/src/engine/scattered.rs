@@ -1,0 +1,126 @@
+//! Messages whose data is not one run of bytes. They use the same frames as any other, so each end
+//! is free to be scattered or not.
+//!
+//! A long one is never read by the rail, nor packed whole: it is packed and unpacked a chunk at a
+//! time, so that both ends work at once and in their caches. Its request has an empty view where
+//! another has its buffer, and the array is among its extras.
+
+use super::request::{Owner, State};
+use super::{CommId, Engine, RequestId, SendMode};
+use crate::datatype::{ScatteredSink, ScatteredSource};
+use crate::memory::{Sink, Source};
+use crate::rail::{Limits, Rail};
+use crate::{Peer, Rank, Tag};
+
+impl<R: Rail> Engine<R> {
+    /// As [`Self::try_send`].
+    pub fn try_send_scattered(
+        &mut self,
+        comm: CommId,
+        to: Rank,
+        tag: Tag,
+        data: &ScatteredSource,
+    ) -> bool {
+        if !self.may_pack_whole(self.comm(comm).peers.peer(to), data.left()) {
+            return false;
+        }
+        let mut packed = std::mem::take(&mut self.frame_buffer);
+        packed.clear();
+        data.append_to(&mut packed);
+        let is_sent = self.try_send(comm, to, tag, packed[..].into());
+        self.frame_buffer = packed;
+        is_sent
+    }
+
+    /// As [`Self::start_send`].
+    pub fn start_send_scattered(
+        &mut self,
+        comm: CommId,
+        to: Rank,
+        tag: Tag,
+        data: ScatteredSource,
+        mode: SendMode,
+    ) -> RequestId {
+        self.admit_send(comm, (to, tag), Source::EMPTY, mode, |engine, message| {
+            let id = engine.add_request(comm, Owner::Caller, State::Queued { message, key: None });
+            engine.extra_mut(id).source = Some(data);
+            engine.dispatch_send(id, message);
+            id
+        })
+    }
+
+    /// As [`Self::start_receive`].
+    pub fn start_receive_scattered(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: ScatteredSink,
+    ) -> RequestId {
+        self.admit_receive(comm, from, tag, |engine, pattern| {
+            let found = engine.unexpected.find(pattern);
+            let id = match found {
+                Some(_) => engine.add_request(comm, Owner::Caller, State::Starting),
+                None => engine.post(comm, Owner::Caller, pattern, Sink::EMPTY),
+            };
+            engine.extra_mut(id).sink = Some(into);
+            if let Some(position) = found {
+                engine.take_unexpected(id, position, Sink::EMPTY);
+            }
+            id
+        })
+    }
+
+    /// Whether a scattered message should travel with its envelope. Where an offer's round trip is
+    /// cheap, it pays for itself once there are more than two chunks to overlap.
+    pub(super) fn may_pack_whole(&self, peer: Peer, len: usize) -> bool {
+        self.links[peer as usize].as_ref().is_some_and(|link| {
+            link.channel.may_send_eagerly(len)
+                && (len <= 2 * self.config.tuning.piece_bytes || !link.channel.limits.lossless)
+        })
+    }
+
+    #[inline]
+    pub(super) fn scattered_source(&self, id: RequestId) -> Option<&ScatteredSource> {
+        if self.request(id).has_extra { self.extras.get(&id)?.source.as_ref() } else { None }
+    }
+
+    #[inline]
+    fn scattered_sink(&self, id: RequestId) -> Option<&ScatteredSink> {
+        if self.request(id).has_extra { self.extras.get(&id)?.sink.as_ref() } else { None }
+    }
+
+    #[inline]
+    pub(super) fn scattered_sink_mut(&mut self, id: RequestId) -> Option<&mut ScatteredSink> {
+        if self.request(id).has_extra { self.extras.get_mut(&id)?.sink.as_mut() } else { None }
+    }
+
+    /// The bytes that a receive whose view is `into` can still take.
+    #[inline]
+    pub(super) fn room_of(&self, id: RequestId, into: Sink<'_>) -> usize {
+        self.scattered_sink(id).map_or(into.len(), ScatteredSink::left)
+    }
+
+    /// Gives such a receive its next bytes, or as many as fit.
+    #[inline]
+    pub(super) fn fill(&mut self, id: RequestId, into: Sink<'_>, bytes: Source<'_>) {
+        match self.scattered_sink_mut(id) {
+            Some(sink) => sink.unpack_next(bytes),
+            None => into.fill_from(bytes),
+        }
+    }
+
+    /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
+    pub(super) fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
+        let source = self.extras.get_mut(&id)?.source.as_mut()?;
+        let link = self.links[peer as usize].as_mut()?;
+        let limits = link.channel.limits;
+        let piece = if limits.lossless { self.config.tuning.piece_bytes } else { usize::MAX };
+        // A fail-atomic receive does not stage what any rail can carry in one frame.
+        let piece = piece.max(Limits::MIN_PAYLOAD).min(limits.max_payload);
+        // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
+        // next. It stays at the front until its request has ended or has no bytes left, and no
+        // chunk is sent once the link has gone.
+        Some(source.pack_next(unsafe { link.packed.lend(piece) }))
+    }
+}
