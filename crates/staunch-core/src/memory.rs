@@ -1,5 +1,7 @@
 //! Views of bytes that a peer or an adapter may also touch, and that therefore never become slices.
 
+mod uncached;
+
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 

@@ -43,6 +43,9 @@ pub struct Tuning {
     pub slice_bytes: usize,
     /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero.
     pub piece_bytes: usize,
+    /// About a core's share of the last cache. Once this much is being pulled at once from a peer
+    /// on this host, it is stored round the caches.
+    pub cached_bytes: usize,
     /// Requests that may be untaken at once, before the program's starts are refused.
     pub most_requests: usize,
 }
@@ -55,6 +58,7 @@ impl Tuning {
             replay_bytes: 512 << 10,
             slice_bytes: 256 << 10,
             piece_bytes: 32 << 10,
+            cached_bytes: 8 << 20,
             most_requests: 1 << 24,
         }
     }

@@ -97,6 +97,7 @@ impl Scenario {
                 replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
                 slice_bytes: dice.pick(&[20, 512, 64 << 10]),
                 piece_bytes: dice.pick(&[37, 300, 8 << 10]),
+                cached_bytes: dice.pick(&[1024, 8 << 20]),
                 most_requests: 2000,
             },
             network: NetworkPlan::draw(dice),

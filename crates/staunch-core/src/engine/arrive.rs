@@ -196,6 +196,7 @@ impl<R: Rail> Engine<R> {
     ) {
         let len = self.room_of(id, into);
         let is_lent = self.is_lent(peer, len);
+        self.link(peer).into_iter().for_each(|link| link.influx.expect(len));
         self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest: into, outcome };
         let body = PullBody { receive: id.0, len: len as u64 };
         let label = Label { kind: Kind::Pull, tag: was_read.into(), subject: send };
@@ -231,7 +232,15 @@ impl<R: Rail> Engine<R> {
         if peer != from || chunk.len() > room {
             return Err(Malformed);
         }
-        self.fill(id, rest, chunk);
+        let cached_bytes = self.config.tuning.cached_bytes;
+        let is_flood = self.link(peer).is_some_and(|link| {
+            link.influx.settle(chunk.len()) >= cached_bytes && link.channel.limits.lossless
+        });
+        if is_flood && !rest.is_empty() {
+            rest.fill_uncached_from(chunk);
+        } else {
+            self.fill(id, rest, chunk);
+        }
         if chunk.len() < room {
             let rest = rest.part(chunk.len(), usize::MAX);
             self.request_mut(id).state = State::Pulling { peer, send, is_lent, rest, outcome };

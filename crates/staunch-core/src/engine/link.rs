@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::influx::Influx;
 use super::request::State;
 use super::stored::Scratch;
 use super::{Engine, RequestId};
@@ -18,6 +19,7 @@ pub(super) struct Link {
     pub streams: VecDeque<RequestId>,
     /// The next chunk of the first of them, if its data is scattered.
     pub packed: Scratch,
+    pub influx: Influx,
     /// Reads and exposures that were under way at the last beat, or have begun since.
     pub transfers: Vec<RequestId>,
     /// The front of a long control frame that is arriving.
@@ -74,6 +76,7 @@ impl<R: Rail> Engine<R> {
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
             packed: Scratch::default(),
+            influx: Influx::default(),
             fragments: Vec::new(),
             busy: false,
             is_leaving: false,

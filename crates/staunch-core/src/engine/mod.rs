@@ -10,6 +10,7 @@ mod death;
 mod dispatch;
 mod finalize;
 mod forecast;
+mod influx;
 mod link;
 mod liveness;
 mod notice;

@@ -336,10 +336,11 @@ impl<R: Rail> Engine<R> {
             }
             // The data is whole, so the fault came too late to matter.
             State::Confirming { outcome, .. } => return self.finish(id, outcome),
-            State::Queued { .. }
-            | State::Offered { .. }
-            | State::Streaming { .. }
-            | State::Pulling { .. } => {}
+            State::Pulling { peer, rest, .. } => {
+                let len = self.room_of(id, rest);
+                self.links[peer as usize].iter_mut().for_each(|link| _ = link.influx.settle(len));
+            }
+            State::Queued { .. } | State::Offered { .. } | State::Streaming { .. } => {}
             State::Done(_)
             | State::Vacant { .. }
             | State::Starting

@@ -1,0 +1,37 @@
+//! How much is being pulled from one peer, which says whether it could stay in the caches.
+
+/// A burst lasts from a pull until nothing more is awaited.
+#[derive(Default)]
+pub(super) struct Influx {
+    awaited: usize,
+    /// The most that has been awaited at once in this burst.
+    peak: usize,
+}
+
+impl Influx {
+    pub fn expect(&mut self, len: usize) {
+        self.awaited = self.awaited.saturating_add(len);
+        self.peak = self.peak.max(self.awaited);
+    }
+
+    /// `len` bytes have come, or never will. Gives the peak of their burst.
+    pub fn settle(&mut self, len: usize) -> usize {
+        self.awaited = self.awaited.saturating_sub(len);
+        if self.awaited == 0 { std::mem::take(&mut self.peak) } else { self.peak }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peak_lasts_until_nothing_is_awaited() {
+        let mut influx = Influx::default();
+        influx.expect(5);
+        influx.expect(4);
+        assert_eq!([influx.settle(8), influx.settle(1)], [9, 9]);
+        influx.expect(2);
+        assert_eq!(influx.settle(2), 2);
+    }
+}
