@@ -68,7 +68,6 @@ use communicator::Comm;
 use dispatch::Parked;
 use link::Link;
 use liveness::Liveness;
-use request::Extra;
 use sentence::Sentences;
 use stored::{Arrival, Scratch};
 use toll::Tolls;
@@ -189,7 +188,6 @@ pub struct Engine<R> {
     effect_buffer: Vec<Effect>,
 
     requests: table::Table,
-    extras: FxHashMap<RequestId, Extra>,
     setbacks: u64,
     announced: VecDeque<RequestId>,
     posted: Posted<RequestId>,
@@ -244,7 +242,6 @@ impl<R: Rail> Engine<R> {
             frame_buffer: Vec::new(),
             effect_buffer: Vec::new(),
             requests: table::Table::default(),
-            extras: FxHashMap::default(),
             setbacks: 0,
             announced: VecDeque::new(),
             posted: Posted::default(),

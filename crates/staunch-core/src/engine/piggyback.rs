@@ -56,12 +56,7 @@ impl<R: Rail> Engine<R> {
     /// What came with the message of a receive that is done and has not been taken.
     #[inline(always)]
     pub fn piggyback(&self, id: RequestId) -> Piggyback {
-        if self.request(id).has_extra { self.extra_piggyback(id) } else { Piggyback::default() }
-    }
-
-    #[cold]
-    fn extra_piggyback(&self, id: RequestId) -> Piggyback {
-        self.extras.get(&id).map(|extra| extra.piggyback).unwrap_or_default()
+        self.requests.extra(id).map(|extra| extra.piggyback).unwrap_or_default()
     }
 
     /// What came with the message that [`Self::probe`] has just found, given the same arguments.

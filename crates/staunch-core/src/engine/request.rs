@@ -1,5 +1,7 @@
 //! The life of a request: made, ended in one way or another, and taken.
 
+use std::num::NonZeroU32;
+
 use super::communicator::Gate;
 use super::send::Outbound;
 use super::staging::Stage;
@@ -14,7 +16,7 @@ pub(super) struct Request {
     pub id: RequestId,
     pub comm: CommId,
     pub owner: Owner,
-    pub has_extra: bool,
+    pub extra: Option<NonZeroU32>,
     pub state: State,
 }
 
@@ -136,12 +138,14 @@ impl<R: Rail> Engine<R> {
     /// As [`Self::take`], but only if the request has succeeded and has no piggyback.
     #[inline(always)]
     pub fn take_plain(&mut self, id: RequestId) -> Option<Value> {
-        let Request {
-            has_extra: false, state: State::Done(Outcome { value, fault: None }), ..
-        } = self.requests[id]
+        let Request { extra, state: State::Done(Outcome { value, fault: None }), .. } =
+            self.requests[id]
         else {
             return None;
         };
+        if extra.is_some() && !self.shed_extra(id) {
+            return None;
+        }
         let comm = self.requests.remove(id);
         self.release_comm(comm);
         Some(value)
@@ -150,10 +154,8 @@ impl<R: Rail> Engine<R> {
     #[cold]
     fn take_unusual(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.peek(id)?;
-        let (has_extra, comm) = (self.request(id).has_extra, self.requests.remove(id));
-        if has_extra {
-            self.drop_extra(id);
-        }
+        self.drop_extra(id);
+        let comm = self.requests.remove(id);
         if let Some(peer) = outcome.fault.and_then(Fault::victim) {
             self.report_death(comm, peer);
         }
@@ -264,14 +266,23 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn extra_mut(&mut self, id: RequestId) -> &mut Extra {
-        self.request_mut(id).has_extra = true;
-        self.extras.entry(id).or_default()
+        self.requests.ensure_extra(id)
     }
 
+    /// Drops the extra of a request that has ended, unless the program may want it. Says if it did.
     #[cold]
+    fn shed_extra(&mut self, id: RequestId) -> bool {
+        let is_wanted = !self.piggyback(id).as_bytes().is_empty();
+        if !is_wanted {
+            self.drop_extra(id);
+        }
+        !is_wanted
+    }
+
     fn drop_extra(&mut self, id: RequestId) {
-        let stage = self.extras.remove(&id).and_then(|extra| extra.stage);
-        self.counters.stages_dropped += u64::from(stage.is_some());
+        let is_staged = self.requests.extra(id).is_some_and(|extra| extra.stage.is_some());
+        self.counters.stages_dropped += u64::from(is_staged);
+        self.requests.drop_extra(id);
     }
 
     /// Starts a send or a receive, unless the communicator is revoked or reset.
@@ -317,6 +328,8 @@ impl<R: Rail> Engine<R> {
             Owner::Caller => {}
             Owner::Announced => self.announced.push_back(id),
             Owner::Run(run) => {
+                // A peer's frame may have brought a piggyback.
+                self.requests.drop_extra(id);
                 let comm = self.requests.remove(id);
                 self.release_comm(comm);
                 self.on_step_done(run as usize, outcome.fault);

@@ -82,17 +82,17 @@ impl<R: Rail> Engine<R> {
 
     #[inline]
     pub(super) fn scattered_source(&self, id: RequestId) -> Option<&ScatteredSource> {
-        if self.request(id).has_extra { self.extras.get(&id)?.source.as_ref() } else { None }
+        self.requests.extra(id)?.source.as_ref()
     }
 
     #[inline]
     fn scattered_sink(&self, id: RequestId) -> Option<&ScatteredSink> {
-        if self.request(id).has_extra { self.extras.get(&id)?.sink.as_ref() } else { None }
+        self.requests.extra(id)?.sink.as_ref()
     }
 
     #[inline]
     pub(super) fn scattered_sink_mut(&mut self, id: RequestId) -> Option<&mut ScatteredSink> {
-        if self.request(id).has_extra { self.extras.get_mut(&id)?.sink.as_mut() } else { None }
+        self.requests.extra_mut(id)?.sink.as_mut()
     }
 
     /// The bytes that a receive whose view is `into` can still take.
@@ -112,7 +112,7 @@ impl<R: Rail> Engine<R> {
 
     /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
     pub(super) fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
-        let source = self.extras.get_mut(&id)?.source.as_mut()?;
+        let source = self.requests.extra_mut(id)?.source.as_mut()?;
         let link = self.links[peer as usize].as_mut()?;
         let limits = link.channel.limits;
         let piece = if limits.lossless { self.config.tuning.piece_bytes } else { usize::MAX };

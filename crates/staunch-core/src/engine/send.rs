@@ -173,7 +173,7 @@ impl<R: Rail> Engine<R> {
             }
         }
         let kind = if inline {
-            match scattered.and_then(|_| self.extras[&id].source.as_ref()) {
+            match self.requests.extra(id).and_then(|extra| extra.source.as_ref()) {
                 Some(source) => source.append_to(body),
                 None => data.append_to(body),
             }
@@ -184,7 +184,10 @@ impl<R: Rail> Engine<R> {
         } else {
             Kind::Offer
         };
-        let kind = if message.laden { self.extras[&id].piggyback.wrap(kind, body) } else { kind };
+        let kind = match self.requests.extra(id).filter(|_| message.laden) {
+            Some(extra) => extra.piggyback.wrap(kind, body),
+            None => kind,
+        };
         let sent =
             channel.send(&mut self.rail, message.label(kind), body[..].into(), Urgency::Normal);
         if sent.is_ok() && inline {
@@ -276,7 +279,7 @@ impl<R: Rail> Engine<R> {
         let Some((message, _)) = self.close_offer(peer, id, is_read_lost) else { return };
         let rest = message.data.part(0, pull.len as usize);
         let mut len = rest.len();
-        if let Some(source) = self.extras.get_mut(&id).and_then(|extra| extra.source.as_mut()) {
+        if let Some(source) = self.requests.extra_mut(id).and_then(|extra| extra.source.as_mut()) {
             source.truncate(pull.len as usize);
             len = source.left();
         }

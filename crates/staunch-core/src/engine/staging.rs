@@ -140,9 +140,8 @@ impl<R: Rail> Engine<R> {
     /// A receive has all its data.
     #[inline]
     pub(super) fn commit(&mut self, id: RequestId) {
-        if self.request(id).has_extra
-            && let Some(Stage { memory, bytes, target, scattered }) =
-                self.extra_mut(id).stage.take()
+        if let Some(extra) = self.requests.extra_mut(id)
+            && let Some(Stage { memory, bytes, target, scattered }) = extra.stage.take()
         {
             match scattered {
                 Some(mut sink) => sink.unpack_next(bytes.as_source()),

@@ -1,9 +1,10 @@
 //! Requests by id. Unlike a slab it never moves one, since most use little of their room.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 use super::CommId;
-use super::request::{Owner, Request, State};
+use super::request::{Extra, Owner, Request, State};
 
 /// An operation that has started and has not been taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +26,9 @@ pub(super) struct Table {
     /// The first of a list of vacant slots, which ends one past the last slot.
     vacant: usize,
     len: usize,
+    /// A request names its own by one more than its index.
+    extras: Vec<Extra>,
+    spare_extras: Vec<NonZeroU32>,
 }
 
 impl Table {
@@ -53,7 +57,7 @@ impl Table {
         let request = &mut self.slots[self.vacant];
         let State::Vacant { next } = request.state else { unreachable!("it is on the list") };
         let id = request.id;
-        (request.comm, request.owner, request.has_extra) = (comm, owner, false);
+        (request.comm, request.owner, request.extra) = (comm, owner, None);
         request.state = start(id);
         (self.vacant, self.len) = (next, self.len + 1);
         id
@@ -66,16 +70,17 @@ impl Table {
             id: RequestId(slot as u64 + RequestId::REUSE),
             comm: CommId::WORLD,
             owner: Owner::Caller,
-            has_extra: false,
+            extra: None,
             state: State::Vacant { next: slot + 1 },
         });
     }
 
-    /// Frees a request that has ended, and gives its communicator.
+    /// Frees a request that has ended and has no extra, and gives its communicator.
     #[inline(always)]
     pub fn remove(&mut self, id: RequestId) -> CommId {
         let request = &mut self.slots[id.slot()];
         debug_assert!(request.id == id && matches!(request.state, State::Done(_)));
+        debug_assert!(request.extra.is_none());
         request.id.0 = id.0.wrapping_add(RequestId::REUSE);
         request.state = State::Vacant { next: self.vacant };
         (self.vacant, self.len) = (id.slot(), self.len - 1);
@@ -86,6 +91,34 @@ impl Table {
     #[inline]
     pub fn get(&self, id: RequestId) -> Option<&Request> {
         self.slots.get(id.slot()).filter(|request| request.id == id && !request.is_vacant())
+    }
+
+    #[inline]
+    pub fn extra(&self, id: RequestId) -> Option<&Extra> {
+        Some(&self.extras[self[id].extra?.get() as usize - 1])
+    }
+
+    #[inline]
+    pub fn extra_mut(&mut self, id: RequestId) -> Option<&mut Extra> {
+        let number = self[id].extra?;
+        Some(&mut self.extras[number.get() as usize - 1])
+    }
+
+    /// The request's extra, which is made if it has none.
+    pub fn ensure_extra(&mut self, id: RequestId) -> &mut Extra {
+        let number = self[id].extra.or_else(|| self.spare_extras.pop()).unwrap_or_else(|| {
+            self.extras.push(Extra::default());
+            NonZeroU32::MIN.saturating_add(self.extras.len() as u32 - 1)
+        });
+        self[id].extra = Some(number);
+        &mut self.extras[number.get() as usize - 1]
+    }
+
+    pub fn drop_extra(&mut self, id: RequestId) {
+        if let Some(number) = self[id].extra.take() {
+            self.extras[number.get() as usize - 1] = Extra::default();
+            self.spare_extras.push(number);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
