@@ -194,6 +194,15 @@ impl Turn {
         Ok(found)
     }
 
+    /// Takes in one event, if there is one. It never unwinds.
+    #[inline(always)]
+    pub fn step(&mut self) {
+        unwind::or_abort(
+            #[inline(always)]
+            || _ = self.progress(),
+        );
+    }
+
     /// Makes the progress that is possible now, for a call that must not block.
     pub fn poll(&mut self) {
         if self.state.phase == Phase::Left {

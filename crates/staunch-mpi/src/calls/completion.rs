@@ -33,12 +33,18 @@ pub unsafe fn wait(request: *mut MPI_Request, status: *mut MPI_Status) -> Result
     unsafe {
         let one = handles(1, request, "request")?;
         if one[0].get() != SENT {
-            return wait::any(one, status, Manner::Wait, drop);
+            return if wait::at_once(one, status)? { Ok(()) } else { wait_longer(one, status) };
         }
         one[0].set(MPI_REQUEST_NULL);
         status::set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
     }
     Ok(())
+}
+
+#[inline(never)]
+unsafe fn wait_longer(one: &Handles, status: *mut MPI_Status) -> Result {
+    // SAFETY: the program's pointer.
+    unsafe { wait::any(one, status, Manner::Wait, drop) }
 }
 
 pub unsafe fn test(request: *mut MPI_Request, flag: *mut c_int, status: *mut MPI_Status) -> Result {

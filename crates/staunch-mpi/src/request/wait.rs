@@ -245,6 +245,27 @@ fn end_if_all_stranded(engine: &mut Engine, store: &mut Store, handles: &Handles
     }
 }
 
+/// Completes a plain request that has ended, or that the next event ends. Says whether it did.
+///
+/// # Safety
+/// `status` is `MPI_STATUS_IGNORE`, or writable.
+#[inline(always)]
+pub unsafe fn at_once(handle: &Handles, status: *mut MPI_Status) -> Result<bool> {
+    // SAFETY: the caller's promise, as only position 0 is used.
+    let harvest = unsafe { Harvest::new(status, false) };
+    let mut turn = process::enter()?;
+    let is_under_way = with_store(
+        &mut turn,
+        |engine, store| matches!(state_of(store, &handle[0]), State::Running { id, .. } if !engine.is_done(id)),
+    );
+    if is_under_way {
+        turn.step();
+    }
+    Ok(with_store(&mut turn, |engine, store| {
+        harvest.reap_while_plain(engine, store, handle, 0) > 0
+    }))
+}
+
 /// Completes one of the requests, and tells `tell` which.
 ///
 /// # Safety
