@@ -70,7 +70,8 @@ fn the_locked_memory_limit_is_explained_and_large_messages_fall_back() {
 
     let message = open_on(None, 0).err().unwrap().to_string();
     assert!(message.contains("limit of 64 KiB") && message.contains("ulimit -l"), "{message}");
-    assert_eq!(job[0].rail.expose(1, source), None);
+    let unregistered = memory(vec![2; LARGE]).as_source();
+    assert_eq!(job[0].rail.expose(1, unregistered), None);
     assert_eq!(job.read(1, 0, key, sink), Err(Declined));
     // SAFETY: the memory is writable, and never freed.
     let refused = unsafe { job[0].rail.register(source) };
