@@ -26,8 +26,8 @@ const INLINE_START: usize = 24;
 const WRAP: usize = u32::MAX as usize;
 /// The consumer returns room this many times in a lap.
 const BATCHES: usize = 8;
-/// A ring that has carried this much is worth all its pages.
-const TRIAL_BYTES: usize = 16 << 10;
+/// A ring that has carried about a page is worth all its pages. A recovery sends less.
+const TRIAL_BYTES: usize = 3 << 10;
 
 /// The words beside the frames.
 #[derive(Default)]
