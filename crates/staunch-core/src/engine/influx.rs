@@ -4,14 +4,18 @@
 #[derive(Default)]
 pub(super) struct Influx {
     awaited: usize,
-    /// The most that has been awaited at once in this burst.
+    /// The most that has been awaited at once in this burst, by more than one message.
     peak: usize,
 }
 
 impl Influx {
     pub fn expect(&mut self, len: usize) {
+        let is_alone = self.awaited == 0;
         self.awaited = self.awaited.saturating_add(len);
-        self.peak = self.peak.max(self.awaited);
+        // A lone message is usually read at once, and then the caches help however long it is.
+        if !is_alone {
+            self.peak = self.peak.max(self.awaited);
+        }
     }
 
     /// `len` bytes have come, or never will. Gives the peak of their burst.
@@ -32,6 +36,6 @@ mod tests {
         influx.expect(4);
         assert_eq!([influx.settle(8), influx.settle(1)], [9, 9]);
         influx.expect(2);
-        assert_eq!(influx.settle(2), 2);
+        assert_eq!(influx.settle(2), 0);
     }
 }
