@@ -88,7 +88,20 @@ impl<R: Rail> Engine<R> {
             return self.stillborn(comm, fault);
         }
         let message = Outbound { peer, context, tag, data, mode, laden };
-        self.unless_halted(comm, |engine| submit(engine, message))
+        let id = self.unless_halted(comm, |engine| submit(engine, message));
+        if !self.is_done(id) && self.carrier(peer).is_some() {
+            self.serve_earlier_sends(id, data.len());
+        }
+        id
+    }
+
+    /// On a network, earlier sends may be waiting for this end to hear of a pull or of room. A long
+    /// send can afford the poll, and they then travel while the program prepares its next.
+    fn serve_earlier_sends(&mut self, id: RequestId, len: usize) {
+        let len = self.scattered_source(id).map_or(len, ScatteredSource::left);
+        if len > self.config.tuning.replay_bytes / 32 && self.requests.len() > 1 {
+            self.catch_up();
+        }
     }
 
     #[inline(always)]
