@@ -1,8 +1,10 @@
 //! What the engine asks of a transport.
 //!
-//! A rail moves frames and reads remote memory. It reports "full" and "broken", and knows nothing
+//! A rail moves frames and reaches remote memory. It reports "full" and "broken", and knows nothing
 //! of tags, communicators or who is dead. No call blocks on a peer.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -24,6 +26,69 @@ pub struct RemoteKey(pub [u64; 4]);
 /// The engine's name for a read under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ReadId(pub u64);
+
+/// The engine's name for a put or a get under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AccessId(pub u64);
+
+/// The rail's name for a window that this process has opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Opening(pub u64);
+
+/// What a put or a get does with local memory, which is not empty.
+#[derive(Clone, Copy, Debug)]
+pub enum Access {
+    /// Writes these bytes to a window.
+    Put(Source<'static>),
+    /// Fills these bytes from a window.
+    Get(Sink<'static>),
+}
+
+impl Access {
+    /// The local memory.
+    pub fn bytes(self) -> Source<'static> {
+        match self {
+            Self::Put(from) => from,
+            Self::Get(into) => into.as_source(),
+        }
+    }
+}
+
+/// A window's memory in this address space. It stays valid until the last clone is dropped,
+/// whatever becomes of the rail or of the process that allocated it.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    bytes: Sink<'static>,
+    _keeper: Arc<dyn Any + Send + Sync>,
+}
+
+// SAFETY: a shared mapping only gives out views, which never become references.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// # Safety
+    /// `bytes` stay readable and writable for as long as `keeper` lives.
+    pub unsafe fn new(bytes: Sink<'static>, keeper: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { bytes, _keeper: keeper }
+    }
+
+    /// The bytes, at the length that was allocated.
+    #[inline]
+    pub fn sink(&self) -> Sink<'_> {
+        self.bytes
+    }
+}
+
+/// Memory that was allocated for a window.
+#[derive(Debug)]
+pub struct Allotment {
+    /// Zeroed, and aligned to a page.
+    pub mapping: Mapping,
+    /// What the host's other ranks pass to [`Rail::map_window`].
+    pub key: RemoteKey,
+    /// The key works until this is dropped. It holds a descriptor, so drop it once all have mapped.
+    pub offer: Box<dyn Any + Send + Sync>,
+}
 
 /// One of the direct ways to a peer, such as an adapter or another rail. Both ends number them
 /// alike, from the best, which is 0.
@@ -108,6 +173,15 @@ pub enum Event<'a> {
         /// The sink holds the right bytes, all read while they were exposed.
         whole: bool,
     },
+    /// A put or a get has ended, and its local memory is not used again.
+    Access {
+        /// Which one.
+        id: AccessId,
+        /// A put's bytes are all visible at the target, or a get's are all in its sink. Otherwise
+        /// any of them may be, and more of a put's may land until the target calls
+        /// [`Rail::shut_out`].
+        whole: bool,
+    },
     /// The connection broke. Of the frames that this end sent before now, any number of the last
     /// may be lost. No later frame is taken for a new connection until this has been reported;
     /// after it, the next `send` dials again. It says nothing about the peer's life.
@@ -126,6 +200,8 @@ pub enum Event<'a> {
 /// - No send uses a payload after it returns.
 /// - A read writes only within its sink, and never after its [`Event::Read`] or `cancel_read`.
 /// - Exposed memory is never written, and is not needed after `release` or `withdraw`.
+/// - An access uses only its local memory, and never after its [`Event::Access`] or `cancel_access`.
+/// - A window's memory is not touched after `close_window`.
 pub unsafe trait Rail {
     /// The limits of the path to `peer`. It makes no connection.
     fn limits(&self, peer: Peer) -> Limits;
@@ -162,7 +238,8 @@ pub unsafe trait Rail {
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>>;
 
     /// Gives up `peer` for good: frees what it used, stops dialling, and reports nothing more from
-    /// it. The engine has ended its reads and exposures first, and never names it again.
+    /// it. None of its puts lands later. The engine has ended its reads, exposures and accesses
+    /// first, and never names it again.
     fn close(&mut self, peer: Peer);
 
     /// Lets `peer` read `bytes`, or returns `None` where frames are the better or the only way.
@@ -189,6 +266,64 @@ pub unsafe trait Rail {
     /// Stops a read whose end has not been reported, and now never is. This may break the
     /// connection.
     fn cancel_read(&mut self, peer: Peer, id: ReadId);
+
+    /// Allocates `len` bytes, which may be 0, that the host's other ranks can map.
+    fn allocate_window(&mut self, _len: usize) -> std::io::Result<Allotment> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    /// Maps all that `peer` has allocated as `key`, if it is on this host and the system allows.
+    fn map_window(&mut self, _peer: Peer, _key: RemoteKey) -> Option<Mapping> {
+        None
+    }
+
+    /// Whether frames to `peer` go through shared memory, so that its windows had better be mapped.
+    fn prefers_mapping(&self, _peer: Peer) -> bool {
+        false
+    }
+
+    /// Lets peers put to and get from `bytes`, which are not empty, and keep their pages until
+    /// `close_window`. `None` means that only frames can reach them.
+    fn open_window(&mut self, _bytes: Sink<'static>) -> Option<Opening> {
+        None
+    }
+
+    /// What any peer needs to access an open window. A fault, or the unsettled close of another
+    /// window, may outdate it. Accesses are then declined or fail until the peer has a new one.
+    fn window_key(&mut self, _window: Opening) -> Option<RemoteKey> {
+        None
+    }
+
+    /// Takes a window's memory back. It `is_settled` if every access to it has ended whole or
+    /// been shut out, and no other will start. If not, other transfers may fail.
+    fn close_window(&mut self, _window: Opening, _is_settled: bool) {}
+
+    /// Starts a put or a get at `offset` in the window that `peer` opened as `key`. Exactly one
+    /// [`Event::Access`] follows, unless it is cancelled. It has no order with frames or other
+    /// accesses. It is declined, having done nothing, while the pair has no connection.
+    fn access(
+        &mut self,
+        _peer: Peer,
+        _key: RemoteKey,
+        _offset: u64,
+        _access: Access,
+        _id: AccessId,
+    ) -> Result<(), Declined> {
+        Err(Declined)
+    }
+
+    /// Stops an access whose end has not been reported, and now never is. It counts as not whole.
+    /// This may break the connection.
+    fn cancel_access(&mut self, _peer: Peer, _id: AccessId) {}
+
+    /// Stands for the puts to `peer` that have not ended whole so far, for its [`Self::shut_out`].
+    fn lost_puts(&mut self, _peer: Peer) -> u64 {
+        0
+    }
+
+    /// Sees to it that none of the puts that `peer` has `lost` lands here later. If one still could,
+    /// this breaks the connection or fails other transfers. Otherwise it costs nothing.
+    fn shut_out(&mut self, _peer: Peer, _lost: u64) {}
 
     /// Sets aside what a first connection to `peer` needs, so that a call can be refused rather
     /// than left to wait for it.

@@ -42,6 +42,7 @@ unsafe fn detach(event: Event<'_>) -> Event<'static> {
             Event::Frame { peer, header, payload: unsafe { payload.detach() } }
         }
         Event::Read { id, whole } => Event::Read { id, whole },
+        Event::Access { id, whole } => Event::Access { id, whole },
         Event::Broken { peer } => Event::Broken { peer },
     }
 }
@@ -86,6 +87,8 @@ impl<R: Rail> Engine<R> {
                 self.take_pieces(peer, first, second, payload);
             }
             Event::Read { id, whole } => self.on_read(RequestId(id.0), whole),
+            // The engine starts none.
+            Event::Access { .. } => {}
             Event::Broken { peer } => self.on_broken(peer),
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Header, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{AccessId, Declined, Event, Header, ReadId, RemoteKey, Urgency};
 use staunch_rails::Driven;
 
 use crate::Fixture;
@@ -30,6 +30,7 @@ pub struct End<R> {
     pub rail: R,
     pub frames: VecDeque<Frame>,
     pub reads: Vec<(ReadId, bool)>,
+    pub accesses: Vec<(AccessId, bool)>,
     pub breaks: Vec<Peer>,
 }
 
@@ -54,6 +55,7 @@ impl<R: Driven> End<R> {
                 });
             }
             Some(Event::Read { id, whole }) => self.reads.push((id, whole)),
+            Some(Event::Access { id, whole }) => self.accesses.push((id, whole)),
             Some(Event::Broken { peer }) => self.breaks.push(peer),
             None => return false,
         }
@@ -113,8 +115,10 @@ pub fn connected<F: Fixture>(count: u32) -> Job<F::Rail> {
 
 impl<R: Driven> Job<R> {
     pub fn of(rails: Vec<R>) -> Self {
-        let end =
-            |rail| End { rail, frames: VecDeque::new(), reads: Vec::new(), breaks: Vec::new() };
+        let end = |rail| {
+            let (frames, reads, accesses, breaks) = Default::default();
+            End { rail, frames, reads, accesses, breaks }
+        };
         Self { ends: rails.into_iter().map(end).collect() }
     }
 
