@@ -117,6 +117,8 @@ impl Scenario {
         Config {
             me,
             size,
+            world: 0..size,
+            spares: size..size,
             crowded,
             spread_deaths,
             hosts,

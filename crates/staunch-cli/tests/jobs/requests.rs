@@ -140,7 +140,7 @@ fn a_dropped_request_keeps_its_buffer_just_as_long_as_it_is_used() {
         }
         wait_until(|| Arc::strong_count(&data) == 1);
         wait_until(|| counter(job, "engine.requests_held") == 0);
-        wait_until(|| counter(job, "engine.communicators_held") == 2);
+        wait_until(|| counter(job, "engine.communicators_held") == 3);
     });
 }
 

@@ -21,10 +21,12 @@ use crate::{Fault, Group, MAX_TAG, Membership, Peer, Rank, Tag};
 pub struct CommId(u32);
 
 impl CommId {
-    /// Every process of the job.
+    /// The program's first communicator.
     pub const WORLD: Self = Self(0);
     /// This process alone.
     pub const SELF: Self = Self(1);
+    /// Every process of the job, spares included. It is the engine's own, for finalize.
+    pub(super) const JOB: Self = Self(2);
 
     #[inline]
     pub(super) fn index(self) -> usize {

@@ -42,16 +42,16 @@ impl<R: Rail> Engine<R> {
         for peer in self.linked.clone() {
             self.tell_leaving(peer);
         }
-        let request = self.await_decision(CommId::WORLD, FAREWELL, Purpose::Finalize);
-        self.bid_farewell(CommId::WORLD);
+        let request = self.await_decision(CommId::JOB, FAREWELL, Purpose::Finalize);
+        self.bid_farewell(CommId::JOB);
         request
     }
 
     /// Follows finalize on a network, where one rank's exit can cost another the news that it may
     /// go. It ends once all have that news, or never if one leaves early: wait only a while.
     pub fn start_parting(&mut self) -> RequestId {
-        let request = self.await_decision(CommId::WORLD, PARTING, Purpose::Finalize);
-        self.run_agreements(CommId::WORLD, Agreements::part);
+        let request = self.await_decision(CommId::JOB, PARTING, Purpose::Finalize);
+        self.run_agreements(CommId::JOB, Agreements::part);
         request
     }
 
@@ -65,7 +65,7 @@ impl<R: Rail> Engine<R> {
         let electorate = &self.liveness.vigil.electorate;
         if self.leaving && last_vote.is_none_or(|size| electorate.is_settled(size)) {
             let decision = Message::Decision(Ballot::of(peer));
-            self.run_agreements(CommId::WORLD, |agreements, view, effects| {
+            self.run_agreements(CommId::JOB, |agreements, view, effects| {
                 agreements.on_message(view, peer, FAREWELL, decision, effects);
             });
         } else if self.config.partition == Partition::Both {

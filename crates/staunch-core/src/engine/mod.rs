@@ -79,6 +79,10 @@ pub struct Config {
     pub me: Peer,
     /// The number of processes in the job.
     pub size: u32,
+    /// The processes of this one's world. If it is not among them, it is a spare.
+    pub world: Range<Peer>,
+    /// The spares that the job started with, which are its last processes then.
+    pub spares: Range<Peer>,
     /// Ranks outnumber cores. The same on every rank.
     pub crowded: bool,
     /// Tell others of each death, because some of them have no other way to learn of it.
@@ -103,6 +107,8 @@ impl Config {
         Self {
             me,
             size,
+            world: 0..size,
+            spares: size..size,
             crowded: false,
             spread_deaths: false,
             hosts: Hosts::ONE,
@@ -157,7 +163,7 @@ pub struct Census {
     pub requests: usize,
     /// Messages that wait for a receive.
     pub unexpected: usize,
-    /// Communicators, the predefined two and those that another member still uses included.
+    /// Communicators, the predefined three and those that another member still uses included.
     pub communicators: usize,
 }
 
@@ -225,9 +231,10 @@ pub struct Engine<R> {
 }
 
 impl<R: Rail> Engine<R> {
-    /// An engine with the two predefined communicators.
+    /// An engine with the predefined communicators.
     pub fn new(config: Config, rail: R) -> Self {
         let (me, size) = (config.me, config.size);
+        let world = if config.world.contains(&me) { config.world.clone() } else { me..me + 1 };
         let mut engine = Self {
             liveness: Liveness::new(&config),
             rail,
@@ -267,8 +274,9 @@ impl<R: Rail> Engine<R> {
             leaving: false,
             has_parted: false,
         };
-        engine.add_comm(Context::WORLD, Group::consecutive(0, size).into());
+        engine.add_comm(Context::WORLD, Group::consecutive(world.start, world.len() as u32).into());
         engine.add_comm(Context::SELF, Group::consecutive(me, 1).into());
+        engine.add_comm(Context::JOB, Group::consecutive(0, size).into());
         engine
     }
 

@@ -19,7 +19,7 @@ use crate::rail::Urgency;
 /// the communicator. Once that is decided, no one needs anything of anyone.
 pub const FAREWELL: u64 = u64::MAX - 1;
 
-/// The number of an agreement that follows the world's farewell, and shows that all have heard it.
+/// The number of an agreement that follows the job's farewell, and shows that all have heard it.
 pub const PARTING: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]

@@ -19,7 +19,8 @@ pub struct Context(pub u64);
 impl Context {
     pub const WORLD: Self = Self::proposed(0, 0);
     pub const SELF: Self = Self::proposed(1, 0);
-    pub const FIRST_FREE_SERIAL: u64 = 2;
+    pub const JOB: Self = Self::proposed(2, 0);
+    pub const FIRST_FREE_SERIAL: u64 = 3;
 
     pub const fn proposed(serial: u64, proposer: Peer) -> Self {
         Self(serial << 25 | (proposer as u64) << 2)

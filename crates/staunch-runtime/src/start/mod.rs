@@ -101,6 +101,8 @@ impl Runtime {
         let config = Config {
             me,
             size,
+            world: 0..size,
+            spares: size..size,
             crowded: hosts.is_one() && host.crowded(),
             spread_deaths: !hosts.is_one(),
             hosts,

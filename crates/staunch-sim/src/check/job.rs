@@ -36,7 +36,7 @@ pub fn census(process: &Process) {
     // A victim's last messages wait until the program has been told of its death.
     process.engine().failed(CommId::WORLD);
     let requests = usize::from(world.ledger.borrow().phase(*me) == Phase::Finalizing);
-    let floor = Census { requests, unexpected: 0, communicators: 2 };
+    let floor = Census { requests, unexpected: 0, communicators: 3 };
     assert_eq!(process.engine().census(), floor, "rank {me} holds too much");
     assert!(!process.engine().has_backlog(), "rank {me} has frames that it never sends");
 }
