@@ -74,6 +74,12 @@ impl<'a> Source<'a> {
         Self { start: self.start.wrapping_add(offset), len: len.min(self.len - offset), ..self }
     }
 
+    /// Whether all of `part` lies in these bytes.
+    pub fn contains(self, part: Source<'_>) -> bool {
+        let offset = part.start.addr().wrapping_sub(self.start.addr());
+        offset <= self.len && part.len <= self.len - offset
+    }
+
     /// Copies a value from the front, and returns it with the rest.
     #[inline]
     pub fn split_value<T: FromBytes>(self) -> Option<(T, Self)> {

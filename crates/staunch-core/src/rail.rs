@@ -52,6 +52,14 @@ impl Access {
             Self::Get(into) => into.as_source(),
         }
     }
+
+    /// The same for up to `len` bytes from `offset`.
+    pub fn part(self, offset: usize, len: usize) -> Self {
+        match self {
+            Self::Put(from) => Self::Put(from.part(offset, len)),
+            Self::Get(into) => Self::Get(into.part(offset, len)),
+        }
+    }
 }
 
 /// A window's memory in this address space. It stays valid until the last clone is dropped,

@@ -54,6 +54,7 @@ constants! {
         IBV_GID_TYPE_ROCE_V2 = 2,
 
         IBV_ACCESS_LOCAL_WRITE = 1 << 0,
+        IBV_ACCESS_REMOTE_WRITE = 1 << 1,
         IBV_ACCESS_REMOTE_READ = 1 << 2,
 
         IBV_QPT_RC = 2,
@@ -65,6 +66,7 @@ constants! {
         IBV_QPS_RTS = 3,
         IBV_QPS_ERR = 6,
 
+        IBV_WR_RDMA_WRITE = 0,
         IBV_WR_SEND = 2,
         IBV_WR_RDMA_READ = 4,
 

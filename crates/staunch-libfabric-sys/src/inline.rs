@@ -67,4 +67,6 @@ calls! {
         ep: fid_ep, into: *mut [u8], descriptor: *mut c_void, from: fi_addr_t, address: u64,
         key: u64, context: Context
     ) -> isize = rma.read(ep, into.cast(), into.len(), descriptor, from, address, key, context);
+    fi_writemsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize
+        = rma.writemsg(ep, message, flags);
 }

@@ -148,6 +148,21 @@ structures! { DATA:
         // Version 1.20 adds a member, which a provider might write whatever API was asked for.
         _src_addr: fi_addr_t,
     }
+    whole fi_rma_iov {
+        addr: u64,
+        len: usize,
+        key: u64,
+    }
+    whole fi_msg_rma {
+        msg_iov: *const libc::iovec,
+        desc: *mut *mut c_void,
+        iov_count: usize,
+        addr: fi_addr_t,
+        rma_iov: *const fi_rma_iov,
+        rma_iov_count: usize,
+        context: Context,
+        data: u64,
+    }
     whole fi_context2 {
         internal: [*mut c_void; 8],
     }
@@ -242,6 +257,8 @@ structures! { OBJECTS:
         read: unsafe extern "C" fn(
             *mut fid_ep, *mut c_void, usize, *mut c_void, fi_addr_t, u64, u64, Context,
         ) -> isize,
+        _others: [usize; 4],
+        writemsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg_rma, u64) -> isize,
     }
 }
 

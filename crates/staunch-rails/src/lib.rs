@@ -1,6 +1,7 @@
 //! The transports under the Staunch engine.
 
 mod driven;
+mod errand;
 mod fabric;
 mod host;
 mod interfaces;

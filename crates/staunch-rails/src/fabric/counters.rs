@@ -1,5 +1,9 @@
 //! What the rail has done so far.
 
+use staunch_core::rail::Access;
+
+use crate::errand::Errand;
+
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         #[derive(Debug, Default)]
@@ -31,6 +35,13 @@ counters! {
     bytes_copied,
     /// In reads that ended whole.
     rdma_read_bytes,
+    /// Accesses to windows that ended whole, and their bytes.
+    puts,
+    put_bytes,
+    gets,
+    get_bytes,
+    /// Puts that were injected.
+    inline_puts,
     /// Of memory other than the rail's own buffers.
     registrations,
     failed_registrations,
@@ -44,4 +55,16 @@ counters! {
     deadlines_passed,
     /// Times that the endpoint for reads was closed in order to stop them.
     endpoints_retired,
+}
+
+impl Counters {
+    pub fn count_whole(&mut self, errand: Errand, local: Access) {
+        let (count, bytes) = match (errand, local) {
+            (Errand::Read(_), _) => (&mut 0, &mut self.rdma_read_bytes),
+            (_, Access::Put(_)) => (&mut self.puts, &mut self.put_bytes),
+            (_, Access::Get(_)) => (&mut self.gets, &mut self.get_bytes),
+        };
+        *count += 1;
+        *bytes += local.bytes().len() as u64;
+    }
 }

@@ -18,13 +18,16 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use staunch_core::Peer;
 use staunch_core::memory::Source;
 use staunch_core::rail::RemoteKey;
-use staunch_libfabric_sys::{FI_READ, FI_REMOTE_READ, with_signals_blocked};
+use staunch_libfabric_sys::{
+    FI_READ, FI_REMOTE_READ, FI_REMOTE_WRITE, FI_WRITE, with_signals_blocked,
+};
 use zerocopy::little_endian::U32;
 
 use super::provider::{Endpoint, Region};
 use super::reads::{Piece, Reads};
 use super::tuning::{QUARANTINE, WORTH_REGISTERING_BYTES};
 use super::voided::{Mark, Voided};
+use super::windows::Windows;
 use super::wire::Losses;
 use super::{Fabric, FabricError};
 use crate::registrations::Registrations;
@@ -47,8 +50,12 @@ struct Lasting {
 pub enum Purpose {
     Source,
     Sink,
-    /// Both, for as long as the program says.
+    /// The local memory of a put.
+    Put,
+    /// All three, for as long as the program says.
     Lasting,
+    /// That, and for peers to write to.
+    Window,
 }
 
 fn mark(door: Option<&[u8]>, region: &Region) -> Mark {
@@ -66,6 +73,7 @@ pub struct Transfers {
     last_exposure: u32,
     /// By first address.
     lasting: BTreeMap<usize, Lasting>,
+    pub windows: Windows,
     pub kept: Registrations<Region>,
     pub voided: Voided,
     pub quarantined_until: Option<Instant>,
@@ -84,7 +92,7 @@ impl Transfers {
 
     #[inline]
     pub fn is_busy(&self) -> bool {
-        self.is_reading() || !self.exposures.is_empty()
+        self.is_reading() || !self.exposures.is_empty() || self.windows.are_served()
     }
 
     pub fn door(&self) -> Option<&[u8]> {
@@ -107,6 +115,7 @@ impl Transfers {
             self.endpoint = None;
         }
         self.exposures.clear();
+        self.windows.deregister();
         self.kept.clear();
         self.reads.deregister();
         self.lasting.values_mut().for_each(|lasting| lasting.region = None);
@@ -162,7 +171,7 @@ impl Fabric {
     ///
     /// # Safety
     /// As for [`Region::new`], but for the endpoint, and for one that is kept after its transfer.
-    unsafe fn new_region(
+    pub(super) unsafe fn new_region(
         &mut self,
         bytes: Source<'_>,
         purpose: Purpose,
@@ -173,19 +182,23 @@ impl Fabric {
         let Transfers { endpoint: Some(endpoint), voided, kept, .. } = &mut self.transfers else {
             return Ok(None);
         };
-        let is_exposed = purpose != Purpose::Sink;
+        let is_exposed = !matches!(purpose, Purpose::Sink | Purpose::Put);
         let mut register = |may_write| {
-            let read = if is_exposed { FI_REMOTE_READ } else { 0 };
-            let write = if may_write || !is_exposed { FI_READ } else { 0 };
+            let remote = match purpose {
+                Purpose::Window => FI_REMOTE_READ | FI_REMOTE_WRITE,
+                Purpose::Source | Purpose::Lasting => FI_REMOTE_READ,
+                Purpose::Sink | Purpose::Put => 0,
+            };
+            let local = FI_WRITE | if may_write || purpose == Purpose::Sink { FI_READ } else { 0 };
             // SAFETY: the caller's promise, and `Transfers::close` drops regions in time.
-            let region = unsafe { Region::new(endpoint, bytes, read | write) }.map_err(Some)?;
+            let region = unsafe { Region::new(endpoint, bytes, remote | local) }.map_err(Some)?;
             self.counters.registrations += 1;
             let is_voided = is_exposed && voided.contains(mark(Some(&endpoint.name), &region));
             if is_voided { Err(None) } else { Ok(region) }
         };
         let region = match purpose {
-            Purpose::Lasting => kept.with_room(|| register(true)).map(Arc::new),
-            Purpose::Source | Purpose::Sink => kept.get(bytes, is_exposed, register),
+            Purpose::Lasting | Purpose::Window => kept.with_room(|| register(true)).map(Arc::new),
+            Purpose::Source | Purpose::Sink | Purpose::Put => kept.get(bytes, is_exposed, register),
         };
         self.retire_if_still_registered();
         match region {
@@ -282,7 +295,8 @@ impl Fabric {
     pub(super) fn on_losses(&mut self, peer: Peer, Losses { count, generation }: Losses) {
         let Some(link) = self.links.get(peer) else { return };
         let is_news = std::mem::replace(&mut link.losses_there, count.get()) != count.get();
-        if is_news && generation == self.transfers.generation && link.exposures > 0 {
+        let may_serve = link.exposures > 0 || self.transfers.windows.are_served();
+        if is_news && generation == self.transfers.generation && may_serve {
             if !self.owners_being_read().is_empty() {
                 self.transfers.quarantined_until = Some(Instant::now() + QUARANTINE);
             }
@@ -316,6 +330,13 @@ impl Fabric {
             let mark = transfers.mark(region);
             transfers.voided.insert(mark, *peer, transfers.generation);
             readers.push(*peer);
+        }
+        for region in transfers.windows.regions() {
+            let mark = mark(transfers.endpoint.as_ref().map(|it| &it.name[..]), region);
+            transfers.voided.extend(mark, &self.links.open, transfers.generation);
+        }
+        if transfers.windows.are_served() {
+            readers.extend(&self.links.open);
         }
         readers.sort_unstable();
         readers.dedup();

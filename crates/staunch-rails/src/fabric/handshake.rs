@@ -146,7 +146,7 @@ impl Fabric {
     pub(super) fn establish(&mut self, peer: Peer) {
         let Some(link) = self.links.get(peer) else { return };
         (link.is_up, link.is_wanted, link.has_advanced) = (true, false, true);
-        link.debts.door |= link.exposures > 0;
+        link.debts.door |= link.exposures > 0 || self.transfers.windows.are_served();
         self.counters.connections += 1;
         self.note_room(peer);
         self.pay_debts(peer);

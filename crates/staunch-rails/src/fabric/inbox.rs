@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use staunch_core::Peer;
 use staunch_core::memory::Source;
-use staunch_core::rail::{Event, Header, ReadId};
+use staunch_core::rail::{Event, Header};
 use zerocopy::little_endian::U32;
 
 use super::provider::{Buffer, Completion, Harvest};
 use super::tuning::{BATCHES_PER_POLL, EMPTY_BATCHES, NAME_BYTES, POLL_BATCH, WINDOW};
 use super::wire::{Kind, Prefix};
 use super::{Fabric, Posted};
+use crate::errand::Errand;
 
 /// Where a frame's header and payload wait.
 pub enum Held {
@@ -26,8 +27,8 @@ pub enum Ready {
         held: Held,
         epoch: U32,
     },
-    Read {
-        id: ReadId,
+    Ended {
+        errand: Errand,
         whole: bool,
     },
     Broken,
@@ -260,7 +261,7 @@ impl Fabric {
     pub(super) fn report(&mut self, peer: Peer, ready: Ready) -> Option<Event<'_>> {
         let link = self.links.get(peer)?;
         let held = match ready {
-            Ready::Read { id, whole } => return Some(Event::Read { id, whole }),
+            Ready::Ended { errand, whole } => return Some(errand.end(whole)),
             Ready::Broken => {
                 link.is_broken = false;
                 return Some(Event::Broken { peer });

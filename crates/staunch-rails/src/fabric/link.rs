@@ -113,6 +113,8 @@ pub struct Link {
     /// Of this end's reads from the peer, and the count of the peer's from this end.
     pub losses: Losses,
     pub losses_there: u32,
+    /// One more than the generation of the peer's to which a put was last lost, or 0.
+    pub lost_puts: u64,
 }
 
 impl Link {

@@ -1,7 +1,7 @@
 //! The fabric rail: EFA, Slingshot, Omni-Path and whatever else libfabric drives.
 //!
-//! One reliable datagram endpoint carries the frames of all peers, and a second one the reads. The
-//! rail adds what providers do not promise: connections that only the job's ranks can make, the order
+//! One reliable datagram endpoint carries the frames of all peers, and a second one the reads and
+//! writes. The rail adds what providers do not promise: connections that only the job's ranks can make, the order
 //! of completions, a window for each peer, and deadlines.
 
 mod alarm;
@@ -22,6 +22,7 @@ mod tests;
 mod timers;
 mod tuning;
 mod voided;
+mod windows;
 mod wire;
 
 use std::collections::VecDeque;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Declined, Event, Full, Header, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
+    Access, AccessId, Declined, Event, Full, Header, Limits, Opening, Path, Rail, ReadId,
+    RemoteKey, Urgency,
 };
 
 use super::Fabric;
@@ -14,12 +15,13 @@ use super::alarm::Alarm;
 use super::provider::Endpoint;
 use super::tuning::{EAGER_BYTES, LOOK_PAUSES, POLLS_PER_CLOCK, pause};
 use super::wire::MAX_PAYLOAD;
+use crate::errand::Errand;
 use crate::{Driven, Interest};
 
 // SAFETY: a reported frame is freed only by `take_back`, which only `poll` and `drain` call. A send
-// copies its payload. A read names only its sink, and is reported or forgotten only once the
-// provider has completed its pieces or its endpoint is closed. No peer is given the right to write,
-// and an exposure that may be in use ends by closing the endpoint that serves it.
+// copies its payload. A transfer names only its own memory, and is reported or forgotten only once
+// the provider has completed its pieces or its endpoint is closed. Peers may write only to a window.
+// A window or an exposure that may be in use ends by closing the endpoint that serves it.
 unsafe impl Rail for Fabric {
     #[inline]
     fn limits(&self, _: Peer) -> Limits {
@@ -68,6 +70,10 @@ unsafe impl Rail for Fabric {
     }
 
     fn close(&mut self, peer: Peer) {
+        // The provider may hold puts of its that have yet to land.
+        if self.links.get(peer).is_some() && self.transfers.windows.are_served() {
+            self.retire();
+        }
         if let Some(link) = self.links.get(peer) {
             self.shares.forget_injects(&mut link.holding);
         }
@@ -98,8 +104,44 @@ unsafe impl Rail for Fabric {
     }
 
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
-        self.stop_read(peer, id);
+        self.stop_transfer(peer, Errand::Read(id));
         self.leave_for_keeper();
+    }
+
+    fn open_window(&mut self, bytes: Sink<'static>) -> Option<Opening> {
+        self.add_window(bytes)
+    }
+
+    fn window_key(&mut self, window: Opening) -> Option<RemoteKey> {
+        self.key_of(window)
+    }
+
+    fn close_window(&mut self, window: Opening, is_settled: bool) {
+        self.remove_window(window, is_settled);
+    }
+
+    fn access(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        offset: u64,
+        access: Access,
+        id: AccessId,
+    ) -> Result<(), Declined> {
+        self.start_access(peer, (key, offset), access, id)
+    }
+
+    fn cancel_access(&mut self, peer: Peer, id: AccessId) {
+        self.stop_transfer(peer, Errand::Access(id));
+        self.leave_for_keeper();
+    }
+
+    fn lost_puts(&mut self, peer: Peer) -> u64 {
+        self.links.get(peer).map_or(0, |link| link.lost_puts)
+    }
+
+    fn shut_out(&mut self, _: Peer, lost: u64) {
+        self.end_generation(lost);
     }
 
     fn sever(&mut self, peer: Peer, _: Path) {

@@ -1,31 +1,39 @@
-//! Large messages, at their reader.
+//! Large messages at their reader, and puts and gets at their origin. All are called reads here,
+//! since a put differs only in the call that posts it.
 
 use std::collections::VecDeque;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use staunch_core::Peer;
 use staunch_core::memory::Sink;
-use staunch_core::rail::{Declined, ReadId, RemoteKey};
+use staunch_core::rail::{Access, Declined, ReadId, RemoteKey};
 use staunch_libfabric_sys::fi_addr_t;
 
 use super::Fabric;
 use super::exposures::Purpose;
 use super::inbox::Ready;
-use super::provider::{Completion, Refusal, Region};
-use super::tuning::{GRACE, PIECE_BYTES, PIECES_IN_FLIGHT, RETRY_PAUSES, pause};
+use super::link::Link;
+use super::provider::{Buffer, Completion, Pool, Refusal, Region};
+use super::tuning::{
+    BUFFER_BYTES, GRACE, PIECE_BYTES, PIECES_IN_FLIGHT, RETRY_PAUSES, SHORT_PIECES_IN_FLIGHT, pause,
+};
 use super::wire::is_older;
+use crate::errand::Errand;
 
 /// Names the read that a posted piece is of.
 #[derive(Clone, Copy)]
-pub struct Piece(Peer, ReadId);
+pub struct Piece(Peer, Errand);
 
 /// A read that has not ended.
 struct Read {
-    id: ReadId,
-    into: Sink<'static>,
+    errand: Errand,
+    local: Access,
     region: Option<Arc<Region>>,
+    /// It stands in for short local memory that would have to be registered.
+    bounce: Option<Buffer>,
     address: u64,
     key: u64,
     generation: u32,
@@ -34,6 +42,21 @@ struct Read {
     /// Pieces that the provider has not completed.
     pieces: usize,
     has_failed: bool,
+}
+
+impl Read {
+    fn is_asked_for(&self) -> bool {
+        self.asked == self.local.bytes().len()
+    }
+
+    /// Notes, as it ends without being whole, that bytes of a put may be on their way.
+    fn note_loss(&self, link: Option<&mut Link>) {
+        if let (Access::Put(_), 1.., Some(link)) = (self.local, self.asked, link)
+            && self.generation == link.generation
+        {
+            link.lost_puts = u64::from(self.generation) + 1;
+        }
+    }
 }
 
 /// The reads from one peer, oldest first.
@@ -60,6 +83,7 @@ pub struct Reads {
     /// When to post again what the provider refused.
     retry_at: Option<Instant>,
     batch: Vec<Completion<Piece>>,
+    pool: Pool,
 }
 
 impl Reads {
@@ -80,6 +104,19 @@ impl Reads {
 
     pub fn deregister(&mut self) {
         self.queues.values_mut().flat_map(|it| &mut it.reads).for_each(|read| read.region = None);
+        self.pool.deregister();
+    }
+}
+
+/// The same as `access`, but through a buffer that it fits.
+fn stand_in(buffer: Buffer, access: Access) -> Access {
+    let bytes = buffer.bytes.part(0, access.bytes().len());
+    match access {
+        Access::Put(from) => {
+            bytes.fill_from(from);
+            Access::Put(bytes.as_source())
+        }
+        Access::Get(_) => Access::Get(bytes),
     }
 }
 
@@ -91,10 +128,21 @@ impl Fabric {
         into: Sink<'static>,
         id: ReadId,
     ) -> Result<(), Declined> {
-        let generation = name as u32;
+        if !(1..=len).contains(&(into.len() as u64)) || address.checked_add(len).is_none() {
+            return Err(Declined);
+        }
+        self.start_transfer(peer, Errand::Read(id), Access::Get(into), (address, key, name as u32))
+    }
+
+    pub(super) fn start_transfer(
+        &mut self,
+        peer: Peer,
+        errand: Errand,
+        local: Access,
+        (address, key, generation): (u64, u64, u32),
+    ) -> Result<(), Declined> {
         let link = self.links.get(peer).ok_or(Declined)?;
-        let fits = (1..=len).contains(&(into.len() as u64)) && address.checked_add(len).is_some();
-        if !fits || !link.is_up || is_older(generation, link.generation) {
+        if !link.is_up || is_older(generation, link.generation) {
             return Err(Declined);
         }
         if self.transfers.quarantined_until.is_some_and(|time| Instant::now() < time) {
@@ -109,19 +157,32 @@ impl Fabric {
         }
         let mut region = None;
         if self.open_for_reads().ok_or(Declined)?.domain.registers_local_memory() {
-            let bytes = into.as_source();
-            let found = self
-                .lasting_region(bytes)
-                .or_else(|| self.register_for_transfer(bytes, Purpose::Sink));
-            region = Some(found.ok_or(Declined)?);
+            let bytes = local.bytes();
+            let purpose = if let Access::Put(_) = local { Purpose::Put } else { Purpose::Sink };
+            region = self.lasting_region(bytes);
+            if region.is_none() && bytes.len() > BUFFER_BYTES {
+                let found = self.transfers.windows.around(bytes);
+                region = found.or_else(|| self.register_for_transfer(bytes, purpose));
+                region.as_ref().ok_or(Declined)?;
+            }
+            self.transfers.endpoint.as_ref().ok_or(Declined)?;
         }
         let now = Instant::now();
         self.start_ticking(now);
         let new = || Queue { reads: VecDeque::new(), pieces: 0, since: now };
         let queue = self.transfers.reads.queues.entry(peer).or_insert_with(new);
-        let (asked, pieces, has_failed) = (0, 0, false);
-        let read = Read { id, into, region, address, key, generation, asked, pieces, has_failed };
-        queue.reads.push_back(read);
+        queue.reads.push_back(Read {
+            errand,
+            local,
+            region,
+            bounce: None,
+            address,
+            key,
+            generation,
+            asked: 0,
+            pieces: 0,
+            has_failed: false,
+        });
         self.post_reads(peer);
         Ok(())
     }
@@ -143,13 +204,13 @@ impl Fabric {
     }
 
     fn try_to_post(&mut self, peer: Peer) -> Result<(), Refusal> {
-        let Reads { queues, doors, .. } = &mut self.transfers.reads;
+        let Reads { queues, doors, pool, .. } = &mut self.transfers.reads;
         let (Some(queue), Some(link), Some(endpoint)) =
             (queues.get_mut(&peer), self.links.get(peer), &mut self.transfers.endpoint)
         else {
             return Ok(());
         };
-        let unasked = |read: &&mut Read| !read.has_failed && read.asked < read.into.len();
+        let unasked = |read: &&mut Read| !read.has_failed && !read.is_asked_for();
         for read in queue.reads.iter_mut().filter(unasked) {
             // The door is on its way.
             let Some(name) = link.door.as_ref().filter(|_| read.generation == link.generation)
@@ -165,18 +226,31 @@ impl Fabric {
                     *doors.entry(peer).insert_entry(door).get()
                 }
             };
-            while read.asked < read.into.len() {
-                if queue.pieces >= PIECES_IN_FLIGHT.min(endpoint.free_slots()) {
+            let is_short = read.local.bytes().len() <= BUFFER_BYTES;
+            let most = if is_short { SHORT_PIECES_IN_FLIGHT } else { PIECES_IN_FLIGHT };
+            while !read.is_asked_for() {
+                if queue.pieces >= most.min(endpoint.free_slots()) {
                     return if queue.pieces > 0 { Ok(()) } else { Err(Refusal::Again) };
                 }
                 let piece =
-                    read.into.part(read.asked, PIECE_BYTES.min(endpoint.domain.max_message));
-                let from = (door.address, read.address + read.asked as u64, read.key);
-                // SAFETY: a read ends only when it has no pieces, or the endpoint is closed.
-                unsafe {
-                    endpoint.read((piece, read.region.as_deref()), from, Piece(peer, read.id))?
-                };
-                read.asked += piece.len();
+                    read.local.part(read.asked, PIECE_BYTES.min(endpoint.domain.max_message));
+                let mut local =
+                    (piece, read.region.as_deref().map_or(null_mut(), Region::descriptor));
+                let mut bounce = None;
+                if read.region.is_none() && endpoint.domain.registers_local_memory() {
+                    let buffer = pool.take(endpoint).map_err(|_| Refusal::Failed(libc::ENOMEM))?;
+                    (local, bounce) = ((stand_in(buffer, piece), buffer.descriptor), Some(buffer));
+                }
+                let remote = (door.address, read.address + read.asked as u64, read.key);
+                // SAFETY: a read ends only when it has no pieces, or the endpoint is closed. Its
+                // buffer is given back only then.
+                unsafe { endpoint.transfer(local, remote, Piece(peer, read.errand)) }
+                    .inspect_err(|_| bounce.into_iter().for_each(|it| pool.give_back(it)))?;
+                let len = piece.bytes().len();
+                self.counters.inline_puts +=
+                    u64::from(matches!(piece, Access::Put(_)) && endpoint.injects_put(len));
+                read.bounce = bounce;
+                read.asked += len;
                 read.pieces += 1;
                 queue.pieces += 1;
             }
@@ -197,10 +271,10 @@ impl Fabric {
         true
     }
 
-    fn on_piece(&mut self, Completion { tag: Piece(peer, id), result }: Completion<Piece>) {
-        let Reads { queues, doors, .. } = &mut self.transfers.reads;
+    fn on_piece(&mut self, Completion { tag: Piece(peer, errand), result }: Completion<Piece>) {
+        let Reads { queues, doors, pool, .. } = &mut self.transfers.reads;
         let Some(queue) = queues.get_mut(&peer) else { return };
-        let Some(index) = queue.reads.iter().position(|read| read.id == id) else { return };
+        let Some(index) = queue.reads.iter().position(|read| read.errand == errand) else { return };
         let read = &mut queue.reads[index];
         (queue.pieces, read.pieces, queue.since) =
             (queue.pieces - 1, read.pieces - 1, Instant::now());
@@ -211,10 +285,19 @@ impl Fabric {
             doors.get_mut(&peer).filter(|door| is_open && door.generation == read.generation);
         let is_loss =
             result.is_err() && door.is_some_and(|it| !std::mem::replace(&mut it.is_spoilt, true));
-        if read.pieces == 0 && (read.has_failed || read.asked == read.into.len()) {
+        if read.pieces == 0 && (read.has_failed || read.is_asked_for()) {
             let whole = !read.has_failed;
-            self.counters.rdma_read_bytes += if whole { read.into.len() as u64 } else { 0 };
-            self.ready.push_back((peer, Ready::Read { id, whole }));
+            if let Some(buffer) = read.bounce {
+                if let (true, Access::Get(into)) = (whole, read.local) {
+                    into.fill_from(buffer.bytes.as_source());
+                }
+                pool.give_back(buffer);
+            }
+            match whole {
+                true => self.counters.count_whole(errand, read.local),
+                false => read.note_loss(self.links.get(peer)),
+            }
+            self.ready.push_back((peer, Ready::Ended { errand, whole }));
             self.remove_read(peer, index);
         }
         match result {
@@ -261,7 +344,8 @@ impl Fabric {
             }
             read.has_failed = true;
             if read.pieces == 0 {
-                self.ready.push_back((peer, Ready::Read { id: read.id, whole: false }));
+                read.note_loss(self.links.get(peer));
+                self.ready.push_back((peer, Ready::Ended { errand: read.errand, whole: false }));
             }
             read.pieces > 0
         });
@@ -273,22 +357,28 @@ impl Fabric {
     /// Once the endpoint is closed.
     pub(super) fn end_all_reads(&mut self) {
         for (peer, queue) in std::mem::take(&mut self.transfers.reads).queues {
-            let end = |read: Read| (peer, Ready::Read { id: read.id, whole: false });
-            self.ready.extend(queue.reads.into_iter().map(end));
+            for read in queue.reads {
+                read.note_loss(self.links.get(peer));
+                self.ready.push_back((peer, Ready::Ended { errand: read.errand, whole: false }));
+            }
         }
     }
 
-    pub(super) fn stop_read(&mut self, peer: Peer, id: ReadId) {
+    pub(super) fn stop_transfer(&mut self, peer: Peer, errand: Errand) {
         // A read that has already ended needs no break.
         self.harvest_all();
         let reads = self.transfers.reads.queues.get(&peer).map(|queue| &queue.reads);
-        match reads.and_then(|reads| reads.iter().enumerate().find(|(_, read)| read.id == id)) {
+        match reads.and_then(|reads| reads.iter().enumerate().find(|(_, it)| it.errand == errand)) {
             Some((index, Read { pieces: 0, .. })) => self.remove_read(peer, index),
             Some(_) => self.retire(),
             None => {}
         }
-        let is_its_end = |ready: &Ready| matches!(ready, Ready::Read { id: it, .. } if *it == id);
-        self.ready.retain(|(from, ready)| *from != peer || !is_its_end(ready));
+        let is_its_end = |(from, ready): &(Peer, Ready)| {
+            *from == peer && matches!(ready, Ready::Ended { errand: it, .. } if *it == errand)
+        };
+        if let Some(index) = self.ready.iter().position(is_its_end) {
+            self.ready.remove(index);
+        }
     }
 
     pub(super) fn retry_reads(&mut self, now: Instant) {

@@ -35,6 +35,8 @@ pub const SHARE: usize = 64;
 pub const CONTROL_SENDS: usize = 4;
 /// Pieces of reads that one peer may have in the provider's queue.
 pub const PIECES_IN_FLIGHT: usize = 8;
+/// The same for a put or a get that is no longer than a buffer.
+pub const SHORT_PIECES_IN_FLIGHT: usize = 32;
 
 /// How often the rail looks at the peers from which it awaits something.
 pub const TICK: Duration = Duration::from_millis(100);

@@ -19,6 +19,11 @@ impl Voided {
         }
     }
 
+    /// For marks that are known to be new.
+    pub fn extend(&mut self, mark: Mark, holders: &[Peer], generation: u32) {
+        self.0.extend(holders.iter().map(|&holder| (mark, holder, generation)));
+    }
+
     pub fn contains(&self, mark: Mark) -> bool {
         self.0.iter().any(|&(other, ..)| other == mark)
     }

@@ -1,11 +1,15 @@
 //! Nameless shared memory that vanishes with its last user.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Pid, Resource, getrlimit};
+
+use super::Slot;
 
 /// A sparse file in memory. It never shrinks, so a mapping within its length never faults.
 #[derive(Debug)]
@@ -17,6 +21,32 @@ impl Memfd {
         let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
         Ok(Self(file.into()))
+    }
+
+    /// Its descriptor and inode, by which the host's other ranks open it.
+    pub fn name(&self) -> io::Result<[u64; 2]> {
+        Ok([self.0.as_raw_fd() as u64, self.0.metadata()?.ino()])
+    }
+
+    /// Opens a file of the rank that has `slot` and `pid`. Unlike `pidfd_getfd`, this needs no right
+    /// to attach to the process, so Yama allows it.
+    pub fn open(
+        slot: &Slot,
+        pid: Pid,
+        [descriptor, inode]: [u64; 2],
+        is_writable: bool,
+    ) -> io::Result<Self> {
+        let file = OpenOptions::new()
+            .read(true)
+            .write(is_writable)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(format!("/proc/{pid}/fd/{descriptor}"))?;
+        let never_shrinks =
+            || fs::fcntl_get_seals(&file).is_ok_and(|it| it.contains(SealFlags::SHRINK));
+        if file.metadata()?.ino() != inode || !slot.life.is_held() || !never_shrinks() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Self(file))
     }
 
     /// Makes the file at least `len` bytes long, which takes no memory.

@@ -1,12 +1,14 @@
 //! Passes each call on to the rail that it concerns.
 
+use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+    Access, AccessId, Allotment, Declined, Event, Full, Header, Health, Limits, Mapping, Opening,
+    Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
 };
 
 use super::Rails;
@@ -95,7 +97,8 @@ impl Rails {
     }
 }
 
-// SAFETY: all of a peer's exposures and reads are on its best rail, and a rail is polled only by
+// SAFETY: all of a peer's exposures, reads and accesses are on its best rail, all windows are on the
+// first network, and a rail is polled only by
 // `poll` and `drain`, so each rail's promises carry over.
 unsafe impl Rail for Rails {
     #[inline]
@@ -195,6 +198,55 @@ unsafe impl Rail for Rails {
 
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
         on_route!(&mut, self, peer, rail => rail.cancel_read(peer, id), else ());
+    }
+
+    fn allocate_window(&mut self, len: usize) -> io::Result<Allotment> {
+        self.shm.allocate_window(len)
+    }
+
+    fn map_window(&mut self, peer: Peer, key: RemoteKey) -> Option<Mapping> {
+        self.shm.map_window(peer, key)
+    }
+
+    fn prefers_mapping(&self, peer: Peer) -> bool {
+        self.host.is_local(peer) && matches!(self.route(peer), Route::Shm | Route::Loopback)
+    }
+
+    fn open_window(&mut self, bytes: Sink<'static>) -> Option<Opening> {
+        on_network!(self.networks.first_mut()?, rail => rail.open_window(bytes))
+    }
+
+    fn window_key(&mut self, window: Opening) -> Option<RemoteKey> {
+        on_network!(self.networks.first_mut()?, rail => rail.window_key(window))
+    }
+
+    fn close_window(&mut self, window: Opening, is_settled: bool) {
+        if let Some(network) = self.networks.first_mut() {
+            on_network!(network, rail => rail.close_window(window, is_settled));
+        }
+    }
+
+    fn access(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        offset: u64,
+        access: Access,
+        id: AccessId,
+    ) -> Result<(), Declined> {
+        on_route!(&mut, self, peer, rail => rail.access(peer, key, offset, access, id), else Err(Declined))
+    }
+
+    fn cancel_access(&mut self, peer: Peer, id: AccessId) {
+        on_route!(&mut, self, peer, rail => rail.cancel_access(peer, id), else ());
+    }
+
+    fn lost_puts(&mut self, peer: Peer) -> u64 {
+        on_route!(&mut, self, peer, rail => rail.lost_puts(peer), else 0)
+    }
+
+    fn shut_out(&mut self, peer: Peer, lost: u64) {
+        on_route!(&mut, self, peer, rail => rail.shut_out(peer, lost), else ());
     }
 
     fn reserve(&mut self, peer: Peer) -> Result<(), Scarce> {

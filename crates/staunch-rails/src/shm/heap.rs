@@ -5,8 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Weak};
 
@@ -73,12 +71,7 @@ pub(super) struct Heap {
 
 impl Heap {
     pub fn allocate(&mut self, len: usize, own: &Slot) -> io::Result<Allocation> {
-        // The kernel would promise any amount, and kill the process that used it.
-        // SAFETY: the call only returns a number.
-        let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-        if len / rustix::param::page_size() >= usize::try_from(pages).unwrap_or(1 << 32) {
-            return Err(io::Error::new(io::ErrorKind::OutOfMemory, "this host has less memory"));
-        }
+        check_fits_host(len)?;
         let size = whole_pages(len);
         let (chunk, start) = match &mut self.open {
             Some((chunk, used)) if size <= CHUNK_BYTES - *used => {
@@ -109,8 +102,10 @@ impl Heap {
             Some(file) => file.clone(),
             None => {
                 let file = Memfd::create("staunch-heap")?;
-                own.heap[0].store(file.0.as_raw_fd() as u64, Release);
-                own.heap[1].store(file.0.metadata()?.ino(), Release);
+                own.heap
+                    .iter()
+                    .zip(file.name()?)
+                    .for_each(|(word, name)| word.store(name, Release));
                 self.file.insert(Arc::new(file)).clone()
             }
         };
@@ -125,6 +120,16 @@ impl Heap {
     }
 }
 
-fn whole_pages(len: usize) -> usize {
+/// The kernel would promise any amount, and kill the process that used it.
+pub(super) fn check_fits_host(len: usize) -> io::Result<()> {
+    // SAFETY: the call only returns a number.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    if len / rustix::param::page_size() >= usize::try_from(pages).unwrap_or(1 << 32) {
+        return Err(io::Error::new(io::ErrorKind::OutOfMemory, "this host has less memory"));
+    }
+    Ok(())
+}
+
+pub(super) fn whole_pages(len: usize) -> usize {
     len.max(1).next_multiple_of(rustix::param::page_size())
 }

@@ -8,6 +8,7 @@ mod outbox;
 mod reads;
 mod ring;
 mod upkeep;
+mod views;
 mod windows;
 
 use std::io;
@@ -17,7 +18,9 @@ use std::time::Duration;
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{
+    Allotment, Declined, Event, Full, Header, Limits, Mapping, Rail, ReadId, RemoteKey, Urgency,
+};
 
 use self::geometry::Geometry;
 pub use self::heap::Allocation;
@@ -192,6 +195,19 @@ unsafe impl Rail for Shm {
         if let Some(slot) = self.host.slot_of(peer) {
             self.reads.cancel(slot, id);
         }
+    }
+
+    fn allocate_window(&mut self, len: usize) -> io::Result<Allotment> {
+        windows::allocate(len)
+    }
+
+    fn map_window(&mut self, peer: Peer, key: RemoteKey) -> Option<Mapping> {
+        let mapping = windows::map(&self.host, peer, key);
+        mapping.inspect_err(|cause| tracing::debug!(peer, %cause, "cannot map a window")).ok()
+    }
+
+    fn prefers_mapping(&self, _: Peer) -> bool {
+        true
     }
 }
 

@@ -13,7 +13,7 @@ use staunch_core::memory::Sink;
 use staunch_core::rail::{Declined, Event, ReadId, RemoteKey};
 
 use super::inbox::Inbox;
-use super::windows::Windows;
+use super::views::Views;
 use crate::host::Host;
 
 /// The most that one poll copies, and so what a frame or another thread may have to wait for.
@@ -67,7 +67,7 @@ struct Refused {
 #[derive(Default)]
 pub(super) struct Reads {
     queue: VecDeque<Read>,
-    windows: Windows,
+    views: Views,
     /// By slot.
     refused: Vec<Refused>,
     pub bytes_mapped: u64,
@@ -110,7 +110,7 @@ impl Reads {
 
     pub fn close(&mut self, slot: usize) {
         self.queue.retain(|read| read.slot != slot);
-        self.windows.close(slot);
+        self.views.close(slot);
     }
 
     /// Copies one slice of the read whose turn it is, and reports the read if that ends it.
@@ -134,7 +134,7 @@ impl Reads {
         let refused = &mut self.refused[read.slot];
         if let Some(offset) = read.key.heap_offset {
             let offset = offset.saturating_add(read.done as u64);
-            match self.windows.view(read.slot, host.board().slot(read.slot), read.pid, offset) {
+            match self.views.view(read.slot, host.board().slot(read.slot), read.pid, offset) {
                 Ok(from) => {
                     into.fill_from(from);
                     let copied = into.len().min(from.len());

@@ -1,6 +1,9 @@
 //! What the rail has done so far.
 
 use staunch_core::memory::Source;
+use staunch_core::rail::Access;
+
+use crate::errand::Errand;
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -24,7 +27,7 @@ macro_rules! counters {
 counters! {
     frames_sent,
     frames_received,
-    /// Sends and reads posted on connections.
+    /// Sends, reads and writes posted on connections.
     work_requests,
     /// Calls that gave the adapter one of those, or a chain of receives.
     doorbells,
@@ -36,6 +39,13 @@ counters! {
     bytes_copied,
     /// In reads that ended whole.
     rdma_read_bytes,
+    /// Accesses to windows that ended whole, and their bytes.
+    puts,
+    put_bytes,
+    gets,
+    get_bytes,
+    /// Puts that were posted inline.
+    inline_puts,
     /// Of memory other than the rail's own buffers.
     registrations,
     failed_registrations,
@@ -52,6 +62,16 @@ counters! {
 }
 
 impl Counters {
+    pub fn count_whole(&mut self, errand: Errand, local: Access) {
+        let (count, bytes) = match (errand, local) {
+            (Errand::Read(_), _) => (&mut 0, &mut self.rdma_read_bytes),
+            (_, Access::Put(_)) => (&mut self.puts, &mut self.put_bytes),
+            (_, Access::Get(_)) => (&mut self.gets, &mut self.get_bytes),
+        };
+        *count += 1;
+        *bytes += local.bytes().len() as u64;
+    }
+
     #[inline(always)]
     pub fn count_send(&mut self, payload: Source<'_>, signalled: bool) {
         self.frames_sent += 1;

@@ -170,7 +170,7 @@ impl Verbs {
             confirmed: false,
             failed: false,
             flushed: false,
-            reads: Default::default(),
+            transfers: Default::default(),
         });
         self.links.by_queue_pair.insert(number, peer);
         self.counters.dials += 1;

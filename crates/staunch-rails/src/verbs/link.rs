@@ -11,7 +11,7 @@ use super::adapter::{AddressHandle, Region};
 use super::address::Path;
 use super::handshake::{Attempts, Offer};
 use super::outbox::SendQueue;
-use super::transfer::Read;
+use super::transfer::Transfer;
 
 /// One attempt's queue pair.
 pub struct Connection {
@@ -28,7 +28,7 @@ pub struct Connection {
     /// The adapter will complete no more receives for it.
     pub flushed: bool,
     /// In order: those under way, then those that wait for room.
-    pub reads: VecDeque<Read>,
+    pub transfers: VecDeque<Transfer>,
 }
 
 impl Connection {
@@ -58,6 +58,8 @@ pub struct Link {
     pub broken: bool,
     pub closed: bool,
     pub withdrawals: u64,
+    /// Our last attempt whose connection broke with a put under way.
+    pub lost_puts: u64,
     pub exposures: FxHashMap<u64, Arc<Region>>,
 }
 

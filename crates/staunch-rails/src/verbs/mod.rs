@@ -1,7 +1,7 @@
 //! The verbs rail: InfiniBand and RoCE, through libibverbs.
 //!
 //! One datagram queue pair carries dials, and one reliable queue pair for each peer in use carries
-//! frames and reads. They all share one completion queue, and the reliable ones one receive queue.
+//! frames, reads and writes. They all share one completion queue, and the reliable ones one receive queue.
 
 mod adapter;
 mod address;
@@ -10,6 +10,7 @@ mod counters;
 mod datagram;
 mod dial;
 mod error;
+mod exposures;
 mod frame;
 mod handshake;
 mod inbox;
@@ -23,6 +24,7 @@ mod select;
 mod teardown;
 mod transfer;
 mod tuning;
+mod windows;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
@@ -48,6 +50,7 @@ use self::progress::{Chore, Ready};
 use self::resolver::{Bell, Resolver};
 use self::select::Wish;
 use self::tuning::{DATAGRAMS, FULL, INLINE_BYTES, MEMORY_FOR_SPARE, POLL_BATCH, SPARE};
+use self::windows::Windows;
 use crate::registrations::Registrations;
 use crate::{Directory, Secret};
 
@@ -91,6 +94,7 @@ pub struct Verbs {
     /// Long-lived registrations, by their first address.
     registered: BTreeMap<usize, Arc<Region>>,
     kept: Registrations<Region>,
+    windows: Windows,
     completions: Arc<CompletionQueue>,
     device: Arc<Device>,
 
@@ -99,8 +103,8 @@ pub struct Verbs {
     chores: VecDeque<Chore>,
     /// The peer that `drain` has taken the completions for.
     draining: Option<Peer>,
-    /// Peers with reads that wait for room.
-    waiting_to_read: Vec<Peer>,
+    /// Peers with transfers that wait for room.
+    waiting_to_post: Vec<Peer>,
     last_exposure: u32,
     /// `is_flushed` found sends that will bring no completion.
     must_settle: Cell<bool>,
@@ -183,6 +187,7 @@ impl Verbs {
             outbox: Outbox::new(&device, inline_bytes, requests, footprint.bounce_buffers)?,
             registered: BTreeMap::new(),
             kept: Registrations::new(true),
+            windows: Windows::default(),
             completions,
             device,
             batch: [ibv_wc::default(); POLL_BATCH],
@@ -190,7 +195,7 @@ impl Verbs {
             inbox,
             chores: VecDeque::new(),
             draining: None,
-            waiting_to_read: Vec::new(),
+            waiting_to_post: Vec::new(),
             last_exposure: 0,
             must_settle: Cell::new(false),
             dials: FxHashMap::default(),

@@ -1,10 +1,10 @@
-//! Posts frames and reads, and keeps count of what the adapter has yet to finish.
+//! Posts frames and transfers, and keeps count of what the adapter has yet to finish.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Header, Urgency};
+use staunch_core::memory::Source;
+use staunch_core::rail::{Access, Header, Urgency};
 use staunch_ibverbs_sys::*;
 
 use super::adapter::{Buffer, Device, Pool, QueuePair, Region};
@@ -21,7 +21,11 @@ pub const OUTGOING: u64 = 1 << 63;
 pub enum Work {
     Plain,
     Bounced(Buffer),
-    Read { last_piece: bool },
+    /// Of a read or a write.
+    Piece {
+        is_last: bool,
+        bounce: Option<Buffer>,
+    },
 }
 
 /// A request that holds something, or asked for a completion. The others are only counted.
@@ -49,7 +53,7 @@ pub struct SendQueue {
     pub delivered: u64,
     requests: Holding,
     buffers: Holding,
-    reads: usize,
+    transfers: usize,
 }
 
 impl SendQueue {
@@ -61,7 +65,7 @@ impl SendQueue {
             delivered: 0,
             requests: Holding::default(),
             buffers: Holding::default(),
-            reads: 0,
+            transfers: 0,
         }
     }
 
@@ -179,14 +183,7 @@ impl Outbox {
             let signalled = self.admit(queue, Grant::Freely)?;
             return self.send_inline(queue, (header, payload), (send_flags, signalled), counters);
         }
-        let signalled = self.admit(queue, self.buffers.grant(queue.buffers))?;
-        if self.spare.is_empty() {
-            // This connection has nothing to wait for, and must not wait on stalled ones.
-            self.add_buffers(BOUNCE_GROWTH).map_err(|_| Refusal::NoRoom)?;
-            counters.bounce_buffers_added += u64::from(BOUNCE_GROWTH);
-        }
-        let buffer = self.spare.pop().ok_or(Refusal::NoRoom)?;
-        self.buffers.take(&mut queue.buffers);
+        let (buffer, signalled) = self.take_buffer(queue, counters)?;
         let len = frame::write(buffer.bytes, header, stamp, payload);
         let request = ibv_send_wr { opcode: IBV_WR_SEND, send_flags, ..Default::default() };
         let (work, entries) = ((Work::Bounced(buffer), len), &mut [buffer.entry(len)]);
@@ -196,33 +193,65 @@ impl Outbox {
         Ok(())
     }
 
-    /// Asks for one piece of a read.
+    /// Asks for one piece of a read or a write. Without a region it goes inline or through a buffer,
+    /// which it must fit. That buffer is given, and is good until the piece is retired.
     ///
     /// # Safety
-    /// `region` covers `into`, and both last until the piece is retired or the queue pair has gone.
-    pub unsafe fn read(
+    /// `region` covers `local`, and both last until the piece is retired or the queue pair has gone.
+    pub unsafe fn transfer(
         &mut self,
         queue: &mut SendQueue,
-        from: ibv_send_rdma,
-        (into, region): (Sink<'_>, &Region),
+        remote: ibv_send_rdma,
+        (local, region): (Access, Option<&Region>),
         last_piece: bool,
         counters: &mut Counters,
-    ) -> Result<(), Refusal> {
-        if queue.reads == READS_IN_FLIGHT {
+    ) -> Result<Option<Buffer>, Refusal> {
+        let (bytes, is_put) = (local.bytes(), matches!(local, Access::Put(_)));
+        if queue.transfers >= if is_put { TRANSFERS_IN_FLIGHT } else { READS_IN_FLIGHT } {
             return Err(Refusal::NoRoom);
         }
-        self.admit(queue, Grant::Freely)?;
-        queue.reads += 1;
-        let wr = ibv_send_target { rdma: from };
-        let request = ibv_send_wr { opcode: IBV_WR_RDMA_READ, wr, ..Default::default() };
-        let entry = ibv_sge {
-            addr: into.as_ptr() as u64,
-            length: into.len() as u32,
-            lkey: region.local_key,
+        let is_inline = is_put && bytes.len() <= self.inline_bytes as usize;
+        let lkey = region.map_or(0, |region| region.local_key);
+        let mut entry = ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey };
+        let mut bounce = None;
+        if is_inline || region.is_some() {
+            self.admit(queue, Grant::Freely)?;
+        } else {
+            let (buffer, _) = self.take_buffer(queue, counters)?;
+            if is_put {
+                buffer.bytes.fill_from(bytes);
+            }
+            (entry, bounce) = (buffer.entry(bytes.len()), Some(buffer));
+        }
+        queue.transfers += 1;
+        counters.inline_puts += u64::from(is_inline);
+        let request = ibv_send_wr {
+            opcode: if is_put { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ },
+            send_flags: if is_inline { IBV_SEND_INLINE } else { 0 },
+            wr: ibv_send_target { rdma: remote },
+            ..Default::default()
         };
-        let work = (Work::Read { last_piece }, into.len());
-        // SAFETY: the caller's promise.
-        unsafe { self.post(queue, work, true, request, &mut [entry], counters) }
+        let work = (Work::Piece { is_last: last_piece, bounce }, bytes.len());
+        // SAFETY: the caller's promise, and a buffer is not spare again until its work is retired.
+        unsafe { self.post(queue, work, true, request, &mut [entry], counters) }.map(|()| bounce)
+    }
+
+    /// Admits a request that needs a buffer. Gives that, and whether the request must be signalled.
+    #[inline(always)]
+    fn take_buffer(
+        &mut self,
+        queue: &mut SendQueue,
+        counters: &mut Counters,
+    ) -> Result<(Buffer, bool), Refusal> {
+        let signalled = self.admit(queue, self.buffers.grant(queue.buffers))?;
+        if self.spare.is_empty() {
+            // This connection has nothing to wait for, and must not wait on stalled ones.
+            self.add_buffers(BOUNCE_GROWTH).map_err(|_| Refusal::NoRoom)?;
+            counters.bounce_buffers_added += u64::from(BOUNCE_GROWTH);
+        }
+        let buffer = self.spare.pop().ok_or(Refusal::NoRoom)?;
+        self.buffers.take(&mut queue.buffers);
+        Ok((buffer, signalled))
     }
 
     /// Follows silent sends with an empty message, whose completion shows that they have arrived.
@@ -273,29 +302,31 @@ impl Outbox {
     }
 
     /// Frees the oldest `count` requests, of which only the last asked for a completion. Says whether
-    /// they finish a read.
+    /// they finish a transfer.
     #[inline]
     pub fn retire(&mut self, queue: &mut SendQueue, count: u32) -> bool {
         self.requests.give_back(&mut queue.requests, count);
-        let mut read_ended = false;
+        let mut has_ended = false;
         while let Some(Noted { work, is_signalled, end }) = queue.noted.pop_front() {
             queue.delivered = end;
-            match work {
-                Work::Plain => {}
-                Work::Bounced(buffer) => {
-                    self.buffers.give_back(&mut queue.buffers, 1);
-                    self.spare.push(buffer);
+            let buffer = match work {
+                Work::Plain => None,
+                Work::Bounced(buffer) => Some(buffer),
+                Work::Piece { is_last, bounce } => {
+                    queue.transfers -= 1;
+                    has_ended = is_last;
+                    bounce
                 }
-                Work::Read { last_piece } => {
-                    queue.reads -= 1;
-                    read_ended = last_piece;
-                }
+            };
+            if let Some(buffer) = buffer {
+                self.buffers.give_back(&mut queue.buffers, 1);
+                self.spare.push(buffer);
             }
             if is_signalled {
                 break;
             }
         }
-        read_ended
+        has_ended
     }
 
     /// Destroys a send queue, and frees all that it held.

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use staunch_core::Peer;
-use staunch_core::rail::{Event, ReadId};
+use staunch_core::rail::Event;
 use staunch_ibverbs_sys::{IBV_WC_SUCCESS, ibv_wc};
 
 use super::adapter::{Notice, status_name};
@@ -11,13 +11,14 @@ use super::outbox::OUTGOING;
 use super::seal::Sealed;
 use super::tuning::{COMPLETIONS, POLL_BATCH, POLLS_PER_CLOCK};
 use super::{Verbs, VerbsError, frame};
+use crate::errand::Errand;
 use crate::stall::explain_stall;
 
 /// An event that waits to be reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ready {
     Frame { buffer: u32, len: u32 },
-    Read { id: ReadId, whole: bool },
+    Ended { errand: Errand, whole: bool },
     Broken,
 }
 
@@ -80,7 +81,7 @@ impl Verbs {
     #[inline]
     pub(super) fn has_chores(&self) -> bool {
         !self.chores.is_empty()
-            || !self.waiting_to_read.is_empty()
+            || !self.waiting_to_post.is_empty()
             || self.datagrams.needs_start()
             || self.must_settle.get()
     }
@@ -94,7 +95,7 @@ impl Verbs {
             self.settle_all();
         }
         loop {
-            self.resume_reads();
+            self.resume_transfers();
             if self.chores.is_empty() {
                 break;
             }
@@ -157,10 +158,10 @@ impl Verbs {
         if completion.wr_id & OUTGOING != 0 {
             if let Some((peer, connection)) = found
                 && self.outbox.retire(&mut connection.queue, completion.wr_id as u32)
-                && let Some(read) = connection.reads.pop_front()
+                && let Some(transfer) = connection.transfers.pop_front()
             {
-                self.counters.rdma_read_bytes += read.into.len() as u64;
-                self.ready.push_back((peer, Ready::Read { id: read.id, whole: true }));
+                let errand = transfer.finish(&mut self.counters);
+                self.ready.push_back((peer, Ready::Ended { errand, whole: true }));
             }
             return;
         }
@@ -234,7 +235,7 @@ impl Verbs {
                 self.counters.bytes_copied += payload.len() as u64;
                 Event::Frame { peer, header, payload }
             }
-            Ready::Read { id, whole } => Event::Read { id, whole },
+            Ready::Ended { errand, whole } => errand.end(whole),
             Ready::Broken => {
                 self.links.get(peer).broken = false;
                 Event::Broken { peer }

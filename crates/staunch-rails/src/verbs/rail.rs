@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
+    Access, AccessId, Declined, Event, Full, Header, Health, Limits, Opening, Path, Rail, ReadId,
+    RemoteKey, Urgency,
 };
 
 use super::counters::Counters;
@@ -15,12 +16,13 @@ use super::outbox::Refusal;
 use super::progress::Ready;
 use super::tuning::EAGER_BYTES;
 use super::{Verbs, frame};
+use crate::errand::Errand;
 use crate::{Driven, Interest};
 
 // SAFETY: a reported frame's buffer is reposted only after `take_back`, which only `poll`, `drain`
-// and `drop` call. A send copies its payload. A read names only its sink, and is reported or
-// forgotten only once it has completed or its queue pair is destroyed. No peer is given the right
-// to write, and a withdrawal destroys the queue pair that could read.
+// and `drop` call. A send copies its payload. A transfer names only its own memory, and is reported
+// or forgotten only once it has completed or its queue pair is destroyed. Peers may write only to a
+// window, whose close ends its registration. A withdrawal destroys the queue pair that could read.
 unsafe impl Rail for Verbs {
     #[inline]
     fn limits(&self, _: Peer) -> Limits {
@@ -100,8 +102,44 @@ unsafe impl Rail for Verbs {
     }
 
     fn cancel_read(&mut self, peer: Peer, id: ReadId) {
-        self.stop_read(peer, id);
+        self.stop_transfer(peer, Errand::Read(id));
         self.leave_for_keeper();
+    }
+
+    fn open_window(&mut self, bytes: Sink<'static>) -> Option<Opening> {
+        self.register_window(bytes)
+    }
+
+    fn window_key(&mut self, window: Opening) -> Option<RemoteKey> {
+        self.windows.key(window)
+    }
+
+    fn close_window(&mut self, window: Opening, _: bool) {
+        self.deregister_window(window);
+    }
+
+    fn access(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        offset: u64,
+        access: Access,
+        id: AccessId,
+    ) -> Result<(), Declined> {
+        self.start_access(peer, (key, offset), access, id)
+    }
+
+    fn cancel_access(&mut self, peer: Peer, id: AccessId) {
+        self.stop_transfer(peer, Errand::Access(id));
+        self.leave_for_keeper();
+    }
+
+    fn lost_puts(&mut self, peer: Peer) -> u64 {
+        self.links.get(peer).lost_puts
+    }
+
+    fn shut_out(&mut self, peer: Peer, lost: u64) {
+        self.end_attempt(peer, lost);
     }
 
     fn sever(&mut self, peer: Peer, _: Path) {

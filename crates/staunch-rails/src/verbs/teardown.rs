@@ -10,11 +10,12 @@ use super::Verbs;
 use super::link::Link;
 use super::outbox::Refusal;
 use super::progress::Ready;
+use super::transfer::Transfer;
 use super::tuning::{FLUSH_WAIT, LINGER};
 
 impl Verbs {
     /// Destroys the queue pair for `peer`, if there is one. What had arrived is reported, then the
-    /// reads that failed, then the break. It waits for the local adapter, and never for the peer.
+    /// transfers that failed, then the break. It waits for the local adapter, and never for the peer.
     #[cold]
     pub(super) fn break_connection(&mut self, peer: Peer) {
         self.flush(peer);
@@ -22,6 +23,9 @@ impl Verbs {
         let Some(connection) = link.connection.take() else { return };
         let (attempts, was_up) = (link.attempts, connection.is_up());
         link.attempts.end();
+        if connection.transfers.iter().any(Transfer::is_posted_put) {
+            link.lost_puts = attempts.ours;
+        }
         let newly_broken = was_up && !std::mem::replace(&mut link.broken, true);
         if was_up || !link.wanted {
             self.stop_dialling(peer);
@@ -34,8 +38,9 @@ impl Verbs {
         self.harvest_all();
         self.counters.receive_buffers_recovered += self.inbox.recover(connection.ours.stamp.get());
 
-        let failed = connection.reads.into_iter();
-        self.ready.extend(failed.map(|read| (peer, Ready::Read { id: read.id, whole: false })));
+        let failed = connection.transfers.into_iter();
+        self.ready
+            .extend(failed.map(|it| (peer, Ready::Ended { errand: it.errand, whole: false })));
         if newly_broken {
             self.ready.push_back((peer, Ready::Broken));
         }

@@ -1,175 +1,93 @@
-//! Large messages: the sender exposes its buffer, and the receiver's adapter reads it.
-//!
-//! A key is four words:
-//!
-//! ```text
-//! | address | length | exposure's number: 32, remote key: 32 | withdrawals |
-//! ```
-//!
-//! Adapters reuse remote keys, and a buffer that stays registered keeps its own, so a key that was withdrawn
-//! might work again. A withdrawal therefore breaks the connection and raises a count, which the
-//! handshake carries, and a reader declines a key whose count is not its connection's.
+//! The reads and writes that this end has started, which a connection posts and ends in order.
 
 use std::sync::Arc;
 
 use staunch_core::Peer;
-use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, ReadId, RemoteKey};
-use staunch_ibverbs_sys::{IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, ibv_send_rdma};
+use staunch_core::rail::{Access, Declined};
+use staunch_ibverbs_sys::ibv_send_rdma;
 
-use super::adapter::Region;
+use super::Verbs;
+use super::adapter::{Buffer, Region};
+use super::counters::Counters;
 use super::outbox::Refusal;
 use super::progress::Ready;
-use super::tuning::WORTH_REGISTERING_BYTES;
-use super::{Verbs, VerbsError};
+use crate::errand::Errand;
 
-/// A read that has not ended.
-pub struct Read {
-    pub id: ReadId,
-    pub into: Sink<'static>,
-    region: Arc<Region>,
-    from: ibv_send_rdma,
+/// A read or a write that has not ended.
+pub struct Transfer {
+    pub errand: Errand,
+    local: Access,
+    /// A short one needs none.
+    region: Option<Arc<Region>>,
+    bounce: Option<Buffer>,
+    remote: ibv_send_rdma,
     /// The bytes that the adapter has been asked for.
     asked: usize,
 }
 
+impl Transfer {
+    pub fn uses(&self, region: &Arc<Region>) -> bool {
+        self.region.as_ref().is_some_and(|it| Arc::ptr_eq(it, region))
+    }
+
+    pub fn is_posted_put(&self) -> bool {
+        self.asked > 0 && matches!(self.local, Access::Put(_))
+    }
+
+    /// Must come straight after its last piece is retired, which has made its buffer spare.
+    pub fn finish(self, counters: &mut Counters) -> Errand {
+        if let (Access::Get(into), Some(buffer)) = (self.local, self.bounce) {
+            into.fill_from(buffer.bytes.as_source());
+        }
+        counters.count_whole(self.errand, self.local);
+        self.errand
+    }
+}
+
 impl Verbs {
-    /// Registers a long-lived buffer, so that transfers to and from any part of it need no
-    /// registration of their own. A peer that is given a key to a part could read the whole.
-    ///
-    /// # Safety
-    /// `bytes` is writable, and stays mapped to the same pages until [`Self::deregister`] is called
-    /// or the rail is dropped.
-    pub unsafe fn register(&mut self, bytes: Source<'static>) -> Result<(), VerbsError> {
-        if !bytes.is_empty() {
-            let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
-            // SAFETY: the caller's promise.
-            let region =
-                self.kept.with_room(|| unsafe { Region::new(&self.device, bytes, access) });
-            self.counters.registrations += u64::from(region.is_ok());
-            self.counters.failed_registrations += u64::from(region.is_err());
-            self.registered.insert(bytes.as_ptr().addr(), Arc::new(region?));
-        }
-        Ok(())
-    }
-
-    /// Undoes [`Self::register`], and does nothing for a buffer that is not registered. Transfers
-    /// under way keep the registration until they end.
-    pub fn deregister(&mut self, bytes: Source<'static>) {
-        self.registered.remove(&bytes.as_ptr().addr());
-    }
-
-    fn registered_around(&self, bytes: Source<'_>) -> Option<Arc<Region>> {
-        let start = bytes.as_ptr().addr();
-        let (_, region) = self.registered.range(..=start).next_back()?;
-        (start + bytes.len() <= region.end).then(|| region.clone())
-    }
-
-    /// `access` lets peers read, or else the adapter write.
-    fn register_for_transfer(
-        &mut self,
-        bytes: Source<'static>,
-        access: u32,
-    ) -> Option<Arc<Region>> {
-        let region = self.kept.get(bytes, access == IBV_ACCESS_REMOTE_READ, |is_kept| {
-            let access = if is_kept { access | IBV_ACCESS_LOCAL_WRITE } else { access };
-            // SAFETY: the engine lends the memory until the transfer ends. After that no request or
-            // key names the region, until another transfer finds that it has the same pages.
-            unsafe { Region::new(&self.device, bytes, access) }
-                .inspect(|_| self.counters.registrations += 1)
-        });
-        self.counters.failed_registrations += u64::from(region.is_err());
-        if let (Err(error), 1) = (&region, self.counters.failed_registrations) {
-            tracing::warn!(%error, "a large message is copied instead");
-        }
-        region.ok()
-    }
-
-    pub(super) fn expose_to(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey> {
-        let region = match self.registered_around(bytes) {
-            Some(region) => region,
-            None if bytes.len() < WORTH_REGISTERING_BYTES => return None,
-            None => self.register_for_transfer(bytes, IBV_ACCESS_REMOTE_READ)?,
-        };
-        let link = self.links.get(peer);
-        let name = loop {
-            self.last_exposure = self.last_exposure.wrapping_add(1);
-            let name = u64::from(self.last_exposure) << 32 | u64::from(region.remote_key);
-            if !link.exposures.contains_key(&name) {
-                break name;
-            }
-        };
-        link.exposures.insert(name, region);
-        Some(RemoteKey([bytes.as_ptr() as u64, bytes.len() as u64, name, link.withdrawals]))
-    }
-
-    pub(super) fn end_exposure(&mut self, peer: Peer, RemoteKey([_, _, name, _]): RemoteKey) {
-        self.links.get(peer).exposures.remove(&name);
-    }
-
-    pub(super) fn void_key(&mut self, peer: Peer, key: RemoteKey) {
-        let (link, RemoteKey([_, _, name, withdrawals])) = (self.links.get(peer), key);
-        link.exposures.get(&name).into_iter().for_each(|region| self.kept.forget(region));
-        // An earlier withdrawal has voided this key too, so withdrawing many costs one break.
-        if link.exposures.contains_key(&name) && withdrawals == link.withdrawals {
-            link.withdrawals += 1;
-            self.break_connection(peer);
-        }
-        self.end_exposure(peer, key);
-    }
-
-    pub(super) fn start_read(
+    pub(super) fn start_transfer(
         &mut self,
         peer: Peer,
-        RemoteKey([remote_addr, len, name, withdrawals]): RemoteKey,
-        into: Sink<'static>,
-        id: ReadId,
+        errand: Errand,
+        (local, region): (Access, Option<Arc<Region>>),
+        remote: ibv_send_rdma,
     ) -> Result<(), Declined> {
-        let link = self.links.get(peer);
-        let can_read = link.path.is_some_and(|path| path.reads_issued != 0);
-        let current = link.usable().is_some_and(|c| c.theirs.withdrawals == withdrawals);
-        let fits =
-            (1..=len).contains(&(into.len() as u64)) && remote_addr.checked_add(len).is_some();
-        if !(can_read && current && fits) {
-            return Err(Declined);
-        }
-        let region = self.registered_around(into.as_source());
-        let region =
-            region.or_else(|| self.register_for_transfer(into.as_source(), IBV_ACCESS_LOCAL_WRITE));
-        let from = ibv_send_rdma { remote_addr, rkey: name as u32 };
-        let read = Read { id, into, region: region.ok_or(Declined)?, from, asked: 0 };
-        self.links.get(peer).usable().ok_or(Declined)?.reads.push_back(read);
-        if !self.waiting_to_read.contains(&peer) && !self.post_reads(peer) {
-            self.waiting_to_read.push(peer);
+        let transfer = Transfer { errand, local, region, bounce: None, remote, asked: 0 };
+        self.links.get(peer).usable().ok_or(Declined)?.transfers.push_back(transfer);
+        if !self.waiting_to_post.contains(&peer) && !self.post_transfers(peer) {
+            self.waiting_to_post.push(peer);
         }
         Ok(())
     }
 
-    pub(super) fn resume_reads(&mut self) {
-        let mut peers = std::mem::take(&mut self.waiting_to_read);
-        peers.retain(|&peer| !self.post_reads(peer));
-        self.waiting_to_read = peers;
+    pub(super) fn resume_transfers(&mut self) {
+        let mut peers = std::mem::take(&mut self.waiting_to_post);
+        peers.retain(|&peer| !self.post_transfers(peer));
+        self.waiting_to_post = peers;
     }
 
     /// Posts as many pieces as there is room for, and says whether none is left waiting.
-    fn post_reads(&mut self, peer: Peer) -> bool {
+    fn post_transfers(&mut self, peer: Peer) -> bool {
         let link = self.links.get(peer);
         let (Some(path), Some(connection)) = (link.path, link.usable()) else { return true };
-        for read in &mut connection.reads {
-            while read.asked < read.into.len() {
-                let piece = read.into.part(read.asked, path.max_message);
-                let remote_addr = read.from.remote_addr + read.asked as u64;
-                let from = ibv_send_rdma { remote_addr, ..read.from };
-                let last = read.asked + piece.len() == read.into.len();
-                let (queue, into) = (&mut connection.queue, (piece, &*read.region));
-                // SAFETY: the read stays in `reads`, with its region, until its last piece is
-                // retired or the queue pair is destroyed.
-                match unsafe { self.outbox.read(queue, from, into, last, &mut self.counters) } {
-                    Ok(()) => read.asked += piece.len(),
+        for transfer in &mut connection.transfers {
+            let len = transfer.local.bytes().len();
+            while transfer.asked < len {
+                let piece = transfer.local.part(transfer.asked, path.max_message);
+                let remote_addr = transfer.remote.remote_addr + transfer.asked as u64;
+                let remote = ibv_send_rdma { remote_addr, ..transfer.remote };
+                let end = transfer.asked + piece.bytes().len();
+                let (queue, local) = (&mut connection.queue, (piece, transfer.region.as_deref()));
+                // SAFETY: the transfer stays in `transfers`, with its region, until its last piece
+                // is retired or the queue pair is destroyed.
+                match unsafe {
+                    self.outbox.transfer(queue, remote, local, end == len, &mut self.counters)
+                } {
+                    Ok(bounce) => (transfer.asked, transfer.bounce) = (end, bounce),
                     Err(Refusal::NoRoom) => return false,
                     Err(Refusal::Failed(error)) => {
                         // The adapter may have the piece all the same, so a cancel must break.
-                        read.asked += piece.len();
+                        transfer.asked = end;
                         self.sever_after(peer, &error);
                         return true;
                     }
@@ -179,18 +97,22 @@ impl Verbs {
         true
     }
 
-    pub(super) fn stop_read(&mut self, peer: Peer, id: ReadId) {
-        // A read that has already ended needs no break.
+    pub(super) fn stop_transfer(&mut self, peer: Peer, errand: Errand) {
+        // One that has already ended needs no break.
         self.harvest_all();
         if let Some(connection) = &mut self.links.get(peer).connection
-            && let Some(index) = connection.reads.iter().position(|read| read.id == id)
+            && let Some(index) = connection.transfers.iter().position(|it| it.errand == errand)
         {
-            match connection.reads[index].asked {
-                0 => drop(connection.reads.remove(index)),
+            match connection.transfers[index].asked {
+                0 => drop(connection.transfers.remove(index)),
                 _ => self.break_connection(peer),
             }
         }
-        let is_its_end = |ready| matches!(ready, Ready::Read { id: other, .. } if other == id);
-        self.ready.retain(|&(from, ready)| from != peer || !is_its_end(ready));
+        let is_its_end = |&(from, ready): &(Peer, Ready)| {
+            from == peer && matches!(ready, Ready::Ended { errand: it, .. } if it == errand)
+        };
+        if let Some(index) = self.ready.iter().position(is_its_end) {
+            self.ready.remove(index);
+        }
     }
 }

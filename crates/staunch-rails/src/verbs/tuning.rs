@@ -39,7 +39,9 @@ pub const BOUNCE_GROWTH: u32 = 32;
 
 /// Work requests that one connection may have outstanding.
 pub const SEND_QUEUE_DEPTH: usize = 128;
-/// Of which reads: the rest stays free for frames.
+/// Of which reads and writes: the rest stays free for frames.
+pub const TRANSFERS_IN_FLIGHT: usize = 64;
+/// No read is posted behind this many, since a frame would wait for the adapter to get to it.
 pub const READS_IN_FLIGHT: usize = 16;
 /// One send in this many asks for a completion.
 pub const SIGNAL_EVERY: u32 = 32;

@@ -15,6 +15,8 @@ mod reuse;
 mod shm;
 mod tcp;
 mod wakeups;
+#[cfg(any(feature = "fabric-tests", feature = "hw-tests"))]
+mod windows;
 
 #[cfg(feature = "fabric-tests")]
 mod fabric;

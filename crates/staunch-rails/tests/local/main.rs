@@ -11,3 +11,4 @@ mod sleeping;
 mod stalls;
 mod support;
 mod threads;
+mod windows;

@@ -176,6 +176,11 @@ fn obey(role: &str) -> ! {
                 allocations.push(allocation);
                 words(key.unwrap())
             }
+            "allocate-window" => {
+                let allotment = Box::leak(Box::new(shm.allocate_window(number as usize).unwrap()));
+                allotment.mapping.sink().fill_from(pattern(me, number as usize)[..].into());
+                words(allotment.key)
+            }
             _ => panic!("bad order {order}"),
         };
         writeln!(socket, "{answer}").unwrap();

@@ -1,11 +1,11 @@
-//! The rail's own buffers for frames.
+//! The rail's own buffers, for frames and for short puts and gets.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use memmap2::{MmapOptions, MmapRaw};
 use staunch_core::memory::{Sink, Source};
-use staunch_libfabric_sys::{FI_RECV, FI_SEND};
+use staunch_libfabric_sys::{FI_READ, FI_RECV, FI_SEND, FI_WRITE};
 
 use super::{Endpoint, Region};
 use crate::fabric::FabricError;
@@ -15,7 +15,7 @@ use crate::fabric::tuning::{BUFFER_BYTES, BUFFER_GROWTH};
 #[derive(Clone, Copy)]
 pub struct Buffer {
     pub bytes: Sink<'static>,
-    pub(super) descriptor: *mut c_void,
+    pub descriptor: *mut c_void,
 }
 
 // SAFETY: the descriptor is only handed back to the provider, on any thread.
@@ -61,7 +61,8 @@ impl Pool {
         if endpoint.domain.registers_local_memory() {
             let all: Source<'_> = all.as_source();
             // SAFETY: the same, and the rail calls `deregister` where the endpoint must outlive it.
-            let region = unsafe { Region::new(endpoint, all, FI_SEND | FI_RECV)? };
+            let region =
+                unsafe { Region::new(endpoint, all, FI_SEND | FI_RECV | FI_READ | FI_WRITE)? };
             descriptor = region.descriptor();
             self.regions.push(region);
         }

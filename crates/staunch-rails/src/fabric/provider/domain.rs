@@ -173,7 +173,7 @@ impl Region {
         }
     }
 
-    pub(super) fn descriptor(&self) -> *mut c_void {
+    pub fn descriptor(&self) -> *mut c_void {
         // SAFETY: the region is open.
         unsafe { (*self.region.0).mem_desc }
     }

@@ -1,18 +1,19 @@
 //! A reliable datagram endpoint, with a completion queue and an address vector of its own.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Instant;
 
-use staunch_core::memory::{Sink, Source};
+use staunch_core::memory::Source;
+use staunch_core::rail::Access;
 use staunch_libfabric_sys::*;
 
-use super::{Buffer, Domain, Object, Region, check, old_tcp};
+use super::{Buffer, Domain, Object, check, old_tcp};
 use crate::fabric::FabricError;
-use crate::fabric::tuning::{LINGER, NAME_BYTES, POLL_BATCH};
+use crate::fabric::tuning::{INJECT_BYTES, LINGER, NAME_BYTES, POLL_BATCH};
 
 /// Why an operation was not posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,22 +182,48 @@ impl<T: Copy> Endpoint<T> {
         })
     }
 
-    /// Reads from a peer, at an address and with a key.
+    /// Reads or writes a peer's memory, at an address and with a key. A write completes only when
+    /// its bytes are there.
     ///
     /// # Safety
-    /// `into`, and its region where the provider needs one, last until the completion or the drop.
-    pub unsafe fn read(
+    /// `local`, and its registration where the provider needs one, last until the completion or the
+    /// drop.
+    pub unsafe fn transfer(
         &mut self,
-        (into, region): (Sink<'_>, Option<&Region>),
-        (from, address, key): (fi_addr_t, u64, u64),
+        (local, mut descriptor): (Access, *mut c_void),
+        (peer, address, key): (fi_addr_t, u64, u64),
         tag: T,
     ) -> Result<(), Refusal> {
-        let into = std::ptr::slice_from_raw_parts_mut(into.as_ptr(), into.len());
-        let descriptor = region.map_or(null_mut(), Region::descriptor);
-        // SAFETY: the caller's promise.
-        self.post(tag, |ep, context| unsafe {
-            fi_read(ep, into, descriptor, from, address, key, context)
+        let (start, len) = (local.bytes().as_ptr().cast_mut(), local.bytes().len());
+        if let Access::Get(_) = local {
+            let into = std::ptr::slice_from_raw_parts_mut(start, len);
+            // SAFETY: the caller's promise.
+            return self.post(tag, |ep, context| unsafe {
+                fi_read(ep, into, descriptor, peer, address, key, context)
+            });
+        }
+        let inject = if self.injects_put(len) { FI_INJECT } else { 0 };
+        let from = libc::iovec { iov_base: start.cast(), iov_len: len };
+        let to = fi_rma_iov { addr: address, len, key };
+        self.post(tag, |ep, context| {
+            let message = fi_msg_rma {
+                msg_iov: &from,
+                desc: &mut descriptor,
+                iov_count: 1,
+                addr: peer,
+                rma_iov: &to,
+                rma_iov_count: 1,
+                context,
+                data: 0,
+            };
+            // SAFETY: the caller's promise. The provider is done with the lists when this returns.
+            unsafe { fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE | inject) }
         })
+    }
+
+    /// Whether the provider copies a write of this length as it is posted.
+    pub fn injects_put(&self, len: usize) -> bool {
+        len < self.domain.inject_bytes.min(INJECT_BYTES)
     }
 
     #[inline(always)]
@@ -330,7 +357,7 @@ impl<T> Endpoint<T> {
         self.descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
     }
 
-    /// The provider's queue slots that are not taken, on an endpoint that only reads.
+    /// The provider's queue slots that are not taken, on an endpoint that only reads and writes.
     #[inline]
     pub fn free_slots(&self) -> usize {
         let Operations { all, free } = &self.operations;

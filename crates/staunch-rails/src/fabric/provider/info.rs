@@ -114,7 +114,8 @@ fn settings(size: u32) -> Vec<(&'static str, String)> {
 /// # Safety
 /// `hints` has all its attributes.
 unsafe fn state_needs(hints: &mut fi_info) {
-    hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+    hints.caps = FI_MSG | FI_SEND | FI_RECV;
+    hints.caps |= FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
     hints.mode = FI_CONTEXT | FI_CONTEXT2;
     // SAFETY: the caller's promise.
     let domain = unsafe {

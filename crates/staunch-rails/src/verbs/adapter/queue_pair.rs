@@ -30,7 +30,7 @@ pub struct QueuePair {
 }
 
 impl QueuePair {
-    /// A reliable queue pair in the INIT state, whose peer may read but not write.
+    /// A reliable queue pair in the INIT state, whose peer may do what each region's key allows.
     pub fn reliable(
         completions: &Arc<CompletionQueue>,
         receives: &Arc<SharedQueue>,
@@ -41,7 +41,8 @@ impl QueuePair {
         let cap =
             ibv_qp_cap { max_send_wr, max_send_sge: 2, max_inline_data, ..Default::default() };
         let pair = Self::create(completions, Some(receives), IBV_QPT_RC, cap)?;
-        let attr = ibv_qp_attr { qp_access_flags: IBV_ACCESS_REMOTE_READ, ..on_port(port) };
+        let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+        let attr = ibv_qp_attr { qp_access_flags, ..on_port(port) };
         pair.modify(IBV_QPS_INIT, attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
         Ok(pair)
     }

@@ -14,13 +14,14 @@ use staunch_rails::{Fabric, FabricConfig, Secret};
 
 use crate::Fixture;
 
-crate::conformance!(Provider: frames, reads, wakeups, breaks, reuse);
+crate::conformance!(Provider: frames, reads, wakeups, breaks, reuse, windows);
 
 /// As on a provider that has no descriptor to wait on.
 mod on_timers {
     use super::Timed;
 
     crate::conformance!(Timed: wakeups);
+    crate::instantiate!(Timed, windows: the_keeper_alone_serves_a_window);
 }
 
 /// Stands where a launcher would: it holds the job's secret and the published addresses.

@@ -17,7 +17,7 @@ use staunch_rails::{Secret, Verbs, VerbsConfig, VerbsError};
 
 use crate::Fixture;
 
-crate::conformance!(Adapters: frames, reads, wakeups, breaks, reuse);
+crate::conformance!(Adapters: frames, reads, wakeups, breaks, reuse, windows);
 
 /// Stands where a launcher would: it holds the published addresses.
 #[derive(Clone, Default)]
