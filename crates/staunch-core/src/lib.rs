@@ -11,6 +11,7 @@ pub mod memory;
 pub mod rail;
 pub mod reduce;
 pub mod topology;
+pub mod window;
 
 mod channel;
 mod engine;

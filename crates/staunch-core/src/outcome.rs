@@ -25,6 +25,8 @@ pub enum Fault {
     Left(Peer),
     /// The message was longer than the buffer, which holds its front unless it is fail-atomic.
     Truncated,
+    /// A one-sided operation reached outside the memory that its target has attached.
+    OutOfWindow,
     /// This process gave up a collective.
     Abandoned(Peer),
     /// This process found that the members disagree on a collective's lengths, or on a policy.

@@ -114,6 +114,9 @@ impl From<Fault> for Error {
             Fault::Truncated => {
                 Self::new(MPI_ERR_TRUNCATE, "the message is longer than the buffer")
             }
+            Fault::OutOfWindow => {
+                Self::new(MPI_ERR_RMA_RANGE, "the operation reaches outside the target's window")
+            }
             Fault::Abandoned(peer) => about(MPI_ERR_OTHER, peer, "abandoned a collective"),
             Fault::Mismatched(peer) => about(
                 MPI_ERR_TRUNCATE,

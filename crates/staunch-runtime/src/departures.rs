@@ -84,6 +84,17 @@ impl Turn {
         }
     }
 
+    /// Says whether any dead holder of a window's lock has now wholly gone.
+    pub(crate) fn release_orphaned_locks(&mut self) -> bool {
+        let host = &self.runtime.host;
+        // One that was given up while it lived has no end to wait for.
+        let is_exiting = |peer| host.departed().any(|it| it.0 == peer) && !host.has_exited(peer);
+        let gone: Vec<_> =
+            self.lingering_peers().iter().copied().filter(|&it| !is_exiting(it)).collect();
+        gone.iter().for_each(|&peer| self.peer_is_gone(peer));
+        !gone.is_empty()
+    }
+
     fn take_in_departure(&mut self, peer: Peer) {
         if let Some(testimony) = self.runtime.host.testimony(peer) {
             self.act_on(peer, testimony);
@@ -104,6 +115,9 @@ impl Turn {
             }
             Testimony::Finalized { last_vote } => self.peer_finalized(peer, last_vote),
             Testimony::Held => self.peer_is_held(peer),
+        }
+        if !self.lingering_peers().is_empty() {
+            self.runtime.host.ring_own_keeper();
         }
         self.state.has_news = true;
         self.collect_events();

@@ -116,7 +116,8 @@ impl Keeper {
         turn.notice_departures();
         turn.notice_exits();
         turn.hear_witnesses();
-        let progressed = turn.catch_up();
+        let progressed = turn.catch_up() | turn.release_orphaned_locks();
+        turn.free_abandoned_windows();
         let next_watch = turn.keep_watch(&mut self.vigil);
         turn.collect_events();
         // A caller may have taken the event that a sleeping one waits for.
@@ -132,7 +133,7 @@ impl Keeper {
         let mut wait = self.wait;
         if progressed && (self.rung || !was_called) {
             wait = Duration::ZERO;
-        } else if turn.state.departures.awaits_exit() {
+        } else if turn.state.departures.awaits_exit() || !turn.lingering_peers().is_empty() {
             wait = SHORTEST_WAIT;
         } else if turn.has_backlog() || (turn.state.sleepers == 0 && turn.census().requests > 0) {
             // Room in a ring or an ordinary frame wakes a sleeping caller, but not the keeper.

@@ -114,6 +114,13 @@ impl Runtime {
             }
     }
 
+    /// Whether it holds for a window, which cannot be repaired and stages nothing.
+    pub fn can_on_window(&self, capability: Capability) -> bool {
+        use Capability::*;
+        matches!(capability, Survive | Cont | Events | ScopedAbort | Failover)
+            && self.can(capability)
+    }
+
     /// What still works after an error of `class`, or `None` if this job can never give one.
     pub fn survival(&self, class: ErrorClass) -> Option<Survival> {
         let survives = self.can(Capability::Survive) && self.size > 1;

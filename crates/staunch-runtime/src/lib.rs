@@ -20,6 +20,7 @@ mod turn;
 mod unwind;
 mod vigil;
 mod wait;
+mod window;
 
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -128,6 +129,9 @@ impl Runtime {
             ("engine.failed_reads", counters.failed_reads),
             ("engine.frames_relayed", counters.frames_relayed),
             ("engine.votes_passed", counters.votes_passed),
+            ("engine.window_accesses", counters.window_accesses),
+            ("engine.failed_accesses", counters.failed_accesses),
+            ("engine.pieces_served", counters.pieces_served),
             ("engine.requests_held", census.requests as u64),
             ("engine.messages_held", census.unexpected as u64),
             ("engine.communicators_held", census.communicators as u64),

@@ -41,7 +41,13 @@ impl Communicator {
     pub(crate) fn new(runtime: &'static Runtime, engine: &Engine, id: CommId) -> Self {
         let is_predefined = id == CommId::WORLD || id == CommId::SELF;
         let _ownership = (!is_predefined).then(|| Arc::new(Ownership(runtime, id)));
-        Self { runtime, id, members: engine.peers(id).clone(), rank: engine.rank(id), _ownership }
+        Self { _ownership, ..Self::unowned(runtime, engine, id) }
+    }
+
+    /// A handle that frees nothing.
+    pub(crate) fn unowned(runtime: &'static Runtime, engine: &Engine, id: CommId) -> Self {
+        let (members, rank) = (engine.peers(id).clone(), engine.rank(id));
+        Self { runtime, id, members, rank, _ownership: None }
     }
 
     /// This process's number, from 0.

@@ -118,6 +118,10 @@ pub enum Error {
         /// The message as it was sent.
         status: Status,
     },
+    /// An operation on a [`Window`](crate::Window) reached beyond the target's elements. It had no
+    /// effect, except that in a dynamic window a long one may have changed those that are attached.
+    #[error("an operation reaches outside its target's window")]
+    OutOfWindow,
     /// The request was cancelled before it matched, and had no effect.
     #[error("the request was cancelled")]
     Cancelled,
@@ -234,6 +238,7 @@ impl Error {
                 named(peer, |rank, job_rank| Self::Mismatched { rank, job_rank })
             }
             Fault::Truncated => Self::Truncated { status: Status::of(value) },
+            Fault::OutOfWindow => Self::OutOfWindow,
             Fault::Revoked => Self::Revoked,
             Fault::Reset => Self::Reset,
             Fault::Exhausted => Self::Exhausted {

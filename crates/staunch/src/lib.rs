@@ -50,6 +50,10 @@
 //! forgetting a request cannot leave a peer or an adapter writing to freed memory. Owned requests
 //! can be collected in a [`CompletionQueue`].
 //!
+//! # One-sided calls
+//!
+//! A [`Window`] is memory that other ranks put to, get from and update atomically.
+//!
 //! # Threads
 //!
 //! Any thread may make any call. The ranks of a communicator must start its collectives in one
@@ -79,6 +83,7 @@ mod probe;
 mod queue;
 mod repair;
 mod scope;
+mod window;
 
 pub use buffer::{Buffer, BufferMut, Element, Registered};
 pub use communicator::{Communicator, CommunicatorId};
@@ -97,6 +102,7 @@ pub use probe::Message;
 pub use queue::{Completion, CompletionQueue};
 pub use repair::Agreement;
 pub use scope::{Request, Scope, scope};
+pub use window::{Grant, Window};
 /// For deriving the traits that make a struct an [`Element`].
 pub use zerocopy;
 

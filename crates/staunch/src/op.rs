@@ -7,6 +7,7 @@ use std::sync::Arc;
 use staunch_core::collective::Reduction;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::reduce::{Kernel, Operator, Scalar};
+use staunch_core::window::{Update, code_of};
 use staunch_core::{Combine, Operation};
 
 use crate::Element;
@@ -71,6 +72,8 @@ numbers! {
 pub struct Op<T> {
     pub(crate) operation: Operation,
     pub(crate) commutative: bool,
+    /// How a window applies it, unless it is custom.
+    pub(crate) update: Option<Update>,
     elements: PhantomData<fn(T) -> T>,
 }
 
@@ -97,7 +100,13 @@ impl<T: Number> Op<T> {
 
     fn predefined(operator: Operator) -> Self {
         let kernel = Kernel::new(operator, T::SCALAR).expect("the trait bounds admit no other");
-        Self { operation: Operation::Kernel(kernel), commutative: true, elements: PhantomData }
+        let update = Some(Update::Combine(code_of(operator, T::SCALAR)));
+        Self {
+            operation: Operation::Kernel(kernel),
+            commutative: true,
+            update,
+            elements: PhantomData,
+        }
     }
 }
 
@@ -125,7 +134,17 @@ impl<T: Element> Op<T> {
     /// collective is [abandoned](crate::Error::Abandoned).
     pub fn custom(combine: impl Fn(T, T) -> T + Copy + Send + Sync + 'static) -> Self {
         let operation = Operation::User(Arc::new(Custom(combine, PhantomData)));
-        Self { operation, commutative: false, elements: PhantomData }
+        Self { operation, commutative: false, update: None, elements: PhantomData }
+    }
+
+    /// The second operand. In a [`Window`](crate::Window), an atomic store or swap.
+    pub fn replace() -> Self {
+        Self { update: Some(Update::Replace), ..Self::custom(|_, second| second) }
+    }
+
+    /// The first operand. In a [`Window`](crate::Window), an atomic load.
+    pub fn keep() -> Self {
+        Self { update: Some(Update::Keep), ..Self::custom(|first, _| first) }
     }
 
     /// Declares that the order of the operands changes no bit of the result, which allows faster

@@ -1,5 +1,7 @@
 //! Where the bytes lie, as a tree of strided blocks, and the loops that move them.
 
+mod runs;
+
 use std::ptr;
 use std::sync::Arc;
 

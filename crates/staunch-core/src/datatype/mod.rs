@@ -5,6 +5,7 @@
 
 mod arrays;
 mod external;
+mod footprint;
 mod layout;
 mod scattered;
 mod signature;
@@ -14,6 +15,7 @@ mod tests;
 use std::ops::Range;
 
 pub use self::arrays::{Distribution, Selection};
+pub use self::footprint::Footprint;
 use self::layout::{Layout, Pack, Unpack};
 pub use self::scattered::{ScatteredSink, ScatteredSource};
 use self::signature::Signature;

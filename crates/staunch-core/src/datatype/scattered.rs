@@ -5,7 +5,7 @@ use super::layout::{Direction, Layout, Pack, Unpack};
 use crate::memory::{Sink, Source};
 
 /// The keeper may be the one to walk the tree, and its stack is small.
-const MAX_DEPTH: usize = 32;
+pub(super) const MAX_DEPTH: usize = 32;
 
 /// The bytes of an array that have yet to be moved.
 #[derive(Clone, Debug)]

@@ -130,6 +130,14 @@ impl<R: Rail> Engine<R> {
         request
     }
 
+    /// Ends a request without its decision. The agreement goes on for the others.
+    pub(super) fn forsake_agreement(&mut self, request: RequestId) {
+        if !self.is_done(request) {
+            self.comm_mut(self.comm_of(request)).agreeing.retain(|it| it.request != request);
+            self.finish(request, Fault::Revoked.into());
+        }
+    }
+
     pub(super) fn bid_farewell(&mut self, comm: CommId) {
         let marks = self.comm(comm).marks();
         self.run_agreements(comm, |agreements, view, effects| {

@@ -149,8 +149,10 @@ impl<R: Rail> Engine<R> {
         self.forget_weather(peer);
         self.respread_reports();
         self.apply_policies(peer);
+        self.fail_lanes(peer);
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));
         self.rail.close(peer);
+        self.release_locks(peer);
 
         let affected = self.find_comms(|comm| comm.members.all.contains(peer));
         // Every view changes first, because a repair can end one agreement and so start another.

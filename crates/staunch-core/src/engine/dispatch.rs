@@ -87,8 +87,7 @@ impl<R: Rail> Engine<R> {
                 self.take_pieces(peer, first, second, payload);
             }
             Event::Read { id, whole } => self.on_read(RequestId(id.0), whole),
-            // The engine starts none.
-            Event::Access { .. } => {}
+            Event::Access { id, whole } => self.on_access(id, whole),
             Event::Broken { peer } => self.on_broken(peer),
         }
     }
@@ -215,6 +214,7 @@ impl<R: Rail> Engine<R> {
             },
             Kind::Absent => self.on_absent(peer, Context(label.subject)),
             Kind::Relay | Kind::Relayed => self.on_parcel(frame)?,
+            Kind::Window => self.on_window_frame(frame)?,
             Kind::Report => self.on_report(payload)?,
             Kind::Toll => self.on_toll(payload)?,
             Kind::Vigil => self.on_vigil_frame(peer, payload)?,

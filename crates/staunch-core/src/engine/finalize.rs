@@ -82,6 +82,7 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn end_everything(&mut self, fault: Fault) {
+        self.halt_windows(fault);
         self.interrupt_all(fault, |_| true);
         for id in self.find_requests(|_| true) {
             match self.request(id).state {
@@ -192,7 +193,7 @@ impl<R: Rail> Engine<R> {
 
     /// A process tells only the peers that it has heard from that it is leaving, and only those
     /// that ask that its creation of a communicator failed.
-    fn watch(&mut self, comm: CommId, peer: Peer) {
+    pub(super) fn watch(&mut self, comm: CommId, peer: Peer) {
         let comm = self.comm_mut(comm);
         if !comm.watched.contains(peer) {
             comm.watched.insert(peer);
@@ -214,6 +215,7 @@ impl<R: Rail> Engine<R> {
             link.is_leaving = true;
         }
         self.strand_collectives(peer, |_| true);
+        self.forfeit_locks(peer);
     }
 
     /// A collective cannot be cancelled, so there is no reason to wait for its caller's verdict.

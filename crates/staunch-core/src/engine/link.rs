@@ -8,6 +8,7 @@ use super::stored::Scratch;
 use super::{Engine, RequestId};
 use crate::channel::Channel;
 use crate::rail::{Full, Rail, Scarce, Urgency};
+use crate::window::WindowId;
 use crate::wire::{Kind, Label};
 use crate::{Fault, Peer};
 
@@ -22,6 +23,10 @@ pub(super) struct Link {
     pub influx: Influx,
     /// Reads and exposures that were under way at the last beat, or have begun since.
     pub transfers: Vec<RequestId>,
+    /// Puts and gets that the rail has.
+    pub accesses: usize,
+    /// The windows whose lanes to this peer have work for a later turn.
+    pub lanes: Vec<WindowId>,
     /// The front of a long control frame that is arriving.
     pub fragments: Vec<u8>,
     /// It is in the engine's busy list.
@@ -36,7 +41,10 @@ pub(super) struct Link {
 impl Link {
     /// Whether frames are stuck or lost for as long as the peer is out of reach.
     pub fn is_owed(&self) -> bool {
-        self.channel.is_unacknowledged() || !self.backlog.is_empty() || !self.streams.is_empty()
+        self.channel.is_unacknowledged()
+            || !self.backlog.is_empty()
+            || !self.streams.is_empty()
+            || self.accesses > 0
     }
 }
 
@@ -73,6 +81,8 @@ impl<R: Rail> Engine<R> {
         self.links[peer as usize] = Some(Box::new(Link {
             channel,
             transfers: Vec::new(),
+            accesses: 0,
+            lanes: Vec::new(),
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
             packed: Scratch::default(),
@@ -191,6 +201,6 @@ impl<R: Rail> Engine<R> {
             self.link(peer).and_then(|link| link.backlog.pop_front());
             *progressed = true;
         }
-        self.send_chunks(peer, progressed)
+        self.pump_lanes(peer, progressed).and(self.send_chunks(peer, progressed))
     }
 }

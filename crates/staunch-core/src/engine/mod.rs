@@ -34,6 +34,7 @@ mod table;
 mod toll;
 mod uniform;
 mod weather;
+mod window;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -56,6 +57,7 @@ pub use send::SendMode;
 pub use table::RequestId;
 use weather::Weather;
 pub use weather::{Condition, PeerState};
+pub use window::{Founding, Synchronising};
 
 use crate::matching::{Posted, Unexpected};
 use crate::membership::{Effect, View};
@@ -154,6 +156,12 @@ pub struct Counters {
     pub frames_relayed: u64,
     /// Votes that this process called and saw pass.
     pub votes_passed: u64,
+    /// Puts and gets that the rail took.
+    pub window_accesses: u64,
+    /// Those of them that failed, and were done again in frames.
+    pub failed_accesses: u64,
+    /// Pieces of one-sided operations that came in frames, and that this process applied.
+    pub pieces_served: u64,
 }
 
 /// What an engine holds. All but the communicators return to zero when a program's work is done.
@@ -217,6 +225,8 @@ pub struct Engine<R> {
     /// Where staged spans are sorted, so that they cost no allocation.
     span_buffer: Vec<Range<usize>>,
 
+    windows: window::Windows,
+
     /// The whole job, by peer.
     job: View,
     /// Deaths that were heard of, and are acted on before the current call returns.
@@ -266,6 +276,7 @@ impl<R: Rail> Engine<R> {
             user_reductions: VecDeque::new(),
             spare_scratch: Scratch::default(),
             span_buffer: Vec::new(),
+            windows: window::Windows::default(),
             job: View::new(me, size),
             reported_deaths: Vec::new(),
             tolls: Tolls::default(),

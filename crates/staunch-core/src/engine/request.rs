@@ -95,6 +95,10 @@ pub(super) enum State {
         outcome: Outcome,
     },
 
+    /// A one-sided operation, which only its window ends.
+    Transferring {
+        peer: Peer,
+    },
     Collective {
         run: usize,
     },
@@ -111,6 +115,7 @@ impl State {
             Self::Streaming { peer, .. }
             | Self::Reading { peer, .. }
             | Self::Pulling { peer, .. }
+            | Self::Transferring { peer }
             | Self::Confirming { peer, .. } => Some(peer),
             Self::Posted { source, .. } => source,
             _ => None,
@@ -357,6 +362,7 @@ impl<R: Rail> Engine<R> {
             State::Done(_)
             | State::Vacant { .. }
             | State::Starting
+            | State::Transferring { .. }
             | State::Collective { .. }
             | State::Agreeing { .. } => {
                 return;

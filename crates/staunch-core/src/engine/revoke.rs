@@ -25,6 +25,7 @@ impl<R: Rail> Engine<R> {
         self.record_notice(Notice::Revoked { comm, victim });
         self.spread_notice(comm);
         self.fail_runs(comm, 0, Fault::Revoked);
+        self.halt_window(comm, Fault::Revoked);
         self.empty(comm, Fault::Revoked);
         self.review_polls(comm);
     }

@@ -74,6 +74,8 @@ pub enum Kind {
     Watch,
     /// The sender has entered finalize, and starts no more messages.
     Leaving,
+    /// Subject: a context. Tag: one of the topics of a window.
+    Window,
     /// The front of the next frame's payload, which is too long for the rail.
     Fragment,
     /// Subject: a process. Its channel's age and a whole frame, to pass on to it.

@@ -122,7 +122,9 @@ impl<'a> Member<'a> {
             Fault::Reset => self.may_be_reset(),
             Fault::Left(peer) => self.is_excused(peer),
             Fault::Abandoned(peer) => self.record().abandoned.contains_key(&peer),
-            Fault::Truncated | Fault::Mismatched(_) | Fault::Finalized => false,
+            Fault::Truncated | Fault::OutOfWindow | Fault::Mismatched(_) | Fault::Finalized => {
+                false
+            }
             Fault::ProcAborted(_) | Fault::Excluded | Fault::Exhausted => false,
             Fault::Network(_) | Fault::NetworkPending(_) => false,
         };
