@@ -29,6 +29,8 @@ fn a_first_send_with_no_descriptor_to_spare_is_refused_and_can_be_retried() {
             drop(hoard);
             mark("freed");
         } else if number() == FAR {
+            // With no connection, a receive that waited would dial rank 0.
+            wait_until(|| counter(job, "tcp.connections") > 0);
             let mut byte = [0u8];
             world.receive(&mut byte, 0, None).unwrap();
             assert_eq!(byte, [3]);

@@ -26,7 +26,7 @@ enum Hearing {
 
 impl Tcp {
     pub(super) fn accept(&mut self, listener: u32, now: Instant) {
-        for _ in 0..ACCEPT_BATCH {
+        for taken in 0..ACCEPT_BATCH {
             if !self.make_place(now) {
                 return self.rest_listeners(now);
             }
@@ -35,6 +35,9 @@ impl Tcp {
                 Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                // The kernel wants a free descriptor even to say that no one else waits. If someone
+                // does, the listener is still readable.
+                Err(_) if taken > 0 => return,
                 Err(error) => {
                     self.note_shortage(&error);
                     return self.rest_listeners(now);
