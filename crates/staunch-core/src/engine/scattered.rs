@@ -10,6 +10,7 @@ use super::{CommId, Engine, RequestId, SendMode};
 use crate::datatype::{ScatteredSink, ScatteredSource};
 use crate::memory::{Sink, Source};
 use crate::rail::{Limits, Rail};
+use crate::tuning::NETWORK_PIECE_BYTES;
 use crate::{Peer, Rank, Tag};
 
 impl<R: Rail> Engine<R> {
@@ -115,7 +116,8 @@ impl<R: Rail> Engine<R> {
         let source = self.requests.extra_mut(id)?.source.as_mut()?;
         let link = self.links[peer as usize].as_mut()?;
         let limits = link.channel.limits;
-        let piece = if limits.lossless { self.config.tuning.piece_bytes } else { usize::MAX };
+        let piece =
+            if limits.lossless { self.config.tuning.piece_bytes } else { NETWORK_PIECE_BYTES };
         // A fail-atomic receive does not stage what any rail can carry in one frame.
         let piece = piece.max(Limits::MIN_PAYLOAD).min(limits.max_payload);
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 /// The longest payload, and the longest eager message: past it, the engine's copy for replay costs
 /// more than the round trip of a read.
-pub const MAX_PAYLOAD: usize = 64 << 10;
+pub const MAX_PAYLOAD: usize = 128 << 10;
 /// What one receive can take in. A connection holds a buffer only while it has unreported bytes.
-pub const BUFFER_BYTES: usize = 256 << 10;
+pub const BUFFER_BYTES: usize = 512 << 10;
 /// Empty buffers that are kept.
 pub const SPARE_BUFFERS: usize = 2;
 
-/// Exposed memory is written in pieces of this size, between which frames get through.
-pub const PIECE_BYTES: usize = 256 << 10;
+/// Exposed memory is written in pieces of this size, between which frames get through. With its
+/// prefix one fills four of the kernel's largest packets, and does not spill into a fifth.
+pub const PIECE_BYTES: usize = 252 << 10;
 /// What a receive takes beyond the current record while a piece may follow, which is best not
 /// copied.
 pub const LOOKAHEAD_BYTES: usize = 4 << 10;
