@@ -173,7 +173,9 @@ impl Agreements {
         if reported || round.silent_children(view).next().is_some() {
             return;
         }
-        let Some(mut ballot) = round.ballot.clone() else { return };
+        // A member may have to report again, but the root has done with the round.
+        let ballot = if parent.is_some() { round.ballot.clone() } else { round.ballot.take() };
+        let Some(mut ballot) = ballot else { return };
         ballot.dead.add_all(&view.dead);
         round.reported_to = parent;
         match parent {

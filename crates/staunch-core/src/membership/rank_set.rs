@@ -1,74 +1,83 @@
 //! Sets of ranks, as runs: a subtree, or everyone but a few, takes a few words at any size.
 
-use smallvec::SmallVec;
+use std::ops::Range;
+
 use zerocopy::IntoBytes;
 
 use crate::Rank;
 use crate::wire::{Malformed, Reader};
 
 /// The ranks from `start` to just below `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Run {
     start: Rank,
     end: Rank,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+/// Most sets are one run or none, which takes two words and no allocation to move or copy.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RankSet {
-    /// In order, none empty, and no two touching.
-    runs: SmallVec<[Run; 2]>,
-}
-
-/// The derived one would copy run by run.
-impl Clone for RankSet {
-    #[inline]
-    fn clone(&self) -> Self {
-        match self.runs[..] {
-            [] => Self::default(),
-            [run] => Self::of_run(run),
-            _ => Self { runs: SmallVec::from_slice(&self.runs) },
-        }
-    }
+    /// The only run. It is the default if there are none, or several.
+    only: Run,
+    /// Two or more, in order, none empty, and no two touching.
+    #[expect(clippy::box_collection, reason = "a bare vector would double the size")]
+    several: Option<Box<Vec<Run>>>,
 }
 
 impl RankSet {
     #[inline]
-    fn of_run(run: Run) -> Self {
-        Self { runs: SmallVec::from_buf_and_len([run; 2], 1) }
+    pub fn of(rank: Rank) -> Self {
+        Self { only: Run { start: rank, end: rank + 1 }, several: None }
     }
 
     #[inline]
-    pub fn of(rank: Rank) -> Self {
-        Self::of_run(Run { start: rank, end: rank + 1 })
+    fn runs(&self) -> &[Run] {
+        match &self.several {
+            Some(runs) => runs,
+            None => &std::slice::from_ref(&self.only)[..usize::from(self.only.end != 0)],
+        }
+    }
+
+    #[inline(never)]
+    fn replace_runs(&mut self, old: Range<usize>, new: impl IntoIterator<Item = Run>) {
+        let mut runs = self.several.take().unwrap_or_else(|| Box::new(self.runs().to_vec()));
+        runs.splice(old, new);
+        *self = match runs[..] {
+            [] => Self::default(),
+            [only] => Self { only, several: None },
+            _ => Self { only: Run::default(), several: Some(runs) },
+        };
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.runs.is_empty()
+        self.only.end == 0 && self.several.is_none()
     }
 
     #[inline]
     pub fn contains(&self, rank: Rank) -> bool {
-        let runs = &self.runs[..];
+        let Some(runs) = &self.several else {
+            return (self.only.start..self.only.end).contains(&rank);
+        };
         let index = runs.partition_point(|run| run.end <= rank);
         runs.get(index).is_some_and(|run| run.start <= rank)
     }
 
     /// The lowest rank from `rank` on that is not in the set.
     pub fn first_missing_from(&self, rank: Rank) -> Rank {
-        let index = self.runs.partition_point(|run| run.end <= rank);
-        self.runs.get(index).filter(|run| run.start <= rank).map_or(rank, |run| run.end)
+        let index = self.runs().partition_point(|run| run.end <= rank);
+        self.runs().get(index).filter(|run| run.start <= rank).map_or(rank, |run| run.end)
     }
 
     pub fn len(&self) -> u32 {
-        self.runs.iter().map(|run| run.end - run.start).sum()
+        self.runs().iter().map(|run| run.end - run.start).sum()
     }
 
     /// Whether every rank of `other` is in this set too.
     pub fn covers(&self, other: &Self) -> bool {
-        other.runs.iter().all(|inner| {
-            let index = self.runs.partition_point(|run| run.end < inner.end);
-            self.runs.get(index).is_some_and(|run| run.start <= inner.start)
+        other.runs().iter().all(|inner| {
+            let index = self.runs().partition_point(|run| run.end < inner.end);
+            self.runs().get(index).is_some_and(|run| run.start <= inner.start)
         })
     }
 
@@ -80,46 +89,52 @@ impl RankSet {
         if is_in {
             self.insert(rank);
         } else if self.contains(rank) {
-            let index = self.runs.partition_point(|run| run.end <= rank);
-            let Run { start, end } = self.runs.remove(index);
+            let index = self.runs().partition_point(|run| run.end <= rank);
+            let Run { start, end } = self.runs()[index];
             let parts = [Run { start, end: rank }, Run { start: rank + 1, end }];
-            self.runs.insert_many(index, parts.into_iter().filter(|part| part.start < part.end));
+            self.replace_runs(index..index + 1, parts.into_iter().filter(|it| it.start < it.end));
         }
     }
 
+    #[inline]
     fn insert_run(&mut self, new: Run) {
-        let first = self.runs.partition_point(|run| run.end < new.start);
-        let end = self.runs.partition_point(|run| run.start <= new.end);
-        if first == end {
-            self.runs.insert(first, new);
-        } else {
-            let (start, last) = (self.runs[first].start, self.runs[end - 1].end);
-            self.runs[first] = Run { start: start.min(new.start), end: last.max(new.end) };
-            if first + 1 < end {
-                self.runs.drain(first + 1..end);
+        let joined = |first: Run, last: Run| Run {
+            start: first.start.min(new.start),
+            end: last.end.max(new.end),
+        };
+        match *self.runs() {
+            [] => self.only = new,
+            [only] if only.start <= new.end && new.start <= only.end => {
+                self.only = joined(only, only);
+            }
+            ref runs => {
+                let first = runs.partition_point(|run| run.end < new.start);
+                let end = runs.partition_point(|run| run.start <= new.end);
+                let run = if first == end { new } else { joined(runs[first], runs[end - 1]) };
+                self.replace_runs(first..end, [run]);
             }
         }
     }
 
     #[inline]
     pub fn add_all(&mut self, other: &Self) {
-        other.runs.iter().for_each(|&run| self.insert_run(run));
+        other.runs().iter().for_each(|&run| self.insert_run(run));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Rank> {
-        self.runs.iter().flat_map(|run| run.start..run.end)
+        self.runs().iter().flat_map(|run| run.start..run.end)
     }
 
     /// The ranks below `size` that are not in the set.
     pub fn missing(&self, size: u32) -> impl Iterator<Item = Rank> {
-        let starts = [0].into_iter().chain(self.runs.iter().map(|run| run.end));
-        let ends = self.runs.iter().map(|run| run.start).chain([size]);
+        let starts = [0].into_iter().chain(self.runs().iter().map(|run| run.end));
+        let ends = self.runs().iter().map(|run| run.start).chain([size]);
         starts.zip(ends).flat_map(|(start, end)| start..end)
     }
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend_from_slice((self.runs.len() as u32).as_bytes());
-        self.runs.iter().for_each(|run| bytes.extend_from_slice([run.start, run.end].as_bytes()));
+        bytes.extend_from_slice((self.runs().len() as u32).as_bytes());
+        self.runs().iter().for_each(|run| bytes.extend_from_slice([run.start, run.end].as_bytes()));
     }
 
     /// Reads a set of ranks below `size`.
@@ -127,10 +142,10 @@ impl RankSet {
         let mut set = Self::default();
         for _ in 0..reader.read::<u32>()? {
             let [start, end]: [Rank; 2] = reader.read()?;
-            if start >= end || end > size || set.runs.last().is_some_and(|run| run.end >= start) {
+            if start >= end || end > size || set.runs().last().is_some_and(|run| run.end >= start) {
                 return Err(Malformed);
             }
-            set.runs.push(Run { start, end });
+            set.insert_run(Run { start, end });
         }
         Ok(set)
     }
