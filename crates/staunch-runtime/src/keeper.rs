@@ -19,7 +19,7 @@ use crate::{Runtime, Turn, code, exit_now};
 const SHORTEST_WAIT: Duration = Duration::from_micros(250);
 /// The wait while the program is calling the library, and so needs little help.
 const TICK: Duration = Duration::from_millis(20);
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// Long waits end at a multiple of this on the host's clock.
 const STEP: Duration = Duration::from_millis(100);
 /// A job that ends sooner never pays for code that it has not run.

@@ -22,7 +22,7 @@ const SPIN: Duration = Duration::from_micros(50);
 const YIELD: Duration = Duration::from_millis(1);
 /// How long a wait lasts before it asks whether it can ever end.
 const STALL: Duration = Duration::from_millis(10);
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// The keeper and the host's sentinel.
 const OWN_THREADS: usize = 2;
 

@@ -92,7 +92,8 @@ impl<R: Rail> Engine<R> {
             // Its witness still looks for signs of life.
             return self.liveness.round;
         }
-        if self.liveness.advance(now) {
+        let begins_round = self.liveness.advance(now);
+        if begins_round {
             let is_owed =
                 |&peer: &Peer| self.links[peer as usize].as_ref().is_some_and(|it| it.is_owed());
             let owing = self.linked.iter().copied().filter(is_owed).collect();
@@ -101,8 +102,8 @@ impl<R: Rail> Engine<R> {
         }
         if self.liveness.vigil.is_stirred {
             let links = &mut self.links;
-            // Each process ticks once in a round, give or take the scheduler.
-            let lately = self.liveness.round * 5 / 4;
+            // Each process ticks once in two rounds at least, give or take the scheduler.
+            let lately = self.liveness.round * 9 / 4;
             let was_heard = |peer: Peer| {
                 links[peer as usize].as_mut().is_some_and(|link| {
                     // Where no link can fail, a ping would show nothing more, and wake both ends.
@@ -115,6 +116,9 @@ impl<R: Rail> Engine<R> {
             }
             self.review_partition();
         }
+        if begins_round && self.may_skip_round() {
+            self.liveness.next_round = self.liveness.next_round.map(|it| it + self.liveness.round);
+        }
         if now >= self.liveness.next_beat {
             self.liveness.next_beat = now + self.liveness.beat;
             self.liveness.is_restless = self.beat(now);
@@ -126,6 +130,11 @@ impl<R: Rail> Engine<R> {
         self.instruct(witnesses);
         let Liveness { next_round, next_beat, is_restless, .. } = self.liveness;
         next_round.into_iter().chain(is_restless.then_some(next_beat)).min().unwrap_or(now) - now
+    }
+
+    /// Waking is most of what an idle rank costs, and with no network little can go wrong unseen.
+    fn may_skip_round(&self) -> bool {
+        self.config.hosts.is_one() && self.lossy_peers.is_empty() && self.liveness.vigil.is_calm()
     }
 
     /// Whether news has come that should not wait for the next tick that is due anyway.

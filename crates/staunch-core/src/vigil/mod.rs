@@ -110,6 +110,14 @@ impl Vigil {
         self.is_stirred = true;
     }
 
+    /// Whether every watched peer has been heard in this round, and no one has raised a doubt.
+    pub fn is_calm(&self) -> bool {
+        self.alarm == 0
+            && self.summonses.is_empty()
+            && self.roll.is_none()
+            && !self.watches.by_peer.values().any(|watch| watch.is_silent())
+    }
+
     pub fn on_alarm(&mut self) {
         self.is_stirred |= self.alarm == 0;
         self.alarm = MEMORY;
