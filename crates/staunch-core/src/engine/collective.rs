@@ -70,6 +70,16 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// One that creates nothing.
+    #[inline(always)]
+    pub fn new(
+        plan: Plan,
+        (input, output): (Source<'static>, Sink<'static>),
+        operation: Option<Operation>,
+    ) -> Self {
+        Self { plan, input, output, operation, creation: None, creates: false }
+    }
+
     /// Scratch, and behind it the stage.
     fn memory_len(&self, staged: usize) -> usize {
         let scratch = self.plan.schedule.scratch_len;
@@ -141,13 +151,8 @@ impl<R: Rail> Engine<R> {
         output: Sink<'static>,
         operation: Option<Operation>,
     ) -> Result<RequestId, Invalid> {
-        let plan = self.plan(comm, collective)?;
-        plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.start_job(
-            comm,
-            None,
-            Job { plan, input, output, operation, creation: None, creates: false },
-        ))
+        let plan = self.plan_for(comm, collective, (input, output))?;
+        Ok(self.start_job(comm, None, Job::new(plan, (input, output), operation)))
     }
 
     /// Makes the communicator's next series.
@@ -166,13 +171,21 @@ impl<R: Rail> Engine<R> {
         output: Sink<'static>,
         operation: Option<Operation>,
     ) -> Result<RequestId, Invalid> {
+        let plan = self.plan_for(comm, collective, (input, output))?;
+        Ok(self.start_job(comm, Some(tag), Job::new(plan, (input, output), operation)))
+    }
+
+    /// The collective's plan, if the buffers fit it.
+    #[inline(always)]
+    pub(super) fn plan_for(
+        &mut self,
+        comm: CommId,
+        collective: &impl Description,
+        (input, output): (Source<'_>, Sink<'_>),
+    ) -> Result<Plan, Invalid> {
         let plan = self.plan(comm, collective)?;
         plan.lengths.fit(input.len(), output.len())?;
-        Ok(self.start_job(
-            comm,
-            Some(tag),
-            Job { plan, input, output, operation, creation: None, creates: false },
-        ))
+        Ok(plan)
     }
 
     /// A step of the program's own reduction that is ready to run.

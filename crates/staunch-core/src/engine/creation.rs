@@ -225,10 +225,9 @@ impl<R: Rail> Engine<R> {
         output: Sink<'static>,
         operation: Option<Operation>,
     ) -> Result<RequestId, Invalid> {
-        let plan = self.plan(comm, collective)?;
-        plan.lengths.fit(0, output.len())?;
-        let job =
-            Job { plan, input: Source::EMPTY, output, operation, creation: None, creates: true };
+        let buffers = (Source::EMPTY, output);
+        let plan = self.plan_for(comm, collective, buffers)?;
+        let job = Job { creates: true, ..Job::new(plan, buffers, operation) };
         Ok(self.launch(comm, None, job, 0))
     }
 

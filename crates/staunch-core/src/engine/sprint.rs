@@ -32,8 +32,7 @@ impl<R: Rail> Engine<R> {
         operation: Option<Operation>,
         keep_polling: impl Fn(u32) -> bool,
     ) -> Result<Option<RequestId>, Invalid> {
-        let plan = self.plan(comm, collective)?;
-        plan.lengths.fit(input.len(), output.len())?;
+        let plan = self.plan_for(comm, collective, (input, output))?;
         Ok(self.sprint(comm, plan, (input, output), operation, keep_polling))
     }
 
@@ -45,14 +44,7 @@ impl<R: Rail> Engine<R> {
         operation: Option<Operation>,
         keep_polling: impl Fn(u32) -> bool,
     ) -> Option<RequestId> {
-        let job = |plan, operation| Job {
-            plan,
-            input,
-            output,
-            operation,
-            creation: None,
-            creates: false,
-        };
+        let job = |plan, operation| Job::new(plan, (input, output), operation);
         let kernel = match operation {
             Some(Operation::Kernel(kernel)) => Some(kernel),
             _ => None,
