@@ -17,12 +17,13 @@ mod verbs;
 pub use driven::{Directory, Driven, Interest};
 pub use fabric::{Fabric, FabricConfig, FabricError};
 pub use host::{
-    Cause, Departure, Host, HostError, Joining, Subject, Testimony, Ticket, spawn_quietly,
+    Cause, Departure, Host, HostError, Joining, Subject, Testimony, Ticket, quiet_threads,
+    spawn_quietly,
 };
 pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError};
-pub use registrations::{keep_no_registrations, late_threads};
+pub use registrations::keep_no_registrations;
 pub use secret::{Proof, Secret, random_bytes};
 pub use shm::{Allocation, Shm};
 pub use tcp::{Tcp, TcpConfig, TcpError};

@@ -23,8 +23,6 @@ const YIELD: Duration = Duration::from_millis(1);
 /// How long a wait lasts before it asks whether it can ever end.
 const STALL: Duration = Duration::from_millis(10);
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
-/// The keeper and the host's sentinel.
-const OWN_THREADS: usize = 2;
 
 /// How a wait stands, for its condition.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,7 +37,7 @@ pub struct Moment {
 impl Moment {
     /// The fault that should end a wait with this outlook.
     pub fn verdict(self, outlook: Outlook) -> Option<Fault> {
-        let own = OWN_THREADS + staunch_rails::late_threads();
+        let own = staunch_rails::quiet_threads();
         let is_only_thread =
             || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= own + 1);
         match outlook {

@@ -228,6 +228,8 @@ fn a_wildcard_receive_that_no_one_is_left_to_match_is_an_error() {
         }
     });
     program.run(3).expect_survival(&[]);
+    // The thread that writes it is not the program's.
+    program.with("STAUNCH_TIMELINE", "timeline").run(3).expect_survival(&[]);
 }
 
 #[test]

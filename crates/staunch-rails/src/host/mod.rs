@@ -38,7 +38,7 @@ pub use self::record::{Cause, Testimony};
 use self::seat::Seat;
 use self::sentinel::Sentinel;
 pub use self::subject::Subject;
-pub use self::thread::spawn as spawn_quietly;
+pub use self::thread::{running as quiet_threads, spawn as spawn_quietly};
 
 /// Far longer than a store can stay hidden in its core's buffer.
 ///

@@ -4,9 +4,17 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{Builder, JoinHandle};
 
 const STACK_BYTES: usize = 128 << 10;
+
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// How many such threads are running. One that is starting or ending is not counted.
+pub fn running() -> usize {
+    RUNNING.load(SeqCst)
+}
 
 /// Starts a thread with a small stack, and every signal blocked from its first instruction.
 pub fn spawn<T: Send + 'static>(
@@ -20,7 +28,12 @@ pub fn spawn<T: Send + 'static>(
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let thread = builder.spawn(body);
+    let thread = builder.spawn(|| {
+        RUNNING.fetch_add(1, SeqCst);
+        let value = body();
+        RUNNING.fetch_sub(1, SeqCst);
+        value
+    });
     // SAFETY: the call above filled `before`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     thread

@@ -22,11 +22,6 @@ pub fn keep_no_registrations() {
     Watch::forbid();
 }
 
-/// How many lasting threads the rails have started since they opened.
-pub fn late_threads() -> usize {
-    Watch::is_started().into()
-}
-
 struct Kept<R> {
     range: Range<usize>,
     /// Peers may read it.

@@ -91,10 +91,6 @@ impl Watch {
         FORKS.load(Ordering::Relaxed)
     }
 
-    pub fn is_started() -> bool {
-        matches!(WATCH.get(), Some(Some(_)))
-    }
-
     fn start() -> io::Result<&'static Self> {
         if let Some(name) = FORK_SETTINGS.iter().find(|name| std::env::var_os(name).is_some()) {
             return Err(io::Error::other(format!("{name} is set")));
