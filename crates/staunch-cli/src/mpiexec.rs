@@ -25,6 +25,7 @@ For the whole job:
   --bind-to WHAT             Which CPUs each rank may use: auto, core or none [default: auto]
   --with-ft WHAT             What a death does. It ends the job at fatal (or off, no); ranks go on
                              at return (or on, ulfm, mpi), fail-atomic and interactive
+  --spares N                 Start N more of the last program, which wait to replace ranks that die
   --initial-errhandler WHAT  mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return
   --timeline FILE            Record faults, failovers and recoveries. %r stands for the rank
   -h, --help                 Print help
@@ -79,15 +80,16 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 
 fn parse(arguments: &[OsString]) -> Result<Job, Stop> {
     let mut job = Job { programs: Vec::new(), binding: Binding::default(), timeline: None };
-    let mut shared = Vec::new();
+    let (mut shared, mut spares) = (Vec::new(), None);
     for words in arguments.split(|word| word == ":") {
-        let program = parse_program(words, &mut job, &mut shared)?;
+        let program = parse_program(words, &mut job, &mut shared, &mut spares)?;
         job.programs.push(program);
     }
     for program in &mut job.programs {
         // First, so that a program's own values replace them.
         program.environment.splice(..0, shared.iter().cloned());
     }
+    spares.into_iter().for_each(|count| job.add_spares(count));
     Ok(job)
 }
 
@@ -95,11 +97,13 @@ fn parse_program(
     mut words: &[OsString],
     job: &mut Job,
     shared: &mut Vec<Variable>,
+    spares: &mut Option<u32>,
 ) -> Result<Program, Stop> {
     let mut program = Program { ranks: 1, ..Program::default() };
     while let Some(mut flag) = Flag::next(&mut words) {
         match flag.name.trim_start_matches('-') {
-            "n" | "np" => program.ranks = flag.count()?,
+            "n" | "np" => program.ranks = flag.count(1)?,
+            "spares" => *spares = Some(flag.count(0)?),
             "x" => program.environment.extend(flag.export()?),
             "env" => program.environment.push(flag.variable()?),
             "wdir" => program.directory = Some(flag.value()?.into()),
@@ -153,10 +157,12 @@ impl<'a, 'words> Flag<'a, 'words> {
         value.ok_or_else(|| self.mistake("needs a value"))
     }
 
-    fn count(&mut self) -> Result<u32, Stop> {
+    fn count(&mut self, least: u32) -> Result<u32, Stop> {
         let value = self.value()?;
         let count = value.to_str().and_then(|digits| digits.parse().ok());
-        count.filter(|&count| count > 0).ok_or_else(|| self.needs("a number from 1 up", value))
+        count
+            .filter(|&count| count >= least)
+            .ok_or_else(|| self.needs(&format!("a number from {least} up"), value))
     }
 
     fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T, Stop> {

@@ -11,6 +11,10 @@ pub struct Arguments {
     #[arg(short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     ranks: u32,
 
+    /// How many more processes to start, which wait to replace ranks that die
+    #[arg(long, value_name = "N")]
+    spares: Option<u32>,
+
     /// Which CPUs each rank may use
     #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
     bind_to: Binding,
@@ -29,6 +33,9 @@ impl Arguments {
         let path = self.command.remove(0);
         let program =
             Program { ranks: self.ranks, path, arguments: self.command, ..Program::default() };
-        Job { programs: vec![program], binding: self.bind_to, timeline: self.timeline }
+        let mut job =
+            Job { programs: vec![program], binding: self.bind_to, timeline: self.timeline };
+        self.spares.into_iter().for_each(|count| job.add_spares(count));
+        job
     }
 }

@@ -28,7 +28,7 @@ pub use channel::gauge::{Gauge, Symptom};
 pub use engine::{
     Census, Combine, CommId, Condition, Config, Counters, Description, Engine, ErrorRange,
     MessageId, MessageMode, Notice, Notify, Operation, Outlook, PeerState, Piggyback, Policy,
-    RequestId, SendMode, Series, Trace, Uniform, UserReduction, Witnesses,
+    RequestId, Role, SendMode, Series, Supply, Trace, Uniform, UserReduction, Witnesses,
 };
 pub use group::{Group, Membership};
 pub use hosts::Hosts;

@@ -21,6 +21,8 @@ pub enum Fault {
     Reset,
     /// A bounded resource is full. The operation had no effect, and can be tried again.
     Exhausted,
+    /// A rebuild found too few replacements, and changed nothing.
+    OutOfSpares,
     /// The process has entered finalize or freed the communicator, and will never do its part.
     Left(Peer),
     /// The message was longer than the buffer, which holds its front unless it is fail-atomic.

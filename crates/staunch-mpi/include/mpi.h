@@ -510,6 +510,7 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPIX_ERR_EXCLUDED 16390
 #define MPIX_ERR_NETWORK 16391
 #define MPIX_ERR_NETWORK_PENDING 16392
+#define MPIX_ERR_OUT_OF_SPARES 16393
 /* The numbers up to this one are kept for later classes. */
 #define MPIX_ERR_LASTCODE 16639
 
@@ -1334,6 +1335,8 @@ STAUNCH_CALL(MPIX_Comm_revoke_with_descendants, (MPI_Comm comm));
 STAUNCH_CALL(MPIX_Comm_recover, (MPI_Comm comm));
 STAUNCH_CALL(MPIX_Comm_irecover, (MPI_Comm comm, MPI_Request *request));
 STAUNCH_CALL(MPIX_Comm_is_reset, (MPI_Comm comm, int *flag));
+STAUNCH_CALL(MPIX_Comm_rebuild, (MPI_Comm comm, MPI_Comm *newcomm));
+STAUNCH_CALL(MPIX_Is_replacement, (int *flag, int *replaced));
 STAUNCH_CALL(MPIX_Comm_get_blanks, (MPI_Comm comm, MPI_Group *blank_group));
 STAUNCH_CALL(MPIX_Comm_kill, (MPI_Comm comm, int rank));
 STAUNCH_CALL(MPIX_Comm_get_abort_code, (MPI_Comm comm, int rank, int *flag, int *code));

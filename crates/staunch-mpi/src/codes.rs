@@ -126,6 +126,7 @@ classes! {
     MPIX_ERR_EXCLUDED "the job has given this process up"
     MPIX_ERR_NETWORK "a process cannot be reached, and the call had no effect"
     MPIX_ERR_NETWORK_PENDING "a process cannot be reached, and the request is still under way"
+    MPIX_ERR_OUT_OF_SPARES "there are too few spares to replace the dead"
     MPIX_ERR_LASTCODE "the last of Staunch's error codes"
 }
 

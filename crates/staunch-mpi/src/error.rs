@@ -106,6 +106,10 @@ impl From<Fault> for Error {
             Fault::Exhausted => {
                 Self::new(MPIX_ERR_EXHAUSTED, "too many requests, or too little memory")
             }
+            Fault::OutOfSpares => Self::new(
+                MPIX_ERR_OUT_OF_SPARES,
+                "there are too few spares to replace the dead, and no new process could be started",
+            ),
             Fault::Left(peer) => about(
                 MPI_ERR_OTHER,
                 peer,

@@ -54,6 +54,7 @@ pub fn survival(runtime: &Runtime, code: c_int) -> Result<c_int> {
         MPIX_ERR_REVOKED => runtime.survival(ErrorClass::Revoked),
         MPIX_ERR_RESET => runtime.survival(ErrorClass::Reset),
         MPIX_ERR_EXHAUSTED => runtime.survival(ErrorClass::Exhausted),
+        MPIX_ERR_OUT_OF_SPARES => runtime.survival(ErrorClass::OutOfSpares),
         MPIX_ERR_EXCLUDED => runtime.survival(ErrorClass::Excluded),
         MPIX_ERR_NETWORK => runtime.survival(ErrorClass::Network),
         MPIX_ERR_NETWORK_PENDING => runtime.survival(ErrorClass::NetworkPending),

@@ -70,7 +70,8 @@ pub fn host_name() -> Vec<u8> {
 pub fn description(command_line: Option<Vec<Vec<u8>>>) -> Info {
     let words = command_line.unwrap_or_else(|| env::args_os().map(|it| it.into_vec()).collect());
     let process = PROCESS.get();
-    let size = process.map(|it| it.runtime.size().to_string()).or(env::var("PMI_SIZE").ok());
+    let size = process.and_then(|it| Some(it.world.shape.get()?.local.size().to_string()));
+    let size = size.or(env::var("PMI_SIZE").ok());
     let thread_level =
         process.and_then(|process| THREAD_LEVELS.iter().find(|it| it.1 == process.threads().level));
     let directory = process.map_or_else(|| env::current_dir().ok(), |it| it.directory.clone());

@@ -125,7 +125,8 @@ impl Turn {
 
     pub(crate) fn end_job_if_fatal(&mut self, victim: Peer) {
         let runtime = self.runtime;
-        if runtime.level() == Level::Fatal {
+        // At this level a spare is never taken, so no one misses it.
+        if runtime.level() == Level::Fatal && !runtime.spares.contains(&victim) {
             self.collect_events();
             recorder::record_fatal("death", Some(victim));
             if runtime.launcher.as_ref().is_some_and(|it| !it.is_staunch_run()) {

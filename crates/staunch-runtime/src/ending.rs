@@ -89,11 +89,11 @@ impl Runtime {
         self.end_job(code, |launcher| launcher.abort(code))
     }
 
-    /// Ends exactly the members of `comm`, in both its groups. At [`Level::Fatal`], or if no other
-    /// process lives, that is [`Self::abort`].
+    /// Ends exactly the members of `comm`, in both its groups. At [`Level::Fatal`], on the world, or
+    /// if no other process lives, that is [`Self::abort`].
     pub fn abort_members(&'static self, comm: CommId, code: i32) -> ! {
         _ = std::io::stdout().flush();
-        let is_scoped = self.level() != Level::Fatal && !self.is_forked();
+        let is_scoped = self.level() != Level::Fatal && comm != CommId::WORLD && !self.is_forked();
         if let Some(mut turn) = is_scoped.then(|| self.enter().ok()).flatten() {
             let (own, other) = (turn.group(comm).clone(), turn.peers(comm).clone());
             let is_member = |&peer: &Peer| own.contains(peer) || other.contains(peer);

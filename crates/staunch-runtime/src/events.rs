@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam::queue::ArrayQueue;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
-use staunch_core::{Condition, Evidence, Notice, Peer, Symptom};
+use staunch_core::{Condition, Evidence, Notice, Peer, Role, Symptom};
 
 use crate::{Runtime, Turn, unwind};
 
@@ -225,7 +225,9 @@ impl Turn {
     pub(crate) fn collect_events(&mut self) {
         while let Some(notice) = self.next_notice() {
             crate::timeline::recorder::record_notice(self, notice);
-            let Some(events) = self.runtime.events() else { continue };
+            // What happened before a replacement had its world is no news to its program.
+            let has_world = self.role() != Role::Spare;
+            let Some(events) = self.runtime.events().filter(|_| has_world) else { continue };
             let (kind, peer, comm, evidence) = match notice {
                 Notice::Failed { peer, evidence } => {
                     let kind = self.abort_code(peer).map(EventKind::ProcAborted);

@@ -44,7 +44,7 @@ fn encode(report: &Report, me: Peer) -> Vec<u64> {
         Err(Fault::Abandoned(peer)) => (4, peer),
         Err(Fault::Mismatched(peer)) => (5, peer),
         Err(Fault::Truncated | Fault::OutOfWindow) => (5, me),
-        Err(Fault::Exhausted) => (4, me),
+        Err(Fault::Exhausted | Fault::OutOfSpares) => (4, me),
         Err(Fault::Reset) => (6, me),
         Err(Fault::Network(peer) | Fault::NetworkPending(peer)) => (7, peer),
     };

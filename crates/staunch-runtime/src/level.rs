@@ -1,6 +1,6 @@
 //! The levels of fault tolerance, and the answers to a program's questions about them.
 
-use staunch_core::{CommId, MessageMode, Notify};
+use staunch_core::{CommId, MessageMode, Notify, Supply};
 
 use crate::{Engine, Runtime};
 
@@ -69,6 +69,7 @@ pub enum ErrorClass {
     Network,
     NetworkPending,
     Exhausted,
+    OutOfSpares,
     Excluded,
 }
 
@@ -96,7 +97,7 @@ impl Runtime {
             FailAtomic => self.level() >= Level::FailAtomic,
             Events | Piggyback => self.level() >= Level::Interactive,
             Failover => true,
-            Replace => false,
+            Replace => self.supply != Supply::Nothing,
         }
     }
 
@@ -110,6 +111,7 @@ impl Runtime {
                 Capability::Cont => policy.mode == MessageMode::Cont,
                 Capability::Reset => policy.mode == MessageMode::Reset,
                 Capability::Uniform => policy.uniform != Default::default(),
+                Capability::Replace => !engine.is_inter(comm) && self.has_replacement(engine),
                 _ => true,
             }
     }
@@ -125,7 +127,8 @@ impl Runtime {
     pub fn survival(&self, class: ErrorClass) -> Option<Survival> {
         let survives = self.can(Capability::Survive) && self.size > 1;
         match class {
-            ErrorClass::Exhausted => Some(Survival::Everything),
+            // Even at Fatal, a member that has finalized leaves a blank.
+            ErrorClass::Exhausted | ErrorClass::OutOfSpares => Some(Survival::Everything),
             ErrorClass::Revoked => Some(Survival::AllButCommunicator),
             _ if !survives => None,
             ErrorClass::ProcFailed

@@ -15,6 +15,7 @@ mod gathering;
 mod keeper;
 mod level;
 mod lock;
+mod spare;
 mod start;
 mod turn;
 mod unwind;
@@ -22,10 +23,11 @@ mod vigil;
 mod wait;
 mod window;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use staunch_core::Peer;
+use staunch_core::{Peer, Supply};
 use staunch_pmi::Client;
 pub use staunch_rails::Allocation;
 use staunch_rails::{Driven, Host, Rails};
@@ -54,6 +56,9 @@ pub struct Runtime {
     has_deadline: bool,
     me: Peer,
     size: u32,
+    /// The spares that the job started with.
+    spares: Range<Peer>,
+    supply: Supply,
     /// Tells the rank from a forked child, which must not speak for it.
     pid: u32,
     keeper: Mutex<Option<JoinHandle<()>>>,
@@ -66,7 +71,7 @@ impl Runtime {
         self.me
     }
 
-    /// The number of processes that the job started with.
+    /// The number of processes that the job started with, spares included.
     pub fn size(&self) -> u32 {
         self.size
     }

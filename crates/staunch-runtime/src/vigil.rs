@@ -83,7 +83,7 @@ impl Turn {
             witnesses.record_excluded();
         }
         let next = witnesses.next_service().map_or(next_tick, |it| it.min(next_tick));
-        if self.runtime.level() == Level::Fatal {
+        if self.runtime.level() == Level::Fatal && !self.runtime.spares.contains(&me) {
             self.end_job_for_silence();
         }
         next
@@ -93,7 +93,7 @@ impl Turn {
     fn end_job_for_silence(&mut self) {
         let me = self.runtime.me();
         self.collect_events();
-        if let Some(peer) = self.indicted() {
+        if let Some(peer) = self.indicted().filter(|peer| !self.runtime.spares.contains(peer)) {
             recorder::record_fatal("silence", Some(peer));
             say_last(format_args!(
                 "rank {peer} has been out of reach for STAUNCH_DEADLINE, so rank {me} ends the job"

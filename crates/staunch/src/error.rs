@@ -9,8 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call did not succeed.
 ///
-/// `rank` is a process's number in the communicator of the call, and `job_rank` its number in
-/// [`Job::world`](crate::Job::world).
+/// `rank` is a process's number in the communicator of the call, and `job_rank` its number in the
+/// job. That is its rank in the first [world](crate::Job::world), or for a replacement a higher one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -65,7 +65,7 @@ pub enum Error {
         /// Its rank in the job.
         job_rank: usize,
     },
-    /// A member has revoked the communicator. Only agree, shrink and kill still work on it.
+    /// A member has revoked the communicator. Only agree, shrink, rebuild and kill still work on it.
     #[error("the communicator was revoked")]
     Revoked,
     /// A death has emptied a communicator whose message mode is reset, or a recover has ended the
@@ -79,6 +79,10 @@ pub enum Error {
         /// Which resource, and what limits it.
         cause: String,
     },
+    /// A [`rebuild`](crate::Communicator::rebuild) found too few spares, and could start no new
+    /// processes. It has changed nothing, so a shrink can follow.
+    #[error("there are too few spares to replace the dead, and no new process could be started")]
+    OutOfSpares,
     /// A process has entered finalize or dropped the communicator, and will never do its part.
     #[error("{} has finalized or freed the communicator without doing its part", name(*rank, *job_rank))]
     #[non_exhaustive]
@@ -185,6 +189,7 @@ impl Error {
             Self::Network { .. } => ErrorClass::Network,
             Self::NetworkPending { .. } => ErrorClass::NetworkPending,
             Self::Exhausted { .. } => ErrorClass::Exhausted,
+            Self::OutOfSpares => ErrorClass::OutOfSpares,
             Self::Excluded => ErrorClass::Excluded,
             _ => return None,
         })
@@ -245,6 +250,7 @@ impl Error {
                 cause: "this process holds STAUNCH_MAX_REQUESTS requests, or is out of memory or descriptors"
                     .into(),
             },
+            Fault::OutOfSpares => Self::OutOfSpares,
             Fault::Finalized => Self::Finalized,
             Fault::Excluded => Self::Excluded,
         }

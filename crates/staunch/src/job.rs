@@ -6,9 +6,13 @@ use std::fmt;
 use staunch_core::{CommId, Group, Value};
 use staunch_runtime::{Options, Runtime};
 
+use crate::group::check_rank;
 use crate::{Communicator, Element, Error, Level, Registered, Result};
 
 /// Joins the job at [`Level::Return`]. A process can do so once.
+///
+/// In a spare it returns only if a [rebuild](Communicator::rebuild) takes the process. Otherwise the
+/// process exits here when the job ends.
 ///
 /// ```
 /// let job = staunch::init()?;
@@ -40,9 +44,17 @@ pub struct Job {
 }
 
 impl Job {
-    /// The communicator of every process that the job started with.
+    /// The communicator of every process that the job started with, but the spares. In a
+    /// [replacement](Self::replaces) it is the one that the rebuild gave to the survivors.
     pub fn world(&self) -> Communicator {
         self.world.clone()
+    }
+
+    /// If a [rebuild](Communicator::rebuild) has put this process in another's place, that one's
+    /// [rank in the job](crate::Group::job_rank). The place is this one's rank in its
+    /// [world](Self::world).
+    pub fn replaces(&self) -> Option<usize> {
+        self.runtime.predecessor().map(|peer| peer as usize)
     }
 
     /// The communicator of this process alone.
@@ -65,14 +77,14 @@ impl Job {
         Registered::new(self.runtime, len)
     }
 
-    /// The name of the rail that reaches a rank of the world, such as `shm` or `verbs`.
-    pub fn rail_to(&self, rank: usize) -> Result<&'static str> {
-        Ok(self.runtime.rail_name(self.world.check_rank(rank)?))
+    /// The name of the rail that reaches a process of the job, such as `shm` or `verbs`.
+    pub fn rail_to(&self, job_rank: usize) -> Result<&'static str> {
+        Ok(self.runtime.rail_name(check_rank(job_rank, self.runtime.size())?))
     }
 
-    /// A number for the host of a rank of the world. Ranks that share a host get the same one.
-    pub fn host_of(&self, rank: usize) -> Result<usize> {
-        let peer = self.world.check_rank(rank)?;
+    /// A number for the host of a process of the job. Those that share a host get the same one.
+    pub fn host_of(&self, job_rank: usize) -> Result<usize> {
+        let peer = check_rank(job_rank, self.runtime.size())?;
         Ok(self.runtime.lock().host_of(peer) as usize)
     }
 

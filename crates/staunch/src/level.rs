@@ -33,7 +33,7 @@ pub enum Capability {
     Shrink,
     /// Repair a communicator in place.
     Recover,
-    /// Put new processes in the places of the dead. This release cannot.
+    /// Put spares or new processes in the places of the dead, by a [rebuild](Communicator::rebuild).
     Replace,
     /// Leave a failed call's buffers as they were.
     FailAtomic,
@@ -80,10 +80,13 @@ pub enum ErrorClass {
     Exhausted,
     /// [`Error::Excluded`].
     Excluded,
+    /// [`Error::OutOfSpares`].
+    OutOfSpares,
 }
 
 translate!(ErrorClass => runtime::ErrorClass {
-    ProcFailed, ProcAborted, ProcFailedPending, Revoked, Reset, Network, NetworkPending, Exhausted, Excluded
+    ProcFailed, ProcAborted, ProcFailedPending, Revoked, Reset, Network, NetworkPending, Exhausted, Excluded,
+    OutOfSpares
 });
 
 /// What still works after an error.

@@ -42,6 +42,7 @@
 //! | hear of it while computing | [`Events`] |
 //! | hear of the network's faults, which are otherwise masked or waited out | [`Notices`], [`Communicator::peer_state`] |
 //! | go on without the dead | [`Communicator::shrink`], or [`Communicator::recover`] to keep the numbering |
+//! | replace them | [`Communicator::rebuild`], [`Job::replaces`] |
 //! | end some processes | [`Communicator::abort`], [`Communicator::kill`] |
 //!
 //! # Nonblocking calls
@@ -57,7 +58,7 @@
 //! # Threads
 //!
 //! Any thread may make any call. The ranks of a communicator must start its collectives in one
-//! order, and likewise its agreements and shrinks. A forked child must neither make calls nor drop
+//! order, and likewise its agreements, shrinks and rebuilds. A forked child must neither make calls nor drop
 //! anything from this crate.
 
 #[macro_use]

@@ -43,7 +43,7 @@ impl Output for Option<Communicator> {
 impl Output for Communicator {
     fn from_outcome(outcome: Outcome, members: &Group, context: Context<'_>) -> Result<Self> {
         let made: Option<Self> = Output::from_outcome(outcome, members, context)?;
-        Ok(made.expect("a duplicate or a shrink includes every rank that finishes it"))
+        Ok(made.expect("a duplicate, a shrink or a rebuild includes every rank that finishes it"))
     }
 }
 

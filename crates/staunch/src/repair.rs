@@ -99,6 +99,33 @@ impl Communicator {
         self.start_owned((), false, |engine, ()| Ok(engine.start_shrink(self.id)))
     }
 
+    /// Gives every survivor the same new communicator of the old size, in which it keeps its rank.
+    /// Each member that a [shrink](Self::shrink) would leave out has a replacement: a spare, or else
+    /// a new process. There [`init`](crate::init) returns, with the new communicator as the world.
+    ///
+    /// Every living member must call it, in one order with the agreements. If there are too few
+    /// replacements, all get [`Error::OutOfSpares`]. A member or a replacement that dies while it
+    /// runs may be a member of the result.
+    ///
+    /// ```
+    /// let job = staunch::init()?;
+    /// let mut world = job.world();
+    /// let mut step = [0_u64];
+    /// if job.replaces().is_none() {
+    ///     // Work until a fault, and then:
+    ///     world.revoke();
+    ///     world = world.rebuild()?;
+    /// }
+    /// // Survivors and replacements meet here.
+    /// world.allreduce_in_place(&mut step, staunch::Op::max())?;
+    /// # Ok::<(), staunch::Error>(())
+    /// ```
+    pub fn rebuild(&self) -> Result<Self> {
+        let mut turn = self.enter()?;
+        let outcome = turn.rebuild(self.id);
+        Self::from_outcome(outcome, &self.members, (self.runtime, &turn))
+    }
+
     /// Repairs the communicator in place. All survivors get the same [blanks](Self::blanks), ranks
     /// keep their numbers, and receives from any source and collectives work again. In
     /// [`MessageMode::Reset`](crate::MessageMode::Reset) it opens a new epoch, in which no earlier

@@ -56,7 +56,9 @@ impl<'a> Launcher<'a> {
         }
         let pmi_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_FD)?;
         let witness_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_WITNESS_FD)?;
-        let (cpus, timeline) = (job.binding.plan(ranks)?, journal::prepare(job)?);
+        // Spares sleep, and may come to replace any rank, so they stay unbound.
+        let cpus = job.binding.plan(ranks - job.spares().len())?;
+        let timeline = journal::prepare(job)?;
         Ok(Self { job, timeline, cpus, original_limit, pmi_slot, witness_slot })
     }
 

@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::mem;
+use std::ops::Range;
 
 use rustix::process::Pid;
 use staunch_pmi::OnDeath;
@@ -28,6 +29,7 @@ pub struct Ledger {
     deaths: Vec<(Death, bool)>,
     /// Claims of a death that are yet to be weighed, as (reporter, victim).
     reports: Vec<(u32, u32)>,
+    spares: Range<u32>,
     speaks_pmi: bool,
     is_ending: bool,
     /// The terminating signal that the ranks were sent.
@@ -44,6 +46,15 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(size: usize) -> Self {
         Self { fates: vec![Fate::Open; size], ..Self::default() }
+    }
+
+    pub fn with_spares(self, spares: Range<u32>) -> Self {
+        Self { spares, ..self }
+    }
+
+    /// Where a death ends the job no spare is ever taken, so after start-up no one misses one.
+    fn needless(&self, policy: Option<OnDeath>) -> Range<u32> {
+        if policy == Some(OnDeath::EndJob) { self.spares.clone() } else { 0..0 }
     }
 
     pub fn heard_pmi(&mut self) {
@@ -123,13 +134,14 @@ impl Ledger {
     pub fn judge(&mut self, policy: Option<OnDeath>, has_finalized: impl Fn(u32) -> bool) {
         self.judge_reports(has_finalized);
         let is_fatal = self.speaks_pmi && policy != Some(OnDeath::Continue);
-        self.is_ending |= is_fatal && self.fates.contains(&Fate::Dying);
+        let needless = self.needless(policy);
+        self.is_ending |= is_fatal && self.dying_ranks().any(|rank| !needless.contains(&rank));
         for (death, is_told) in &mut self.deaths {
             // The others have had the same signal, and may be saving their state.
             if self.interruption.is_some_and(|signal| death.exit == Exit::Signal(signal)) {
                 continue;
             }
-            self.is_ending |= is_fatal;
+            self.is_ending |= is_fatal && !needless.contains(&death.rank);
             let counts = self.speaks_pmi || matches!(death.exit, Exit::Signal(_));
             if counts && !mem::replace(is_told, true) {
                 self.messages.push(death.to_string());
@@ -176,7 +188,9 @@ impl Ledger {
 
     /// The launcher's exit status.
     pub fn status(&self, policy: Option<OnDeath>) -> u8 {
-        let mut deaths = self.deaths.iter().map(|(death, _)| death);
+        let needless = self.needless(policy);
+        let deaths = self.deaths.iter().map(|(death, _)| death);
+        let mut deaths = deaths.filter(|death| !needless.contains(&death.rank));
         match (self.imposed_status, self.finalized_status) {
             (Some(status), _) | (None, Some(status @ 1..)) => status,
             (None, Some(0)) if policy == Some(OnDeath::Continue) && !self.is_ending => 0,

@@ -23,12 +23,14 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub use binding::Binding;
 pub use launch::LOWEST_WITNESS_FD;
 pub use signals::intercept;
+use staunch_runtime::settings::SPARES;
 
 /// Programs that run together as one world. Ranks are numbered through them in order.
 pub struct Job {
@@ -60,6 +62,25 @@ impl Job {
             let _ = io::stderr().write_all(format!("staunch: {error}\n").as_bytes());
             error.status()
         }))
+    }
+
+    /// Adds spares, which run the last program.
+    pub fn add_spares(&mut self, count: u32) {
+        for program in &mut self.programs {
+            program.environment.push((SPARES.name.into(), count.to_string().into()));
+        }
+        if let Some(last) = self.programs.last_mut() {
+            last.ranks = last.ranks.saturating_add(count);
+        }
+    }
+
+    /// The processes that will take themselves for spares. They report a bad setting.
+    fn spares(&self) -> Range<u32> {
+        let variables = self.programs.last().into_iter().flat_map(|it| it.environment.iter().rev());
+        let own = variables.filter(|it| it.0 == SPARES.name).find_map(|it| it.1.to_str());
+        let count = own.map_or_else(|| SPARES.current(), String::from).trim().parse().ok();
+        let size = self.size() as u32;
+        size - count.filter(|&count| count < size).unwrap_or(0)..size
     }
 
     fn size(&self) -> usize {

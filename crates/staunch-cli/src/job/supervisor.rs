@@ -45,7 +45,7 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
     let mut supervisor = Supervisor {
         events: epoll::create(epoll::CreateFlags::CLOEXEC)?,
         server: Server::new(std::process::id(), launcher.job.ranks().map(|(index, _)| index)),
-        ledger: Ledger::new(ranks.len()),
+        ledger: Ledger::new(ranks.len()).with_spares(launcher.job.spares()),
         ranks,
         witness,
         inbox,

@@ -97,11 +97,18 @@ impl Teller {
             }
             What::Shrink { communicator, successor, survivors } => {
                 let (old, new) = (self.communicator(communicator), self.communicator(successor));
-                format!("{old} was shrunk to {new}{}", self.repair(survivors, lines))
+                format!("{old} was shrunk to {new}{}", self.repair(survivors, "rank", lines))
+            }
+            What::Rebuild { communicator, successor, replaced } => {
+                let (old, new) = (self.communicator(communicator), self.communicator(successor));
+                format!("{old} was rebuilt as {new}{}", self.repair(replaced, "replacement", lines))
             }
             What::Recover { communicator, epoch, survivors } => {
                 let name = self.communicator(communicator);
-                format!("{name} was recovered into epoch {epoch}{}", self.repair(survivors, lines))
+                format!(
+                    "{name} was recovered into epoch {epoch}{}",
+                    self.repair(survivors, "rank", lines)
+                )
             }
             What::Dropped { .. } => {
                 let dropped = lines.iter().fold(0_u64, |sum, line| match line.what {
@@ -116,10 +123,10 @@ impl Teller {
         }
     }
 
-    fn repair(&self, survivors: u32, lines: &[&Line]) -> String {
+    fn repair(&self, number: u32, noun: &str, lines: &[&Line]) -> String {
         let since = self.last_death.map(|death| duration(lines[0].time_us - death));
         let since = since.map(|time| format!(", {time} after the last death")).unwrap_or_default();
-        format!(" with {}{since} ({})", count(survivors as usize, "rank"), witnesses(lines))
+        format!(" with {}{since} ({})", count(number as usize, noun), witnesses(lines))
     }
 }
 
@@ -212,7 +219,7 @@ fn summary(job: &Job, story: &[Happening]) -> String {
             Happening::Moment(Subject::Finalize, lines) => finalized = lines.len(),
             Happening::Moment(Subject::Abort(..), _) => aborts += 1,
             Happening::Moment(Subject::Revoke(_), _) => revokes += 1,
-            Happening::Moment(Subject::Shrink(_) | Subject::Recover(..), _) => repairs += 1,
+            Happening::Moment(Subject::Successor(_) | Subject::Recover(..), _) => repairs += 1,
             Happening::Moment(..) => {}
             Happening::Network(run) => spells.extend(run),
         }

@@ -24,7 +24,8 @@ pub enum Subject {
     Revoke(u64),
     /// With the number of recovers before it.
     Reset(u64, u64),
-    Shrink(u64),
+    /// What a shrink or a rebuild made.
+    Successor(u64),
     Recover(u64, u64),
     Dropped,
     End,
@@ -88,7 +89,9 @@ fn moments(job: &Job) -> Vec<(Subject, Vec<&Line>)> {
             (&What::Reset { communicator, .. }, rank) => {
                 Subject::Reset(communicator, *epochs.get(&(rank, communicator)).unwrap_or(&0))
             }
-            (&What::Shrink { successor, .. }, _) => Subject::Shrink(successor),
+            (&What::Shrink { successor, .. } | &What::Rebuild { successor, .. }, _) => {
+                Subject::Successor(successor)
+            }
             (&What::Recover { communicator, epoch, .. }, rank) => {
                 epochs.insert((rank, communicator), epoch);
                 Subject::Recover(communicator, epoch)

@@ -24,6 +24,7 @@ pub(super) struct Agreeing {
 pub(super) enum Purpose {
     Flag,
     Shrink,
+    Rebuild,
     Recover,
     Policy(Policy),
     Finalize,
@@ -71,8 +72,7 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
-        let state = self.comm_mut(comm);
-        let number = state.agreements.next_number() + state.deferred.len() as u64;
+        let (number, state) = (self.next_agreement(comm), self.comm(comm));
         let may_go_first = state.deferred.is_empty() && matches!(purpose, Purpose::Flag);
         let request = self.await_decision(comm, number, purpose);
         if may_go_first && !self.leaving {
@@ -85,6 +85,26 @@ impl<R: Rail> Engine<R> {
         }
         self.settle_deaths();
         request
+    }
+
+    #[inline(always)]
+    pub(super) fn next_agreement(&self, comm: CommId) -> u64 {
+        self.comm(comm).agreements.next_number() + self.comm(comm).deferred.len() as u64
+    }
+
+    /// Has a request whose agreement was decided wait for one more. A handler may call it.
+    pub(super) fn rejoin(
+        &mut self,
+        comm: CommId,
+        request: RequestId,
+        ballot: Ballot,
+        purpose: Purpose,
+    ) {
+        let number = self.next_agreement(comm);
+        self.request_mut(request).state = State::Agreeing { number };
+        self.comm_mut(comm).agreeing.push(Agreeing { number, request, purpose });
+        self.comm_mut(comm).deferred.push_back((ballot, purpose));
+        self.cast_ballots(comm);
     }
 
     /// Casts ballots in the order of their calls. Changes of the communicator go one at a time,
@@ -232,8 +252,9 @@ impl<R: Rail> Engine<R> {
             _ => Message::Decline,
         };
         if let Message::Ballot(ballot) | Message::Decision(ballot) = &message
-            && !ballot.dead.is_empty()
+            && (!ballot.dead.is_empty() || ballot.recruits.is_some())
         {
+            self.meet_recruits(ballot)?;
             ballot.dead.iter().try_for_each(|rank| self.hear_of_death(members.peer(rank)))?;
         }
         Ok(Some((from, number, message)))
@@ -248,6 +269,8 @@ impl<R: Rail> Engine<R> {
                     self.revoke_with_descendants(comm);
                 }
                 self.forget_comm(comm);
+            } else {
+                self.on_muster_decided(comm, decision);
             }
             return;
         };
@@ -274,6 +297,7 @@ impl<R: Rail> Engine<R> {
                 self.trace(Trace::Shrunk { name, successor, survivors: survivors.all.size() });
                 self.end_creation_with(Some((decision.proposal, survivors)), heritage)
             }
+            Purpose::Rebuild => return self.on_rebuild_decided(comm, request, decision),
             Purpose::Recover => self.open_epoch(comm, decision),
             Purpose::Policy(policy) => self.decide_policy(comm, policy, decision),
         };

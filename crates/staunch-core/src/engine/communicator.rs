@@ -7,6 +7,7 @@ use super::creation::Origin;
 use super::forecast::Forecast;
 use super::plan::Plan;
 use super::policy::marks;
+use super::rebuild::Intake;
 use super::uniform::Poll;
 use super::{Engine, MessageMode, Piggyback, Policy};
 use crate::collective::Layout;
@@ -69,6 +70,7 @@ pub(super) struct Comm {
     pub piggyback: Piggyback,
     pub forecast: Forecast,
     pub origin: Origin,
+    pub intake: Option<Box<Intake>>,
     /// Deaths in the job from before its error range became global.
     pub earlier_deaths: RankSet,
     /// The nearest ancestor that has not been forgotten, and the number that have this one as theirs.
@@ -299,6 +301,7 @@ impl<R: Rail> Engine<R> {
             piggyback: Piggyback::default(),
             forecast: Forecast::default(),
             origin: Origin::default(),
+            intake: None,
             earlier_deaths: RankSet::default(),
             parent: None,
             children: 0,

@@ -42,9 +42,14 @@ impl<R: Rail> Engine<R> {
         self.job.dead.contains(peer)
     }
 
-    /// The lowest process that is known to be dead.
+    /// The lowest process that is known to be dead, and did not start as one of the job's spares.
     pub fn first_failed(&self) -> Option<Peer> {
-        self.job.dead.iter().next()
+        self.job.dead.iter().find(|peer| !self.config.spares.contains(peer))
+    }
+
+    /// The process whose death was the last to be learnt of, among those that started with this one.
+    pub fn last_failed(&self) -> Option<Peer> {
+        self.comm(CommId::JOB).failed.last().copied()
     }
 
     /// The members known to be dead. The list only grows, at its end.
@@ -166,5 +171,7 @@ impl<R: Rail> Engine<R> {
                 self.on_view_changed(comm);
             }
         }
+        self.review_rebuilds();
+        self.review_claims();
     }
 }

@@ -218,6 +218,7 @@ impl<R: Rail> Engine<R> {
             Kind::Report => self.on_report(payload)?,
             Kind::Toll => self.on_toll(payload)?,
             Kind::Vigil => self.on_vigil_frame(peer, payload)?,
+            Kind::Recruitment => self.on_recruitment(frame)?,
             Kind::Leaving => self.on_leaving(peer),
             Kind::Fragment | Kind::Scout | Kind::Ping | Kind::Ack => return Err(Malformed),
         }

@@ -9,7 +9,7 @@ use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
 use crate::membership::{Agreements, Ballot, FAREWELL, Message, PARTING};
 use crate::rail::{Rail, Urgency};
-use crate::wire::{Kind, Label};
+use crate::wire::{Context, Kind, Label};
 use crate::{Fault, Partition, Peer, Rank};
 
 /// Whether waiting can still succeed.
@@ -34,7 +34,8 @@ impl<R: Rail> Engine<R> {
         for claimed in std::mem::take(&mut self.claimed).drain() {
             self.refuse(claimed.envelope, &claimed.arrival);
         }
-        for comm in self.find_comms(|_| true) {
+        self.abandon_rebuilds();
+        for comm in self.find_comms(|comm| comm.context != Context::MUSTER) {
             self.refuse_unexpected(comm);
             self.review_polls(comm);
             self.run_agreements(comm, |agreements, _, effects| agreements.close(effects));
@@ -42,6 +43,7 @@ impl<R: Rail> Engine<R> {
         for peer in self.linked.clone() {
             self.tell_leaving(peer);
         }
+        self.answer_muster();
         let request = self.await_decision(CommId::JOB, FAREWELL, Purpose::Finalize);
         self.bid_farewell(CommId::JOB);
         request
@@ -92,6 +94,7 @@ impl<R: Rail> Engine<R> {
             }
         }
         self.comms.iter_mut().for_each(|(_, comm)| comm.agreeing.clear());
+        self.rebuilds.clear();
         self.advance_runs();
     }
 

@@ -13,10 +13,12 @@ mod forecast;
 mod influx;
 mod link;
 mod liveness;
+mod muster;
 mod notice;
 mod piggyback;
 mod plan;
 mod policy;
+mod rebuild;
 mod receive;
 mod recover;
 mod relay;
@@ -27,6 +29,7 @@ mod scattered;
 mod send;
 mod sentence;
 mod shortcut;
+mod spare;
 mod sprint;
 mod staging;
 mod stored;
@@ -52,15 +55,17 @@ pub use notice::{Notice, Trace};
 pub use piggyback::Piggyback;
 pub use plan::Description;
 pub use policy::{ErrorRange, MessageMode, Policy, Uniform};
+pub use rebuild::Supply;
 pub use receive::MessageId;
 pub use send::SendMode;
+pub use spare::Role;
 pub use table::RequestId;
 use weather::Weather;
 pub use weather::{Condition, PeerState};
 pub use window::{Founding, Synchronising};
 
 use crate::matching::{Posted, Unexpected};
-use crate::membership::{Effect, View};
+use crate::membership::{Effect, RankSet, View};
 use crate::rail::Rail;
 use crate::tuning::{EVENTS_PER_CALL, Tuning};
 use crate::wire::Context;
@@ -171,7 +176,7 @@ pub struct Census {
     pub requests: usize,
     /// Messages that wait for a receive.
     pub unexpected: usize,
-    /// Communicators, the predefined three and those that another member still uses included.
+    /// Communicators, the engine's own and those that another member still uses included.
     pub communicators: usize,
 }
 
@@ -218,6 +223,13 @@ pub struct Engine<R> {
     failed_creations: FxHashSet<creation::Origin>,
     notices: VecDeque<Notice>,
 
+    role: Role,
+    rebuilds: Vec<rebuild::Rebuild>,
+    /// The spares of `config` that are known never to be free again.
+    taken_spares: RankSet,
+    claims: spare::Claims,
+    muster: Option<muster::Muster>,
+
     runs: Slab<Run>,
     ready_runs: VecDeque<usize>,
     user_reductions: VecDeque<usize>,
@@ -244,7 +256,10 @@ impl<R: Rail> Engine<R> {
     /// An engine with the predefined communicators.
     pub fn new(config: Config, rail: R) -> Self {
         let (me, size) = (config.me, config.size);
-        let world = if config.world.contains(&me) { config.world.clone() } else { me..me + 1 };
+        let (role, world) = match config.world.contains(&me) {
+            true => (Role::Original, config.world.clone()),
+            false => (Role::Spare, me..me + 1),
+        };
         let mut engine = Self {
             liveness: Liveness::new(&config),
             rail,
@@ -271,6 +286,11 @@ impl<R: Rail> Engine<R> {
             parked: Vec::new(),
             failed_creations: FxHashSet::default(),
             notices: VecDeque::new(),
+            role,
+            rebuilds: Vec::new(),
+            taken_spares: RankSet::default(),
+            claims: spare::Claims::default(),
+            muster: None,
             runs: Slab::new(),
             ready_runs: VecDeque::new(),
             user_reductions: VecDeque::new(),
@@ -288,6 +308,7 @@ impl<R: Rail> Engine<R> {
         engine.add_comm(Context::WORLD, Group::consecutive(world.start, world.len() as u32).into());
         engine.add_comm(Context::SELF, Group::consecutive(me, 1).into());
         engine.add_comm(Context::JOB, Group::consecutive(0, size).into());
+        engine.open_muster();
         engine
     }
 

@@ -75,6 +75,15 @@ pub enum Trace {
         /// How many members that has.
         survivors: u32,
     },
+    /// A rebuild has given a communicator.
+    Rebuilt {
+        /// The old communicator's [name](Engine::name).
+        name: u64,
+        /// The new one's.
+        successor: u64,
+        /// How many of its members are new.
+        replaced: u32,
+    },
     /// A recover has ended.
     Recovered {
         /// The communicator's [name](Engine::name).

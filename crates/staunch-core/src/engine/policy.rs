@@ -36,7 +36,8 @@ pub enum ErrorRange {
     Operation,
     /// That of any member but a blank.
     Group,
-    /// Those, and any in the job that a member learns of after it took on this range.
+    /// Those, and any in the job that a member learns of after it took on this range, but a
+    /// [bystander](Engine::is_bystander)'s.
     Global,
 }
 
@@ -76,6 +77,19 @@ impl Policy {
         let values =
             [self.mode as u32, self.uniform as u32, self.range as u32, self.piggyback.into()];
         (0..).zip(values).map(|(index, value)| marks::FIRST_SETTING << (4 * index + value)).sum()
+    }
+
+    /// The one that has these marks, with the default for what is each member's own.
+    pub(super) fn from_marks(marks: u32) -> Option<Self> {
+        let value =
+            |index: u32| ((marks / marks::FIRST_SETTING) >> (4 * index)).trailing_zeros() as usize;
+        Some(Self {
+            mode: *[MessageMode::Cont, MessageMode::Reset].get(value(0))?,
+            uniform: *[Uniform::Local, Uniform::Coll, Uniform::Create].get(value(1))?,
+            range: *[ErrorRange::Operation, ErrorRange::Group, ErrorRange::Global].get(value(2))?,
+            piggyback: *[false, true].get(value(3))?,
+            ..Self::default()
+        })
     }
 }
 
@@ -160,7 +174,7 @@ impl<R: Rail> Engine<R> {
     }
 
     fn apply_policy(&mut self, comm: CommId, victim: Peer) {
-        let leaving = self.leaving;
+        let (leaving, is_bystander) = (self.leaving, self.is_bystander(victim));
         let state = self.comm_mut(comm);
         // Once all have entered finalize, exits look like deaths.
         if leaving || state.uses == 0 || state.revoked || state.is_blank(victim) {
@@ -170,7 +184,9 @@ impl<R: Rail> Engine<R> {
         let revokes = match state.policy.range {
             ErrorRange::Operation => false,
             ErrorRange::Group => is_member,
-            ErrorRange::Global => is_member || !state.earlier_deaths.contains(victim),
+            ErrorRange::Global => {
+                is_member || !(is_bystander || state.earlier_deaths.contains(victim))
+            }
         };
         if revokes {
             state.revoked_for = Some(victim);

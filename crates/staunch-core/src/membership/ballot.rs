@@ -3,8 +3,8 @@
 use zerocopy::IntoBytes;
 
 use super::RankSet;
-use crate::Rank;
 use crate::wire::{Malformed, Reader};
+use crate::{MAX_JOB_SIZE, Rank};
 
 /// The contributions of some members. Merging one twice changes nothing, so resending is safe.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Ballot {
     pub dead: RankSet,
     /// Deaths that every contributor had acknowledged.
     pub acknowledged: RankSet,
+    /// The spares that any contributor holds for a rebuild, by their numbers in the job.
+    pub recruits: Option<Box<RankSet>>,
 }
 
 /// Inlined, it builds the copy where it is needed.
@@ -29,7 +31,8 @@ impl Clone for Ballot {
     #[inline(always)]
     fn clone(&self) -> Self {
         let (dead, acknowledged) = (self.dead.clone(), self.acknowledged.clone());
-        Self { contributors: self.contributors.clone(), dead, acknowledged, ..*self }
+        let (contributors, recruits) = (self.contributors.clone(), self.recruits.clone());
+        Self { contributors, dead, acknowledged, recruits, ..*self }
     }
 }
 
@@ -44,6 +47,7 @@ impl Ballot {
             contributors: RankSet::of(member),
             dead: RankSet::default(),
             acknowledged: RankSet::default(),
+            recruits: None,
         }
     }
 
@@ -58,6 +62,9 @@ impl Ballot {
             let by_both = self.acknowledged.iter().filter(|&it| other.acknowledged.contains(it));
             self.acknowledged = by_both.collect();
         }
+        if let Some(recruits) = &other.recruits {
+            self.recruits.get_or_insert_default().add_all(recruits);
+        }
     }
 
     /// It must end its frame. Fields that are rarely set come last, and are left out if none is,
@@ -68,11 +75,13 @@ impl Ballot {
         if (self.proposal, self.marks) != (0, 0)
             || !self.dead.is_empty()
             || !self.acknowledged.is_empty()
+            || self.recruits.is_some()
         {
             bytes.extend_from_slice(self.proposal.as_bytes());
             bytes.extend_from_slice(self.marks.as_bytes());
             self.dead.write(bytes);
             self.acknowledged.write(bytes);
+            self.recruits.iter().for_each(|recruits| recruits.write(bytes));
         }
     }
 
@@ -85,6 +94,9 @@ impl Ballot {
             (ballot.proposal, ballot.marks) = (reader.read()?, reader.read()?);
             ballot.dead = RankSet::read(reader, size)?;
             ballot.acknowledged = RankSet::read(reader, size)?;
+            if !reader.0.is_empty() {
+                ballot.recruits = Some(RankSet::read(reader, MAX_JOB_SIZE)?.into());
+            }
         }
         Ok(ballot)
     }

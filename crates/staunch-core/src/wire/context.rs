@@ -20,6 +20,7 @@ impl Context {
     pub const WORLD: Self = Self::proposed(0, 0);
     pub const SELF: Self = Self::proposed(1, 0);
     pub const JOB: Self = Self::proposed(2, 0);
+    pub const MUSTER: Self = Self::proposed(2, 1);
     pub const FIRST_FREE_SERIAL: u64 = 3;
 
     pub const fn proposed(serial: u64, proposer: Peer) -> Self {

@@ -12,9 +12,11 @@
 
 mod body;
 mod context;
+mod recruitment;
 
 pub use body::{NoticeBody, OfferBody, PiggybackBody, PullBody, Reader};
 pub use context::Context;
+pub use recruitment::{RebuildKey, Recruitment, Welcome};
 
 use std::fmt;
 
@@ -72,6 +74,8 @@ pub enum Kind {
     Vigil,
     /// Subject: a context. Its origin. Opens the channel, so that `Leaving` or `Absent` comes back on it.
     Watch,
+    /// A [`Recruitment`], between a spare and a member of a rebuild.
+    Recruitment,
     /// The sender has entered finalize, and starts no more messages.
     Leaving,
     /// Subject: a context. Tag: one of the topics of a window.

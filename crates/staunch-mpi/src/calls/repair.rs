@@ -75,6 +75,22 @@ pub unsafe fn comm_ishrink(
     Ok(())
 }
 
+pub unsafe fn comm_rebuild(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> Result {
+    let parent = comm::get(comm)?;
+    let id = parent.intra()?.id;
+    // SAFETY: the program's pointer.
+    unsafe { construct(parent, newcomm, |turn| turn.rebuild(id), bare) }
+}
+
+pub unsafe fn is_replacement(flag: *mut c_int, replaced: *mut c_int) -> Result {
+    let predecessor = process::running()?.runtime.predecessor();
+    // SAFETY: the program's pointers.
+    let (flag, replaced) = unsafe { (Out::new(flag, "flag")?, Out::new(replaced, "replaced")?) };
+    replaced.set(predecessor.map_or(MPI_UNDEFINED, |peer| peer as c_int));
+    flag.set(predecessor.is_some().into());
+    Ok(())
+}
+
 /// The program's flag, which gets the agreed value even with an error.
 struct Flag(Out<c_int>);
 

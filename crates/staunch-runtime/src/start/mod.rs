@@ -8,7 +8,7 @@ mod terms;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Tuning};
+use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Supply, Tuning};
 use staunch_pmi::{Client, OnDeath};
 use staunch_rails::{Directory, Host, Rails, RailsConfig};
 use staunch_witness::{Link, Witnesses, WitnessesConfig};
@@ -35,6 +35,7 @@ pub struct Options {
 
 impl Runtime {
     /// Joins the job that the launcher describes, or with no launcher makes a job of one rank.
+    /// In a spare it returns only if a rebuild takes the process.
     pub fn start(options: Options) -> Result<&'static Self, StartError> {
         static STARTED: AtomicBool = AtomicBool::new(false);
         if STARTED.swap(true, Ordering::Relaxed) {
@@ -51,6 +52,7 @@ impl Runtime {
         if size > MAX_JOB_SIZE {
             return Err(StartError::TooLarge(size));
         }
+        let spares = size - settings::spares(size)?..size;
         if let Some(launcher) = &launcher {
             // Other launchers may leave a barrier waiting for a dead rank.
             launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
@@ -90,7 +92,7 @@ impl Runtime {
             let is_fatal = options.level == Level::Fatal;
             let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
             hosts = complete(launcher, &host, policy)?;
-            witnesses.record_started(policy);
+            witnesses.record_started(if spares.contains(&me) { OnDeath::Continue } else { policy });
             // After a timeout no address could ever be read again.
             launcher.set_timeout(None);
         }
@@ -101,8 +103,8 @@ impl Runtime {
         let config = Config {
             me,
             size,
-            world: 0..size,
-            spares: size..size,
+            world: 0..spares.start,
+            spares: spares.clone(),
             crowded: hosts.is_one() && host.crowded(),
             spread_deaths: !hosts.is_one(),
             hosts,
@@ -117,6 +119,8 @@ impl Runtime {
         let alarm = keeper::Alarm::new()
             .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
         let has_deadline = terms.deadline.is_some();
+        let has_spares = options.level > Level::Fatal && !spares.is_empty();
+        let supply = if has_spares { Supply::Spares } else { Supply::Nothing };
         let runtime: &Self = Box::leak(Box::new(Self {
             state,
             host,
@@ -126,6 +130,8 @@ impl Runtime {
             has_deadline,
             me,
             size,
+            spares,
+            supply,
             pid,
             keeper,
             alarm,
@@ -135,6 +141,7 @@ impl Runtime {
             .map_err(|cause| StartError::System("start the keeper thread", cause))?;
         *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
         recorder::flush();
+        runtime.await_world();
         Ok(runtime)
     }
 }

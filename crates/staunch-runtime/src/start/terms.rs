@@ -61,7 +61,7 @@ impl Terms {
     }
 
     /// The version comes first, since it decides what follows.
-    fn shared(&self) -> [(&'static str, String); 5] {
+    fn shared(&self) -> [(&'static str, String); 6] {
         let deadline = self.deadline.map(|time| humantime::format_duration(time).to_string());
         [
             ("version of Staunch", env!("CARGO_PKG_VERSION").to_owned()),
@@ -69,6 +69,7 @@ impl Terms {
             (settings::RAILS.name, settings::RAILS.word()),
             (settings::DEADLINE.name, deadline.unwrap_or_else(|| "never".into())),
             (settings::PARTITION.name, settings::PARTITION.word()),
+            (settings::SPARES.name, settings::SPARES.word()),
         ]
     }
 

@@ -80,6 +80,11 @@ pub enum What {
         successor: u64,
         survivors: u32,
     },
+    Rebuild {
+        communicator: u64,
+        successor: u64,
+        replaced: u32,
+    },
     Recover {
         communicator: u64,
         epoch: u64,

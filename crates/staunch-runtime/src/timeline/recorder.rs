@@ -125,6 +125,9 @@ fn of_trace(rails: &Rails, me: Peer, trace: Trace) -> What {
         Trace::Shrunk { name, successor, survivors } => {
             What::Shrink { communicator: name, successor, survivors }
         }
+        Trace::Rebuilt { name, successor, replaced } => {
+            What::Rebuild { communicator: name, successor, replaced }
+        }
         Trace::Recovered { name, epoch, survivors } => {
             What::Recover { communicator: name, epoch, survivors }
         }

@@ -126,7 +126,7 @@ impl<'a> Member<'a> {
                 false
             }
             Fault::ProcAborted(_) | Fault::Excluded | Fault::Exhausted => false,
-            Fault::Network(_) | Fault::NetworkPending(_) => false,
+            Fault::Network(_) | Fault::NetworkPending(_) | Fault::OutOfSpares => false,
         };
         assert!(is_true, "{self}: nothing has happened to cause {fault:?}");
     }
