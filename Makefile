@@ -59,6 +59,7 @@ test-models: programs
 	ci/loom test
 	$(CHECKED)/staunch-sim --seeds $(SEEDS)
 	$(CHECKED)/staunch-sim --seeds $(SEEDS) --outages
+	$(CHECKED)/staunch-sim --seeds $(SEEDS) --rebuilds
 	ci/planted-bug
 
 test-cluster: test-tree cluster-packages

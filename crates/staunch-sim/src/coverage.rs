@@ -72,6 +72,13 @@ paths! {
     DroppedStage: "fail-atomic calls that failed with data in a stage",
     Piggyback: "piggybacks received",
     Exhausted: "starts refused as exhausted",
+    Rebuild: "rebuilds",
+    Replacement: "replacements",
+    DeadReplacement: "replacements that died inside their rebuild",
+    OutOfSpares: "rebuilds that found too few spares",
+    AbandonedRebuild: "rebuilds that a member left for finalize",
+    UnneededSpare: "spares that left with the job",
+    LostJob: "spares that outlived every rank",
     Audit: "audits of what engines still hold",
 }
 

@@ -54,7 +54,12 @@ impl std::error::Error for Failure {}
 
 /// Runs the job that `seed` stands for. With `tracing`, it prints all that happens.
 pub fn run(seed: u64, tracing: bool) -> Result<Report, Failure> {
-    catch(seed, "", || simulation::Simulation::new(seed, tracing).run())
+    catch(seed, "", || simulation::Simulation::new(seed, false, tracing).run())
+}
+
+/// As [`run`], for a job that has spares and replaces its dead.
+pub fn run_rebuilds(seed: u64, tracing: bool) -> Result<Report, Failure> {
+    catch(seed, "--rebuilds ", || simulation::Simulation::new(seed, true, tracing).run())
 }
 
 fn catch<T>(

@@ -22,6 +22,9 @@ struct Arguments {
     /// Cut hosts off and stop ranks, on a clock, so that heartbeats and votes decide who goes on
     #[arg(long)]
     outages: bool,
+    /// Give the job spares, and have it replace its dead
+    #[arg(long, conflicts_with = "outages")]
+    rebuilds: bool,
     /// Count the rounds and frames of each protocol in larger and larger jobs, and check their growth
     #[arg(long, exclusive = true)]
     scale: bool,
@@ -40,14 +43,15 @@ fn tabulate() -> Result<(), String> {
     table.check()
 }
 
-fn run(Arguments { seeds, first, seed, outages, .. }: Arguments) -> Result<(), Failure> {
+fn run(Arguments { seeds, first, seed, outages, rebuilds, .. }: Arguments) -> Result<(), Failure> {
     let (mut coverage, mut tally) = (Coverage::default(), outage::Tally::new());
     let mut run = |seed, tracing| {
         if outages {
             let counts = outage::run(seed, tracing)?;
             counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
         } else {
-            coverage.absorb(&staunch_sim::run(seed, tracing)?.coverage);
+            let run = if rebuilds { staunch_sim::run_rebuilds } else { staunch_sim::run };
+            coverage.absorb(&run(seed, tracing)?.coverage);
         }
         Ok(())
     };

@@ -1,7 +1,7 @@
 //! What a seed stands for. Each run draws its own odds, so that some lean hard on one kind of fault.
 
 use staunch_core::rail::Limits;
-use staunch_core::{Config, Hosts, Peer, Tuning};
+use staunch_core::{Config, Hosts, Peer, Supply, Tuning};
 
 use crate::agenda::Time;
 use crate::dice::Dice;
@@ -18,6 +18,8 @@ pub struct Scenario {
     pub network: NetworkPlan,
     pub deaths: DeathPlan,
     pub program: ProgramPlan,
+    /// Present if the program is the one that rebuilds.
+    pub rebuilds: Option<RebuildPlan>,
     /// The longest that one turn of each rank takes.
     pub paces: Vec<Time>,
     /// Between the timed turns of a keeper.
@@ -79,7 +81,48 @@ pub struct ProgramPlan {
     pub audits: bool,
 }
 
+#[derive(Debug)]
+pub struct RebuildPlan {
+    /// The last so many processes.
+    pub spares: u32,
+    pub supply: Supply,
+    pub teams: u32,
+    /// The most rebuilds that one process wants.
+    pub rounds: u32,
+    /// For a team to rebuild two communicators at once.
+    pub twofold_chance: f64,
+    /// For a process to finalize in a round, and again in a rebuild.
+    pub quit_chance: f64,
+}
+
 impl Scenario {
+    /// Makes it a job that has spares, and rebuilds.
+    pub fn with_rebuilds(mut self, dice: &Dice) -> Self {
+        self.size = self.size.min(dice.pick(&[12, 12, 12, 32]));
+        self.hosts = draw_hosts(dice, self.size);
+        self.deaths = DeathPlan {
+            most: dice.pick(&[1, self.size / 2, self.size - 1]),
+            aims: Moment::ALL.into_iter().filter(|_| dice.chance(0.6)).collect(),
+            chance: dice.pick(&[0.1, 0.3, 1.0]) / f64::from(self.size),
+            scattered: 0,
+            ..self.deaths
+        };
+        let rebuilds = RebuildPlan {
+            spares: dice.pick(&[0, 1, self.size / 2, self.size / 2, self.size * 3 / 4]),
+            supply: if dice.chance(0.05) { Supply::Nothing } else { Supply::Spares },
+            teams: dice.pick(&[1, 1, 2, 3]),
+            rounds: dice.within(1..=8),
+            twofold_chance: dice.pick(&[0.0, 0.3]),
+            quit_chance: dice.pick(&[0.0, 0.0, 0.03]),
+        };
+        Self { rebuilds: Some(rebuilds), ..self }
+    }
+
+    /// How many processes the first world has.
+    pub fn ranks(&self) -> u32 {
+        self.size - self.rebuilds.as_ref().map_or(0, |plan| plan.spares)
+    }
+
     pub fn draw(dice: &Dice) -> Self {
         let size = match dice.below(10) {
             0..6 => dice.within(2..=8),
@@ -103,6 +146,7 @@ impl Scenario {
             network: NetworkPlan::draw(dice),
             deaths: DeathPlan::draw(dice, size),
             program: ProgramPlan::draw(dice, size),
+            rebuilds: None,
             paces: (0..size).map(|_| if dice.chance(slow_chance) { 5000 } else { 100 }).collect(),
             keeper_period: dice.pick(&[10_000, 100_000]),
             stall: dice.pick(&[2000, 50_000, 5_000_000]),
@@ -117,8 +161,8 @@ impl Scenario {
         Config {
             me,
             size,
-            world: 0..size,
-            spares: size..size,
+            world: 0..self.ranks(),
+            spares: self.ranks()..size,
             crowded,
             spread_deaths,
             hosts,

@@ -20,17 +20,25 @@ const MOST_EVENTS: u64 = 30_000_000;
 pub struct Simulation {
     world: Rc<World>,
     processes: Vec<Rc<Process>>,
-    programs: Vec<Pin<Box<dyn Future<Output = ()>>>>,
+    programs: Vec<Program>,
+}
+
+type Program = Pin<Box<dyn Future<Output = ()>>>;
+
+fn program_of(process: &Rc<Process>) -> Program {
+    match process.world.scenario.rebuilds {
+        Some(_) => Box::pin(workload::rebuild::main(Rc::clone(process))),
+        None => Box::pin(workload::main(Rc::clone(process))),
+    }
 }
 
 impl Simulation {
-    pub fn new(seed: u64, tracing: bool) -> Self {
-        let world = Rc::new(World::new(seed, tracing));
+    pub fn new(seed: u64, rebuilds: bool, tracing: bool) -> Self {
+        let world = Rc::new(World::new(seed, rebuilds, tracing));
         let processes: Vec<_> = (0..world.scenario.size)
             .map(|me| Rc::new(Process::new(Rc::clone(&world), me)))
             .collect();
-        let programs = processes.iter().map(|it| Box::pin(workload::main(Rc::clone(it))) as _);
-        Self { world, programs: programs.collect(), processes }
+        Self { world, programs: processes.iter().map(program_of).collect(), processes }
     }
 
     pub fn run(mut self) -> Report {

@@ -30,9 +30,10 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, tracing: bool) -> Self {
+    pub fn new(seed: u64, rebuilds: bool, tracing: bool) -> Self {
         let dice = Dice::new(seed);
         let scenario = Scenario::draw(&dice);
+        let scenario = if rebuilds { scenario.with_rebuilds(&dice) } else { scenario };
         let world = Self {
             dice,
             agenda: RefCell::default(),

@@ -14,6 +14,8 @@ fn a_batch_keeps_every_promise_and_reaches_every_rare_path() {
     // Any change to the engine changes what each seed does, so the batch has no fixed end.
     for seed in 0..1000 {
         coverage.absorb(&run(seed).coverage);
+        let rebuilds = staunch_sim::run_rebuilds(seed, false);
+        coverage.absorb(&rebuilds.unwrap_or_else(|failure| panic!("{failure}")).coverage);
         if seed >= 50 && Path::ALL.iter().all(|&path| coverage.count(path) > 0) {
             return;
         }

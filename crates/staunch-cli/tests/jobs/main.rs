@@ -29,6 +29,7 @@ mod piggyback;
 mod promises;
 mod ranges;
 mod rank;
+mod rebuild;
 mod recover;
 mod repair;
 mod requests;

@@ -1,7 +1,8 @@
 //! A spare's side of a rebuild: it is held, and then welcomed or released.
 //!
 //! It learns the end from the member that claimed it, and if that one dies, from each of the others
-//! in turn. They all give the same answer. If none is left there is no one to differ, and it is free.
+//! in turn. They all give the same answer. If none is left, another replacement may have heard that
+//! this one has a place. So it never takes one, and to that replacement it is a member that has left.
 
 use std::collections::VecDeque;
 
@@ -63,9 +64,9 @@ impl<R: Rail> Engine<R> {
 
     /// Whether `peer` is outside the first world, and in no communicator of the program's here.
     pub fn is_bystander(&self, peer: Peer) -> bool {
-        let is_programs = |context| ![Context::JOB, Context::MUSTER].contains(&context);
+        let own = [self.comm(CommId::JOB).context, Context::MUSTER];
         peer >= self.config.spares.start
-            && !self.comms.iter().any(|(_, it)| is_programs(it.context) && !it.is_stranger(peer))
+            && self.comms.iter().all(|(_, it)| own.contains(&it.context) || it.is_stranger(peer))
     }
 
     pub(super) fn send_recruitment(
@@ -116,7 +117,7 @@ impl<R: Rail> Engine<R> {
         }
         while let Some(claim) = self.claims.waiting.pop_front() {
             let (key, sponsor) = (claim.key, claim.sponsor);
-            if self.role != Role::Spare {
+            if self.role != Role::Spare || self.taken_spares.contains(self.config.me) {
                 self.send_recruitment(sponsor, key, &Recruitment::Taken, Urgency::Normal);
             } else if !self.has_failed(sponsor) {
                 // The other members' first frames may come before the welcome.
@@ -148,7 +149,10 @@ impl<R: Rail> Engine<R> {
     fn ask_next_member(&mut self) {
         let Some(mut claim) = self.claims.holding.take() else { return };
         let next = std::iter::from_fn(|| claim.others.pop()).find(|&peer| !self.has_failed(peer));
-        let Some(sponsor) = next else { return self.release_spare() };
+        let Some(sponsor) = next else {
+            self.note_taken([self.config.me]);
+            return self.release_spare();
+        };
         // It may have ended the rebuild, and be computing.
         self.send_recruitment(sponsor, claim.key, &Recruitment::Held, Urgency::Urgent);
         self.claims.holding = Some(Claim { sponsor, ..claim });

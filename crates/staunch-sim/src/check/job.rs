@@ -32,11 +32,13 @@ pub fn convergence(world: &World, running: &[&Process]) {
 /// With all work done and freed, an engine holds nothing.
 pub fn census(process: &Process) {
     let Process { world, me, .. } = process;
+    let Some(kept) = world.ledger.borrow().worlds_kept(process) else { return };
+    let own = 3 + usize::from(world.scenario.ranks() < world.scenario.size);
     world.cover(Path::Audit);
     // A victim's last messages wait until the program has been told of its death.
     process.engine().failed(CommId::WORLD);
     let requests = usize::from(world.ledger.borrow().phase(*me) == Phase::Finalizing);
-    let floor = Census { requests, unexpected: 0, communicators: 3 };
+    let floor = Census { requests, unexpected: 0, communicators: own + kept };
     assert_eq!(process.engine().census(), floor, "rank {me} holds too much");
     assert!(!process.engine().has_backlog(), "rank {me} has frames that it never sends");
 }

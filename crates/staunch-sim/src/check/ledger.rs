@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use staunch_core::{CommId, ErrorRange, Peer, Piggyback};
 
 use super::agreement::Agreement;
+use super::team::Teams;
 use crate::coverage::Path;
 use crate::world::World;
 
@@ -65,6 +66,7 @@ pub struct Ledger {
     phases: BTreeMap<Peer, Phase>,
     /// Ranks that finalized before the end of the program.
     pub(super) quitters: BTreeSet<Peer>,
+    pub(super) teams: Teams,
 }
 
 impl Ledger {

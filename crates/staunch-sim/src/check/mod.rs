@@ -7,8 +7,10 @@ mod ledger;
 mod member;
 mod message;
 mod policy;
+mod team;
 
 pub use job::{aftermath, census, convergence, finalized};
 pub use ledger::{Ledger, Phase};
 pub use member::Member;
 pub use message::{Message, Receipt};
+pub use team::{Team, unneeded};

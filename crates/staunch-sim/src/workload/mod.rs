@@ -11,6 +11,7 @@ mod creation;
 mod epoch;
 mod exchange;
 mod policy;
+pub mod rebuild;
 mod repair;
 mod transfer;
 mod wildcard;
