@@ -62,6 +62,14 @@ impl Group {
         (0..self.size).map(|rank| self.peer(rank))
     }
 
+    /// The member with the highest number.
+    pub(crate) fn highest(&self) -> Option<Peer> {
+        match &self.table {
+            None => self.size.checked_sub(1).map(|last| self.first + last),
+            Some(table) => table.peers.iter().copied().max(),
+        }
+    }
+
     /// The members that `keep` accepts, in order.
     pub fn filter(&self, mut keep: impl FnMut(Peer) -> bool) -> Self {
         self.peers().filter(|&peer| keep(peer)).collect()

@@ -8,7 +8,7 @@ use crate::Peer;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hosts {
     /// By peer. Absent where there is one host.
-    labels: Option<Arc<[u32]>>,
+    labels: Option<Arc<Vec<u32>>>,
 }
 
 impl Hosts {
@@ -28,6 +28,15 @@ impl Hosts {
 
     /// The label of the host of `peer`.
     pub fn of(&self, peer: Peer) -> u32 {
-        self.labels.as_ref().map_or(0, |labels| labels[peer as usize])
+        self.labels.as_ref().map_or(0, |labels| labels.get(peer as usize).copied().unwrap_or(0))
+    }
+
+    /// Gives a process that came later its host.
+    pub(crate) fn place(&mut self, peer: Peer, label: u32) {
+        if label != self.of(peer) {
+            let labels = Arc::make_mut(self.labels.get_or_insert_default());
+            labels.resize(labels.len().max(peer as usize + 1), 0);
+            labels[peer as usize] = label;
+        }
     }
 }

@@ -19,6 +19,7 @@ mod group;
 mod hosts;
 mod membership;
 mod outcome;
+mod register;
 mod tuning;
 mod vigil;
 mod wire;
@@ -28,12 +29,14 @@ pub use channel::gauge::{Gauge, Symptom};
 pub use engine::{
     Census, Combine, CommId, Condition, Config, Counters, Description, Engine, ErrorRange,
     MessageId, MessageMode, Notice, Notify, Operation, Outlook, PeerState, Piggyback, Policy,
-    RequestId, Role, SendMode, Series, Supply, Trace, Uniform, UserReduction, Witnesses,
+    RequestId, Role, SendMode, Series, SpawnFailure, SpawnStep, Spawning, Supply, Trace, Uniform,
+    UserReduction, Witnesses,
 };
 pub use group::{Group, Membership};
 pub use hosts::Hosts;
-pub use membership::Partition;
+pub use membership::{Partition, RankSet};
 pub use outcome::{Evidence, Fault, Outcome, Status, Value};
+pub use register::{Ending, Place, Refusal, Register, Roster};
 pub use tuning::Tuning;
 
 /// A process's number in the whole job.

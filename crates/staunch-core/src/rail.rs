@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Peer;
 use crate::memory::{Sink, Source};
+use crate::{Peer, Roster};
 
 /// The engine's part of every frame, which a rail carries unread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -337,6 +337,12 @@ pub unsafe trait Rail {
     /// than left to wait for it.
     fn reserve(&mut self, _peer: Peer) -> Result<(), Scarce> {
         Ok(())
+    }
+
+    /// The launcher's latest roster, if the job has grown. The rail reaches all that it admits. Events
+    /// may come from such a process sooner, but the engine names none before it has read of it.
+    fn roster(&mut self) -> Option<Roster> {
+        None
     }
 
     /// How many paths lead to `peer`. `send`, exposures and reads use path 0. Events come from all.

@@ -164,7 +164,6 @@ pub fn is_never_raised(class: c_int) -> bool {
             | MPI_ERR_NAME
             | MPI_ERR_PORT
             | MPI_ERR_SERVICE
-            | MPI_ERR_SPAWN
     )
 }
 

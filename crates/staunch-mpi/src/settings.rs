@@ -25,16 +25,18 @@ pub const THREAD_LEVELS: [(&str, c_int); 4] = [
     ("MPI_THREAD_MULTIPLE", MPI_THREAD_MULTIPLE),
 ];
 
+/// The values of `STAUNCH_FT`.
+pub const LEVELS: [(&str, Level); 6] = [
+    ("off", Level::Fatal),
+    ("on", Level::Return),
+    ("fatal", Level::Fatal),
+    ("return", Level::Return),
+    ("fail-atomic", Level::FailAtomic),
+    ("interactive", Level::Interactive),
+];
+
 pub fn level() -> Result<Level> {
-    let choices = [
-        ("off", Level::Fatal),
-        ("on", Level::Return),
-        ("fatal", Level::Fatal),
-        ("return", Level::Return),
-        ("fail-atomic", Level::FailAtomic),
-        ("interactive", Level::Interactive),
-    ];
-    Ok(choice("STAUNCH_FT", choices)?.1)
+    Ok(choice("STAUNCH_FT", LEVELS)?.1)
 }
 
 /// The handler that the predefined communicators start with, and its name.

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio, read, retry_on_intr};
 use rustix::net::{SendFlags, send};
 
-use crate::wire::{DEAD_RANK, LineBuffer, Message, STORE_PREFIX};
+use crate::wire::{CALL_PIECE, DEAD_RANK, LineBuffer, MAX_CALL, Message, NEWCOMER, STORE_PREFIX};
 use crate::{Error, OnDeath, environment};
 
 /// Slurm takes each request in one read of this many bytes, whatever value length it advertises.
@@ -30,11 +30,14 @@ pub struct Client {
     rank: u32,
     size: u32,
     store: String,
+    is_newcomer: bool,
     max_key_len: usize,
     max_value_len: usize,
     timeout: Mutex<Option<Duration>>,
     /// Held from a request to its reply. `None` once the two have fallen out of step.
     replies: Mutex<Option<LineBuffer>>,
+    /// Held for all the requests of a call.
+    calling: Mutex<()>,
 }
 
 impl Client {
@@ -54,6 +57,8 @@ impl Client {
             rank,
             size,
             store: String::new(),
+            is_newcomer: false,
+            calling: Mutex::new(()),
             max_key_len: 0,
             max_value_len: 0,
             timeout: Mutex::new(None),
@@ -63,6 +68,7 @@ impl Client {
         let maxes = client.request("get_maxes", "", "maxes")?;
         let name = client.request("get_my_kvsname", "", "my_kvsname")?;
         client.store = Message(&name).required("kvsname")?;
+        client.is_newcomer = Message(&name).field(NEWCOMER).is_some();
 
         // The launcher's limits count a C string's terminator.
         let limit = |name| Message(&maxes).required::<usize>(name).map(|max| max.saturating_sub(1));
@@ -91,6 +97,35 @@ impl Client {
     /// Whether the launcher is `staunch run`, which sees every death itself.
     pub fn is_staunch_run(&self) -> bool {
         self.store.starts_with(STORE_PREFIX)
+    }
+
+    /// Whether `staunch run` started this process at another's request. Its barriers then count only
+    /// those of that request.
+    pub fn is_newcomer(&self) -> bool {
+        self.is_newcomer
+    }
+
+    /// Gives `staunch run` a question of up to [`MAX_CALL`] bytes, and takes its answer.
+    pub fn call(&self, question: &[u8]) -> Result<Vec<u8>, Error> {
+        if !(1..=MAX_CALL).contains(&question.len()) {
+            let problem = format!("{} bytes: a call must have 1 to {MAX_CALL}", question.len());
+            return Err(Error::Unsendable(problem));
+        }
+        let _turn = self.calling.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut pieces, mut answer) = (question.chunks(CALL_PIECE), Vec::new());
+        loop {
+            let (data, more) = (hex::encode(pieces.next().unwrap_or_default()), pieces.len() > 0);
+            let reply = self.request(
+                "staunch_call",
+                &format!(" more={more} data={data}"),
+                "staunch_answer",
+            )?;
+            let (piece, is_unfinished) = Message(&reply).piece()?;
+            answer.extend(piece);
+            if !is_unfinished {
+                return Ok(answer);
+            }
+        }
     }
 
     /// Bounds the wait for each later reply, which at first is unbounded. Time for which this

@@ -11,6 +11,9 @@
 //! | [`Client::announce`] | `cmd=put kvsname=NAME key=staunch-on-death value=end-job` (or `continue`) |
 //! | [`Client::report_death`] | `cmd=abort exitcode=1 staunch_dead_rank=RANK` |
 //!
+//! Only under `staunch run`, [`Client::call`] carries any bytes to the launcher and back, as lines of
+//! `cmd=staunch_call more=BOOL data=HEX`.
+//!
 //! ```
 //! # fn main() -> Result<(), staunch_pmi::Error> {
 //! if let Some(pmi) = staunch_pmi::Client::from_env()? {
@@ -35,7 +38,7 @@ pub use client::Client;
 pub use deputy::Deputy;
 pub use error::Error;
 pub use server::{Action, Server};
-pub use wire::LineBuffer;
+pub use wire::{LineBuffer, MAX_CALL};
 
 /// What a rank's death does to the rest of the job once start-up is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

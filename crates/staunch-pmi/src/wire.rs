@@ -11,6 +11,15 @@ const MAX_LINE: usize = 2048;
 /// The key that turns an abort into the report of another rank's death.
 pub(crate) const DEAD_RANK: &str = "staunch_dead_rank";
 
+/// The key by which `staunch run` tells a process that the job began without it.
+pub(crate) const NEWCOMER: &str = "staunch_newcomer";
+
+/// The bytes of a call, or of its answer, that go in one line.
+pub(crate) const CALL_PIECE: usize = 960;
+
+/// The longest call, which is more than Linux allows for a program's arguments by default.
+pub const MAX_CALL: usize = 16 << 20;
+
 /// How the name of a store of ours begins.
 pub(crate) const STORE_PREFIX: &str = "staunch-";
 
@@ -69,6 +78,12 @@ impl<'a> Message<'a> {
         let parse =
             |text: &str| text.parse().map_err(|_| self.fault(format_args!("a bad `{name}`")));
         self.field(name).map(parse).transpose()
+    }
+
+    /// A piece of a call or of its answer, and whether more follow.
+    pub fn piece(self) -> Result<(Vec<u8>, bool), Error> {
+        let bytes = hex::decode(self.field("data").unwrap_or_default());
+        Ok((bytes.map_err(|_| self.fault("a bad `data`"))?, self.required("more")?))
     }
 
     /// A protocol error that quotes the start of this line.

@@ -17,12 +17,12 @@ mod verbs;
 pub use driven::{Directory, Driven, Interest};
 pub use fabric::{Fabric, FabricConfig, FabricError};
 pub use host::{
-    Cause, Departure, Host, HostError, Joining, Subject, Testimony, Ticket, quiet_threads,
+    Cause, Departure, Host, HostError, Joining, Seating, Subject, Testimony, Ticket, quiet_threads,
     spawn_quietly,
 };
 pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
-pub use rails::{Rails, RailsConfig, RailsError};
+pub use rails::{Rails, RailsConfig, RailsError, Registrar};
 pub use registrations::keep_no_registrations;
 pub use secret::{Proof, Secret, random_bytes};
 pub use shm::{Allocation, Shm};

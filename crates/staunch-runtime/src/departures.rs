@@ -59,6 +59,7 @@ impl Turn {
         if self.state.phase == Phase::Left {
             return;
         }
+        self.state.departures.known.retain(|&peer| runtime.host.is_local(peer));
         for (peer, how) in runtime.host.departed() {
             if !self.state.departures.known.insert(peer) {
                 continue;
@@ -78,8 +79,10 @@ impl Turn {
 
     pub(crate) fn notice_exits(&mut self) {
         let host = &self.runtime.host;
+        // One that the launcher has reported may have been released since.
+        let has_gone = |peer: &mut Peer| host.has_exited(*peer) || !host.is_local(*peer);
         let exiting = &mut self.state.departures.exiting;
-        for peer in exiting.extract_if(.., |peer| host.has_exited(*peer)).collect::<Vec<_>>() {
+        for peer in exiting.extract_if(.., has_gone).collect::<Vec<_>>() {
             self.take_in_departure(peer);
         }
     }
@@ -104,6 +107,10 @@ impl Turn {
     pub(crate) fn hear_witnesses(&mut self) {
         while let Some((peer, testimony)) = self.state.witnesses.next_testimony() {
             self.act_on(peer, testimony);
+        }
+        if self.state.witnesses.take_ring() {
+            self.read_roster();
+            self.state.has_news = true;
         }
     }
 

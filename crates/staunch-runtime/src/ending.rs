@@ -23,7 +23,7 @@ const PARTING: Duration = Duration::from_secs(2);
 const FLUSHING: Duration = Duration::from_millis(200);
 
 impl Runtime {
-    /// Waits until every living process has called it, and then leaves the job. Requests that are
+    /// Waits until every living process that this one is connected to has called it, and then leaves the job. Requests that are
     /// still under way then end with a fault. It fails if it is repeated, or if this process had
     /// been excluded.
     pub fn finalize(&'static self) -> Result<(), Fault> {
@@ -97,9 +97,10 @@ impl Runtime {
         if let Some(mut turn) = is_scoped.then(|| self.enter().ok()).flatten() {
             let (own, other) = (turn.group(comm).clone(), turn.peers(comm).clone());
             let is_member = |&peer: &Peer| own.contains(peer) || other.contains(peer);
-            if (0..self.size).any(|peer| !is_member(&peer) && !turn.has_failed(peer)) {
+            let members: Vec<_> = turn.living().filter(is_member).collect();
+            if turn.living().count() > members.len() {
                 recorder::record(What::Abort { code, communicator: Some(turn.name(comm)) });
-                turn.carry_out((0..self.size).filter(is_member), code, self.me);
+                turn.carry_out(members, code, self.me);
             }
         }
         self.abort(code)
@@ -129,7 +130,7 @@ impl Turn {
     /// Ends one process, which may be this one, and returns once it is known here to be dead.
     pub fn kill(&mut self, peer: Peer) -> Result<(), Fault> {
         self.carry_out([peer], KILL_CODE, peer);
-        if self.has_failed(peer) {
+        if self.is_gone(peer) {
             Ok(())
         } else {
             Err(if self.is_excluded() { Fault::Excluded } else { Fault::Finalized })
@@ -143,7 +144,7 @@ impl Turn {
             self.runtime.host.ring_own_keeper();
         }
         self.wait_until(|engine, moment| {
-            (engine.has_failed(last) || engine.is_excluded() || moment.finalized).then_some(())
+            (engine.is_gone(last) || engine.is_excluded() || moment.finalized).then_some(())
         });
     }
 

@@ -51,10 +51,10 @@ fn encode(report: &Report, me: Peer) -> Vec<u64> {
     vec![kind, peer.into()]
 }
 
-fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
-    let is_peer = |&word: &u64| word < job_size.into();
+fn decode(words: &[u64], from: Peer, mut exists: impl FnMut(Peer) -> bool) -> Report {
+    let mut is_peer = |&word: &u64| word.try_into().is_ok_and(&mut exists);
     match *words {
-        [0, proposal, ref peers @ ..] if peers.iter().all(is_peer) => {
+        [0, proposal, ref peers @ ..] if peers.iter().all(&mut is_peer) => {
             Ok((proposal, peers.iter().map(|&it| it as Peer).collect()))
         }
         [kind, peer] if is_peer(&peer) => Err(match kind {
@@ -68,6 +68,11 @@ fn decode(words: &[u64], from: Peer, job_size: u32) -> Report {
         }),
         _ => Err(Fault::Mismatched(from)),
     }
+}
+
+/// A length that another process gave, but no more than any report has.
+fn bounded(len: u64) -> usize {
+    (len as usize).min(HEAD_WORDS + staunch_core::MAX_JOB_SIZE as usize)
 }
 
 fn merge(ours: Report, theirs: Report) -> Report {
@@ -138,14 +143,19 @@ impl Turn {
 
     /// Gives every member the leader's report, after a word that holds its length.
     fn broadcast(&mut self, comm: CommId, leader: Peer, report: &Report) -> Report {
-        let job_size = self.runtime.size();
         let mut words = encode(report, self.runtime.me());
-        words.insert(0, words.len() as u64);
-        words.resize(1 + HEAD_WORDS + job_size as usize, 0);
         let root = self.group(comm).rank_of(leader).ok_or(Fault::Mismatched(leader))?;
+        let mut len = [words.len() as u64];
+        self.run_in_place(
+            comm,
+            &Collective::Broadcast { root, len: size_of::<u64>() },
+            &mut len,
+            None,
+        )?;
+        words.resize(bounded(len[0]), 0);
         let broadcast = Collective::Broadcast { root, len: size_of_val(&words[..]) };
         self.run_in_place(comm, &broadcast, &mut words, None)?;
-        decode(words[1..].get(..words[0] as usize).unwrap_or_default(), leader, job_size)
+        decode(&words, leader, |peer| self.meet(peer))
     }
 
     fn run_in_place(
@@ -165,12 +175,23 @@ impl Turn {
 
     /// Trades reports with the other leader.
     fn cross(&mut self, bridge: Bridge, group: &Group, report: Report) -> Report {
-        let (Bridge { comm, leader, tag }, most) = (bridge, self.runtime.size());
-        let ours = report.map(|(highest, _)| (highest, group.peers().collect()));
+        let Bridge { comm, leader, tag } = bridge;
+        let ours: Report = report.map(|(highest, _)| (highest, group.peers().collect()));
         // A long list waits for its receive, so the two leaders must not both send first.
-        let early = (self.runtime.me() < leader).then(|| self.hear(comm, leader, tag, most));
-        self.tell(comm, leader, tag, &ours);
-        merge(ours, early.unwrap_or_else(|| self.hear(comm, leader, tag, most)))
+        let early = (self.runtime.me() < leader).then(|| self.hear_list(comm, leader, tag));
+        self.tell(
+            comm,
+            leader,
+            tag,
+            &ours
+                .as_ref()
+                .map(|(_, peers)| (peers.len() as u64, Vec::new()))
+                .map_err(|fault| *fault),
+        );
+        if ours.is_ok() {
+            self.tell(comm, leader, tag, &ours);
+        }
+        merge(ours, early.unwrap_or_else(|| self.hear_list(comm, leader, tag)))
     }
 
     /// A fault here is one that the other end's answer, or its lack, shows too.
@@ -182,9 +203,14 @@ impl Turn {
         self.complete(request);
     }
 
-    fn hear(&mut self, comm: CommId, peer: Peer, tag: Tag, most_peers: u32) -> Report {
-        let job_size = self.runtime.size();
-        let mut words = vec![0_u64; HEAD_WORDS + most_peers as usize];
+    /// A report that holds the length of the list comes first.
+    fn hear_list(&mut self, comm: CommId, peer: Peer, tag: Tag) -> Report {
+        let (len, _) = self.hear(comm, peer, tag, 0)?;
+        self.hear(comm, peer, tag, bounded(len))
+    }
+
+    fn hear(&mut self, comm: CommId, peer: Peer, tag: Tag, most_peers: usize) -> Report {
+        let mut words = vec![0_u64; HEAD_WORDS + most_peers];
         // SAFETY: the request ends before `words` is used again.
         let request = self.start_aside_receive(comm, peer, tag, unsafe {
             Sink::from(words.as_mut_bytes()).detach()
@@ -192,7 +218,7 @@ impl Turn {
         match self.complete(request) {
             Outcome { fault: Some(fault), .. } => Err(fault),
             Outcome { value: Value::Message(status), .. } => {
-                decode(&words[..status.len / size_of::<u64>()], peer, job_size)
+                decode(&words[..status.len / size_of::<u64>()], peer, |peer| self.meet(peer))
             }
             _ => Err(Fault::Mismatched(peer)),
         }
@@ -208,14 +234,14 @@ mod tests {
         let named = [Fault::ProcFailed, Fault::Left, Fault::Abandoned, Fault::Mismatched];
         let faults = named.into_iter().map(|fault| fault(2)).chain([Fault::Revoked, Fault::Reset]);
         for report in faults.map(Err).chain([Ok((9, vec![])), Ok((u64::MAX, vec![3, 0]))]) {
-            assert_eq!(decode(&encode(&report, 1), 1, 4), report);
+            assert_eq!(decode(&encode(&report, 1), 1, |peer| peer < 4), report);
         }
     }
 
     #[test]
     fn a_report_names_only_the_jobs_processes() {
         for words in [&[][..], &[0], &[0, 9, 4], &[1, 4], &[1, 2, 3]] {
-            assert_eq!(decode(words, 1, 4), Err(Fault::Mismatched(1)));
+            assert_eq!(decode(words, 1, |peer| peer < 4), Err(Fault::Mismatched(1)));
         }
     }
 }

@@ -125,7 +125,7 @@ impl Runtime {
 
     /// What still works after an error of `class`, or `None` if this job can never give one.
     pub fn survival(&self, class: ErrorClass) -> Option<Survival> {
-        let survives = self.can(Capability::Survive) && self.size > 1;
+        let survives = self.can(Capability::Survive) && (self.size > 1 || self.can_spawn());
         match class {
             // Even at Fatal, a member that has finalized leaves a blank.
             ErrorClass::Exhausted | ErrorClass::OutOfSpares => Some(Survival::Everything),

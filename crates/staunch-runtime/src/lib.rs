@@ -3,6 +3,7 @@
 //! The Rust API and the C library both stand on this crate. Programs use one of those; this
 //! interface may change in any release.
 
+pub mod growth;
 pub mod settings;
 pub mod timeline;
 
@@ -50,6 +51,8 @@ pub struct Runtime {
     state: Lock<State>,
     host: Arc<Host>,
     launcher: Option<Arc<Client>>,
+    birth: Option<growth::Birth>,
+    parents: Option<staunch_core::CommId>,
     options: Options,
     /// Only at [`Level::Interactive`].
     events: Option<Events>,
@@ -96,7 +99,12 @@ impl Runtime {
         self.events.as_ref()
     }
 
-    /// Whether `peer` is on this host.
+    /// Whether the whole job is on this host.
+    pub fn is_on_one_host(&self) -> bool {
+        self.host.is_only_host()
+    }
+
+    /// Whether `peer` is on this host. In a job that has grown, one that has ended may not be.
     pub fn is_local(&self, peer: Peer) -> bool {
         self.host.is_local(peer)
     }

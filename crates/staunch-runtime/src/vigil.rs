@@ -3,13 +3,13 @@
 
 use std::time::{Duration, Instant};
 
-use staunch_core::Peer;
+use staunch_core::{Peer, RankSet};
 use staunch_rails::Driven;
 use staunch_witness::{Witnesses, say_last};
 
 use crate::timeline::recorder;
 use crate::turn::State;
-use crate::{Level, Turn};
+use crate::{Level, Runtime, Turn};
 
 /// How long an aborted rank stays to pass the news on, at most, and how often it looks meanwhile.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -29,7 +29,7 @@ impl Vigil {
     }
 }
 
-struct Court<'a>(&'a mut Witnesses);
+struct Court<'a>(&'a mut Witnesses, &'a Runtime);
 
 impl staunch_core::Witnesses for Court<'_> {
     fn subscribe(&mut self, peer: Peer) {
@@ -48,8 +48,12 @@ impl staunch_core::Witnesses for Court<'_> {
         self.0.forget(peer);
     }
 
-    fn record_vote(&mut self, size: u32) {
-        self.0.record_vote(size);
+    fn record_vote(&mut self, count: u32) {
+        self.0.record_vote(count);
+    }
+
+    fn ratify(&mut self, admissions: u32, rejected: &RankSet) -> bool {
+        self.1.ratify(admissions, rejected)
     }
 
     fn dismiss(&mut self, peer: Peer) {
@@ -64,11 +68,11 @@ impl staunch_core::Witnesses for Court<'_> {
 impl Turn {
     /// Gives the time within which it must be called again.
     pub(crate) fn keep_watch(&mut self, vigil: &mut Vigil) -> Duration {
-        let (me, now) = (self.runtime.me(), Instant::now());
+        let (runtime, me, now) = (self.runtime, self.runtime.me(), Instant::now());
         let State { engine, witnesses, has_news, .. } = &mut *self.state;
         witnesses.pulse();
         let setbacks = engine.setbacks();
-        let next_tick = engine.tick(now - vigil.origin, &mut Court(witnesses));
+        let next_tick = engine.tick(now - vigil.origin, &mut Court(witnesses, runtime));
         *has_news |= engine.setbacks() != setbacks;
 
         if let Some((code, by)) = engine.own_sentence() {

@@ -25,6 +25,9 @@ struct Arguments {
     /// Give the job spares, and have it replace its dead
     #[arg(long, conflicts_with = "outages")]
     rebuilds: bool,
+    /// Spawn processes on that clock, to replace the dead and as helpers that leave early
+    #[arg(long, conflicts_with_all = ["outages", "rebuilds"])]
+    growth: bool,
     /// Count the rounds and frames of each protocol in larger and larger jobs, and check their growth
     #[arg(long, exclusive = true)]
     scale: bool,
@@ -43,11 +46,13 @@ fn tabulate() -> Result<(), String> {
     table.check()
 }
 
-fn run(Arguments { seeds, first, seed, outages, rebuilds, .. }: Arguments) -> Result<(), Failure> {
+fn run(
+    Arguments { seeds, first, seed, outages, rebuilds, growth, .. }: Arguments,
+) -> Result<(), Failure> {
     let (mut coverage, mut tally) = (Coverage::default(), outage::Tally::new());
     let mut run = |seed, tracing| {
-        if outages {
-            let counts = outage::run(seed, tracing)?;
+        if outages || growth {
+            let counts = if growth { outage::growth::run } else { outage::run }(seed, tracing)?;
             counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
         } else {
             let run = if rebuilds { staunch_sim::run_rebuilds } else { staunch_sim::run };
@@ -60,7 +65,7 @@ fn run(Arguments { seeds, first, seed, outages, rebuilds, .. }: Arguments) -> Re
     }
     let mut indices = (0..seeds as u64).progress_with(ProgressBar::new(seeds as u64));
     indices.try_for_each(|index| run(first.wrapping_add(index), false))?;
-    if outages {
+    if outages || growth {
         tally.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
     } else {
         print!("{coverage}");

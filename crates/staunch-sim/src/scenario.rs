@@ -161,6 +161,7 @@ impl Scenario {
         Config {
             me,
             size,
+            cohort: 0..size,
             world: 0..self.ranks(),
             spares: self.ranks()..size,
             crowded,

@@ -15,3 +15,21 @@ fn a_batch_loses_only_those_that_it_must_and_never_splits_the_job() {
     }
     assert_eq!(tallies[..4], [0, 1, 2, 3].map(run), "a seed gave another run");
 }
+
+#[test]
+fn a_job_that_grows_ends_whoever_dies_and_never_splits() {
+    let run = |seed| outage::growth::run(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
+    let tallies: Vec<_> = (0..100).map(run).collect();
+    for rare in [
+        "returns to full size",
+        "disconnects",
+        "cohorts that lost a process",
+        "cohorts whose asker died",
+        "children that were not wanted",
+        "spawns that met a fault",
+        "votes passed",
+    ] {
+        assert!(tallies.iter().any(|tally| tally.get(rare) > Some(&0)), "there were no {rare}");
+    }
+    assert_eq!(tallies[..4], [0, 1, 2, 3].map(run), "a seed gave another run");
+}

@@ -18,6 +18,7 @@ mod link;
 mod message;
 mod rank_witness;
 mod seal;
+mod seats;
 mod witnesses;
 
 use std::io::{self, Write};
@@ -25,7 +26,7 @@ use std::time::{Duration, Instant};
 
 pub use job_witness::JobWitness;
 pub use link::{Bequest, Link};
-pub use message::Stage;
+pub use message::{NoSeat, Stage};
 pub use rank_witness::RankWitness;
 pub use staunch_rails::{Cause, Testimony};
 pub use witnesses::{Witnesses, WitnessesConfig};

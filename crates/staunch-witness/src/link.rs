@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -15,7 +16,7 @@ use staunch_rails::Secret;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::guards::MAX_ADDRESSES;
-use crate::message::{Message, Packet, Stage};
+use crate::message::{Message, NoSeat, Packet, Stage};
 
 /// Holds `KIND:DESCRIPTOR:INODE`. The inode shows when a wrapper has closed the descriptor.
 const VARIABLE: &str = "STAUNCH_WITNESS";
@@ -58,6 +59,7 @@ impl Bequest {
 pub(crate) enum Arrival {
     Message(Message),
     Registration { slot: u32, secret: Secret, files: Vec<OwnedFd> },
+    Seat { slot: u32, board: OwnedFd },
     Garbage,
     Nothing,
     Closed,
@@ -95,7 +97,30 @@ impl Link {
 
     /// Never waits. A message that finds no room is lost, as a datagram can be.
     pub(crate) fn send(&self, message: Message) {
-        _ = send(self, message.pack().as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        _ = self.try_send(message);
+    }
+
+    /// `false` if there was no room.
+    pub(crate) fn try_send(&self, message: Message) -> bool {
+        send(self, message.pack().as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL)
+            != Err(Errno::AGAIN)
+    }
+
+    /// Has the launcher give a newcomer a slot on the host that has this `key`, and that host's board.
+    pub fn ask_seat(&self, key: u64) -> Result<(OwnedFd, u32), NoSeat> {
+        self.send(Message::AskSeat(key));
+        loop {
+            match self.receive() {
+                Arrival::Seat { slot, board } => return Ok((board, slot)),
+                Arrival::Message(Message::Seat(Err(refusal))) => return Err(refusal),
+                Arrival::Nothing => _ = poll(&mut [PollFd::new(self, PollFlags::IN)], None),
+                _ => return Err(NoSeat::Unlinked),
+            }
+        }
+    }
+
+    pub(crate) fn give_seat(&self, slot: u32, board: BorrowedFd) -> io::Result<()> {
+        self.send_files(Message::Seat(Ok(slot)), &[], &[board])
     }
 
     pub(crate) fn register(
@@ -104,9 +129,13 @@ impl Link {
         secret: &Secret,
         files: &[BorrowedFd],
     ) -> io::Result<()> {
+        self.send_files(Message::Register { slot }, secret.reveal(), files)
+    }
+
+    fn send_files(&self, message: Message, rest: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
         const ATTEMPTS: u32 = 10_000;
-        let packet = Message::Register { slot }.pack();
-        let parts = [IoSlice::new(packet.as_bytes()), IoSlice::new(secret.reveal())];
+        let packet = message.pack();
+        let parts = [IoSlice::new(packet.as_bytes()), IoSlice::new(rest)];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(files));
@@ -138,14 +167,17 @@ impl Link {
         let Ok((packet, rest)) = Packet::read_from_prefix(&bytes[..len]) else {
             return Arrival::Garbage;
         };
+        let files = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(files) => Some(files.collect()),
+            _ => None,
+        });
+        let mut files: Vec<_> = files.unwrap_or_default();
         match (packet.unpack(), rest.try_into()) {
             (Some(Message::Register { slot }), Ok(secret)) => {
-                let files = control.drain().find_map(|message| match message {
-                    RecvAncillaryMessage::ScmRights(files) => Some(files.collect()),
-                    _ => None,
-                });
-                let (secret, files) = (Secret::from_bytes(secret), files.unwrap_or_default());
-                Arrival::Registration { slot, secret, files }
+                Arrival::Registration { slot, secret: Secret::from_bytes(secret), files }
+            }
+            (Some(Message::Seat(Ok(slot))), _) => {
+                files.pop().map_or(Arrival::Garbage, |board| Arrival::Seat { slot, board })
             }
             (message, _) => message.map_or(Arrival::Garbage, Arrival::Message),
         }

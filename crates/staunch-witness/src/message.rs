@@ -57,6 +57,29 @@ pub(crate) enum Message {
     Register {
         slot: u32,
     },
+    /// From a newcomer to the launcher: it wants a slot on the host that has this key.
+    AskSeat(u64),
+    /// The answer, which carries the board.
+    Seat(Result<u32, NoSeat>),
+    /// From the launcher: the rank's roster has news.
+    Ring,
+}
+
+/// Why a process cannot come into a running job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its variant")]
+pub enum NoSeat {
+    #[error(
+        "a new process must be on a host that the job began on, but its STAUNCH_HOST or network namespace is another"
+    )]
+    OtherHost,
+    #[error(
+        "this host has no room for another process: it holds 4096, with those that have ended and that some rank has yet to release"
+    )]
+    Full,
+    #[error("the link to the launcher is closed: a wrapper must leave it open")]
+    Unlinked,
 }
 
 /// A [`Message`] as bytes.
@@ -93,6 +116,11 @@ impl Message {
             Self::Reached(Stage::Running(OnDeath::Continue)) => (12, 0, NONE),
             Self::Reached(Stage::Left) => (13, 0, NONE),
             Self::Register { slot } => (14, 0, [Some(slot), None]),
+            Self::AskSeat(key) => (15, 0, [Some(key as u32), Some((key >> 32) as u32)]),
+            Self::Seat(Ok(slot)) => (16, 0, [Some(slot), None]),
+            Self::Seat(Err(NoSeat::Full)) => (17, 0, NONE),
+            Self::Seat(Err(_)) => (18, 0, NONE),
+            Self::Ring => (19, 0, NONE),
         };
         let present = u16::from(values[0].is_some()) | u16::from(values[1].is_some()) << 1;
         let values = values.map(|value| value.unwrap_or(0).into());
@@ -123,6 +151,11 @@ impl Packet {
             12 => Message::Reached(Stage::Running(OnDeath::Continue)),
             13 => Message::Reached(Stage::Left),
             14 => Message::Register { slot: value(0)? },
+            15 => Message::AskSeat(u64::from(value(0)?) | u64::from(value(1)?) << 32),
+            16 => Message::Seat(Ok(value(0)?)),
+            17 => Message::Seat(Err(NoSeat::Full)),
+            18 => Message::Seat(Err(NoSeat::OtherHost)),
+            19 => Message::Ring,
             _ => return None,
         })
     }
@@ -135,7 +168,7 @@ mod tests {
     #[test]
     fn every_message_that_can_be_read_is_written_back_the_same() {
         let mut kinds = std::collections::BTreeSet::new();
-        for (kind, present) in (0..20).flat_map(|kind| (0..4).map(move |present| (kind, present))) {
+        for (kind, present) in (0..24).flat_map(|kind| (0..4).map(move |present| (kind, present))) {
             let (subject, values) = (7.into(), [0.into(), u32::MAX.into()]);
             let packet = Packet { kind: kind.into(), present: present.into(), subject, values };
             if let Some(message) = packet.unpack() {
@@ -144,6 +177,6 @@ mod tests {
                 kinds.insert(kind);
             }
         }
-        assert!(kinds.into_iter().eq(1..=14));
+        assert!(kinds.into_iter().eq(1..=19));
     }
 }

@@ -137,7 +137,7 @@ impl RankWitness {
                     }
                     self.stage = stage;
                 }
-                Arrival::Message(_) | Arrival::Garbage => {}
+                Arrival::Message(_) | Arrival::Seat { .. } | Arrival::Garbage => {}
                 Arrival::Closed => self.link = None,
                 Arrival::Nothing => break,
             }

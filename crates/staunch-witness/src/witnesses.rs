@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
-use staunch_core::Peer;
+use staunch_core::{Peer, RankSet};
 use staunch_pmi::OnDeath;
 use staunch_rails::{Directory, Host, Secret, Testimony};
 
@@ -59,11 +59,12 @@ pub struct Witnesses {
     /// Only where some peer is out of sight of both this rank and its launcher.
     guards: Option<Guards>,
     guard_address: Option<Vec<u8>>,
-    subscribed: FxHashSet<Peer>,
+    subscribed: RankSet,
     /// Peers that are known to have ended, of which nothing more is asked or told.
-    ended: FxHashSet<Peer>,
+    ended: RankSet,
     pending: FxHashMap<Peer, Pending>,
     news: VecDeque<(Peer, Testimony)>,
+    is_rung: bool,
 }
 
 impl Witnesses {
@@ -90,10 +91,11 @@ impl Witnesses {
             link,
             guards: needs_guards.then(|| Guards::new(secret, me, config.directory)).transpose()?,
             guard_address,
-            subscribed: FxHashSet::default(),
-            ended: FxHashSet::default(),
+            subscribed: RankSet::default(),
+            ended: RankSet::default(),
             pending: FxHashMap::default(),
             news: VecDeque::new(),
+            is_rung: false,
         })
     }
 
@@ -128,9 +130,9 @@ impl Witnesses {
         self.host.has_pulse(peer, within)
     }
 
-    /// Leaves `size` for whoever proves this rank's death, from the moment that this returns.
-    pub fn record_vote(&self, size: u32) {
-        self.host.record_vote(size);
+    /// Leaves `count` for whoever proves this rank's death, from the moment that this returns.
+    pub fn record_vote(&self, count: u32) {
+        self.host.record_vote(count);
     }
 
     /// Notes that the job has given this rank up, so that it will exit without finalizing.
@@ -140,14 +142,15 @@ impl Witnesses {
 
     /// Asks to be told as soon as `peer` ends. The host tells of local peers anyway.
     pub fn subscribe(&mut self, peer: Peer) {
-        if !self.host.is_local(peer) && self.subscribed.insert(peer) {
+        if !self.host.is_local(peer) && !self.subscribed.contains(peer) {
+            self.subscribed.insert(peer);
             self.insist(peer, Question::Subscribe);
         }
     }
 
     /// Asks once about a silent peer. If it is `overdue` and has no pulse, it is killed.
     pub fn inquire(&mut self, peer: Peer, overdue: bool) {
-        if peer == self.me || self.ended.contains(&peer) {
+        if peer == self.me || self.ended.contains(peer) {
             return;
         }
         let testimony = match self.host.subject(peer) {
@@ -187,6 +190,8 @@ impl Witnesses {
     pub fn forget(&mut self, peer: Peer) {
         self.pending.remove(&peer);
         self.ended.insert(peer);
+        // It fills a gap, which keeps the set small.
+        self.subscribed.insert(peer);
     }
 
     /// What is readable when a witness has answered. They never change.
@@ -203,6 +208,11 @@ impl Witnesses {
             self.retry();
         }
         self.news.pop_front()
+    }
+
+    /// Whether the launcher has said, since the last call, that the roster has news.
+    pub fn take_ring(&mut self) -> bool {
+        std::mem::take(&mut self.is_rung)
     }
 
     /// How soon [`Self::next_testimony`] must run even if no descriptor is readable.
@@ -236,7 +246,7 @@ impl Witnesses {
 
     fn insist(&mut self, peer: Peer, question: Question) {
         let is_asked = self.pending.get(&peer).is_some_and(|it| it.question != Question::Subscribe);
-        if !is_asked && !self.ended.contains(&peer) && self.ask(peer, question) {
+        if !is_asked && !self.ended.contains(peer) && self.ask(peer, question) {
             let due = Instant::now() + FIRST_RETRY;
             self.pending.insert(peer, Pending { question, due, pause: FIRST_RETRY });
             // The keeper may be in a longer sleep.
@@ -260,6 +270,7 @@ impl Witnesses {
         for _ in 0..READS_PER_TURN {
             match self.link.as_ref().map_or(Arrival::Nothing, Link::receive) {
                 Arrival::Message(Message::Answer(peer, answer)) => answers.push((peer, answer)),
+                Arrival::Message(Message::Ring) => self.is_rung = true,
                 // Whoever would have ended this process, or reported its end, has been killed.
                 Arrival::Closed => self.host.kill_self(None),
                 Arrival::Nothing => break,
@@ -285,7 +296,7 @@ impl Witnesses {
     }
 
     fn learn(&mut self, peer: Peer, testimony: Testimony) {
-        if !self.ended.contains(&peer) {
+        if !self.ended.contains(peer) {
             self.news.push_back((peer, testimony));
         }
         if testimony != Testimony::Held {

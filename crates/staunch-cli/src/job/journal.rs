@@ -23,6 +23,15 @@ pub fn prepare(job: &Job) -> Result<Option<Pattern>, Error> {
     Ok(Some(given.absolute()?))
 }
 
+/// Starts a new process's file afresh, if it has one of its own and the flag named it.
+pub fn prepare_newcomer(job: &Job, rank: u32) -> Result<(), Error> {
+    let pattern = job.timeline.clone().map(Pattern);
+    if let Some(pattern) = pattern.filter(|pattern| pattern.path(rank) != pattern.path(0)) {
+        TimelineFile::open(pattern.path(rank), true)?;
+    }
+    Ok(())
+}
+
 pub struct Journal(Writer);
 
 impl Journal {

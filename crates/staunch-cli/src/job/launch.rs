@@ -14,6 +14,7 @@ use staunch_witness::{Bequest, JobWitness};
 use super::connection::Connection;
 use super::output::Pipes;
 use super::rank::Rank;
+use super::recipes::{Recipe, Recipes};
 use super::{Error, Job, Program, journal};
 use crate::os::process::ChildSetup;
 
@@ -43,17 +44,10 @@ impl<'a> Launcher<'a> {
     pub fn new(job: &'a Job) -> Result<Self, Error> {
         let ranks = job.size();
         let original_limit = getrlimit(Resource::Nofile);
-        let needed = ranks as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
-        if let Some(limit) = original_limit.maximum.filter(|&limit| limit < needed) {
-            return Err(Error::TooFewDescriptors { ranks, needed, limit });
-        }
+        check_descriptors(ranks, original_limit)?;
         setrlimit(Resource::Nofile, Rlimit { current: original_limit.maximum, ..original_limit })?;
 
-        // Later, a missing directory would look like a missing program.
-        let mut directories = job.programs.iter().filter_map(|program| program.directory.as_ref());
-        if let Some(missing) = directories.find(|directory| !directory.is_dir()) {
-            return Err(Error::Directory(missing.clone()));
-        }
+        job.programs.iter().try_for_each(check_directory)?;
         let pmi_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_FD)?;
         let witness_slot = rustix::io::fcntl_dupfd_cloexec(io::stderr(), LOWEST_WITNESS_FD)?;
         // Spares sleep, and may come to replace any rank, so they stay unbound.
@@ -70,21 +64,26 @@ impl<'a> Launcher<'a> {
         witness: &mut JobWitness,
     ) -> Result<Vec<Rank>, Error> {
         let mut stdin = Some(stdin);
-        let start = |(rank, (_, program))| {
+        let start = |(rank, recipe)| {
             let stdin = stdin.take().unwrap_or_else(Stdio::null);
-            self.start_rank(rank, program, stdin, pipes.add()?, witness.add()?)
+            self.start_rank(recipe, stdin, pipes.add()?, witness.add(rank)?)
         };
-        self.job.ranks().enumerate().map(start).collect()
+        (0..).zip(&Recipes::new(self.job).by_process).map(start).collect()
     }
 
-    fn start_rank(
+    /// Checks that `more` can start beside those that are `running`.
+    pub fn check_room(&self, running: usize, more: usize) -> Result<(), Error> {
+        check_descriptors(running.saturating_add(more), self.original_limit)
+    }
+
+    pub fn start_rank(
         &self,
-        rank: usize,
-        program: &Program,
+        recipe: &Recipe,
         stdin: Stdio,
         [stdout, stderr]: [PipeWriter; 2],
         bequest: Bequest,
     ) -> Result<Rank, Error> {
+        let program = &*recipe.program;
         let (connection, socket) = Connection::pair()?;
         let (pmi_fd, witness_fd) = (self.pmi_slot.as_raw_fd(), self.witness_slot.as_raw_fd());
         let mut command = Command::new(&program.path);
@@ -93,8 +92,8 @@ impl<'a> Launcher<'a> {
             .envs(self.timeline.iter().map(|pattern| (TIMELINE.name, &pattern.0)))
             .envs(program.environment.iter().map(|(name, value)| (name, value)))
             .env("PMI_FD", pmi_fd.to_string())
-            .env("PMI_RANK", rank.to_string())
-            .env("PMI_SIZE", self.job.size().to_string())
+            .env("PMI_RANK", recipe.rank.to_string())
+            .env("PMI_SIZE", recipe.size.to_string())
             .envs([bequest.variable(witness_fd)])
             .stdin(stdin)
             .stdout(stdout)
@@ -103,7 +102,7 @@ impl<'a> Launcher<'a> {
         if let Some(directory) = &program.directory {
             command.current_dir(directory);
         }
-        let cpus = self.cpus.get(rank).copied();
+        let cpus = self.cpus.get(recipe.rank as usize).copied().filter(|_| recipe.is_bound);
         let passed = vec![(socket, pmi_fd), (bequest.socket, witness_fd)];
         ChildSetup { passed, descriptor_limit: self.original_limit, cpus }.apply_to(&mut command);
         let child = command.spawn().map_err(|source| match source.kind() {
@@ -113,6 +112,20 @@ impl<'a> Launcher<'a> {
         })?;
         Ok(Rank::new(Pid::from_child(&child), connection))
     }
+}
+
+fn check_descriptors(ranks: usize, limit: Rlimit) -> Result<(), Error> {
+    let needed = ranks as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    match limit.maximum {
+        Some(limit) if limit < needed => Err(Error::TooFewDescriptors { ranks, needed, limit }),
+        _ => Ok(()),
+    }
+}
+
+/// Later, a missing directory would look like a missing program.
+pub fn check_directory(program: &Program) -> Result<(), Error> {
+    let missing = program.directory.clone().filter(|directory| !directory.is_dir());
+    missing.map_or(Ok(()), |missing| Err(Error::Directory(missing)))
 }
 
 #[cfg(test)]
@@ -138,7 +151,7 @@ mod tests {
         };
         let job = job(vec![program(0, 1, "ocean"), program(1, 2, "air")]);
         assert_eq!(job.ranks().map(|(index, _)| index).collect::<Vec<_>>(), [0, 1, 1]);
-        let (launcher, mut witness) = (Launcher::new(&job).unwrap(), JobWitness::new().unwrap());
+        let (launcher, mut witness) = (Launcher::new(&job).unwrap(), JobWitness::new(3).unwrap());
         for rank in launcher.start(Stdio::null(), &mut Pipes::new(), &mut witness).unwrap() {
             waitpid(rank.child, WaitOptions::empty()).unwrap();
         }

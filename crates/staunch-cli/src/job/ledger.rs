@@ -14,6 +14,8 @@ use crate::os::process::Exit;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fate {
     Open,
+    /// A new process that has not been admitted. Its death is told, and ends nothing.
+    Starting,
     /// Known to be dead, but not yet how.
     Dying,
     Dead,
@@ -55,6 +57,20 @@ impl Ledger {
     /// Where a death ends the job no spare is ever taken, so after start-up no one misses one.
     fn needless(&self, policy: Option<OnDeath>) -> Range<u32> {
         if policy == Some(OnDeath::EndJob) { self.spares.clone() } else { 0..0 }
+    }
+
+    /// Makes room for the next process, which is starting.
+    pub fn add(&mut self) {
+        self.fates.push(Fate::Starting);
+    }
+
+    pub fn admit(&mut self, rank: u32) {
+        self.fates[rank as usize] = Fate::Open;
+    }
+
+    /// Whether a new process has neither been admitted nor ended.
+    pub fn is_starting(&self, rank: u32) -> bool {
+        self.fates[rank as usize] == Fate::Starting
     }
 
     pub fn heard_pmi(&mut self) {
@@ -111,6 +127,11 @@ impl Ledger {
 
     /// One of the rank's processes has ended, and the rank has not finalized.
     pub fn died(&mut self, death: Death) {
+        if self.is_starting(death.rank) {
+            self.dismiss(death.rank);
+            self.messages.push(death.to_string());
+            self.obituaries.push(death);
+        }
         if let fate @ (Fate::Open | Fate::Dying) = &mut self.fates[death.rank as usize] {
             *fate = Fate::Dead;
             self.deaths.push((death, false));
@@ -148,6 +169,10 @@ impl Ledger {
                 self.obituaries.push(*death);
             }
         }
+        if self.speaks_pmi && !is_fatal && !self.deaths.is_empty() {
+            // Only the first has a bearing on the status, and a job may outlive any number.
+            self.deaths.extract_if(1.., |&mut (_, is_told)| is_told).for_each(drop);
+        }
     }
 
     fn judge_reports(&mut self, has_finalized: impl Fn(u32) -> bool) {
@@ -172,7 +197,7 @@ impl Ledger {
     /// Writes off a rank that is about to be killed. It refuses for a dying one, whose status is awaited.
     pub fn dismiss(&mut self, rank: u32) -> bool {
         let fate = &mut self.fates[rank as usize];
-        if *fate == Fate::Open {
+        if matches!(fate, Fate::Open | Fate::Starting) {
             *fate = Fate::Dismissed;
         }
         *fate != Fate::Dying

@@ -56,6 +56,23 @@ impl Merger {
         Self { streams: vec![Stream::default(); streams], open: None, patience_ends: None }
     }
 
+    /// Takes one more stream, in the place of one that is over, or else in a new place just before
+    /// the last. Gives the place, and whether it is new.
+    pub fn add(&mut self) -> (usize, bool) {
+        let last = self.streams.len() - 1;
+        let is_over = |&index: &usize| {
+            let stream = &self.streams[index];
+            stream.has_ended && stream.held.is_empty() && self.open != Some(index)
+        };
+        if let Some(index) = (0..last).find(is_over) {
+            self.streams[index] = Stream::default();
+            return (index, false);
+        }
+        self.streams.insert(last, Stream::default());
+        self.open = self.open.map(|open| open + usize::from(open == last));
+        (last, true)
+    }
+
     pub fn has_room(&self, stream: usize) -> bool {
         self.streams[stream].held.len() < CAPACITY
     }
@@ -145,6 +162,19 @@ mod tests {
         let limit = PROMPT_DELAY + PATIENCE;
         assert_eq!(merger.due(PROMPT_DELAY), Some(limit));
         assert_eq!(take(&mut merger, limit), "\nnews\n");
+    }
+
+    #[test]
+    fn a_later_stream_takes_the_place_of_one_that_is_over() {
+        let mut merger = Merger::new(2);
+        merger.push(0, b"last words", START);
+        merger.end(0);
+        assert_eq!(merger.add(), (1, true));
+        assert_eq!(take(&mut merger, START), "last words");
+        merger.push(2, b"notice\n", START);
+        merger.push(1, b"hello\n", START);
+        assert_eq!(take(&mut merger, START), "\nhello\nnotice\n");
+        assert_eq!(merger.add(), (0, false));
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod ledger;
 mod lines;
 mod output;
 mod rank;
+mod recipes;
 mod signals;
 mod supervisor;
 
@@ -41,7 +42,7 @@ pub struct Job {
 }
 
 /// One program of a job.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Program {
     pub ranks: u32,
     /// Looked up in `PATH` if it has no slash.

@@ -4,11 +4,12 @@
 //! thread instead: a slow reader holds up that thread and the ranks that write, and never the supervisor.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::stdio::{stderr, stdout};
 
@@ -50,29 +51,61 @@ impl Pipes {
             // A message that is a whole pipe ahead of its reader is dropped rather than waited for.
             ioctl_fionbio(&sender, true)?;
             let running = running.try_clone()?;
+            let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+            let (queue, pipes) = mpsc::channel();
+            let arrivals = Arrivals { pipes, bell: bell.clone() };
             threads.push(thread::Builder::new().spawn(move || {
                 let _running = running;
-                is_complete(copy(sources, messages, destination))
+                is_complete(copy(sources, messages, &arrivals, destination))
             })?);
-            io::Result::Ok(sender)
+            io::Result::Ok(Inlet { messages: sender, queue, bell })
         };
         let stdout = self.stdout.map(|sources| start(sources, stdout())).transpose()?;
         let stderr = start(self.stderr, stderr())?;
-        Ok(Output { stderr, _stdout: stdout, threads: Threads { finished, threads } })
+        Ok(Output { stderr, stdout, threads: Threads { finished, threads } })
     }
 }
 
 /// Output that is being forwarded. Each thread runs until its pipe for messages closes.
 pub struct Output {
-    stderr: PipeWriter,
-    _stdout: Option<PipeWriter>,
+    stderr: Inlet,
+    stdout: Option<Inlet>,
     threads: Threads,
 }
 
+/// The ways to one thread.
+struct Inlet {
+    messages: PipeWriter,
+    queue: mpsc::Sender<PipeReader>,
+    bell: Arc<OwnedFd>,
+}
+
+/// The pipes of processes that start later.
+struct Arrivals {
+    pipes: mpsc::Receiver<PipeReader>,
+    bell: Arc<OwnedFd>,
+}
+
+impl Inlet {
+    fn add(&self) -> io::Result<PipeWriter> {
+        let (reader, writer) = io::pipe()?;
+        // If the thread has lost its reader, the pipe closes as the others have.
+        _ = self.queue.send(reader);
+        rustix::io::write(&self.bell, &1_u64.to_ne_bytes())?;
+        Ok(writer)
+    }
+}
+
 impl Output {
+    /// A new process's stdout and stderr.
+    pub fn add(&self) -> io::Result<[PipeWriter; 2]> {
+        let stderr = self.stderr.add()?;
+        Ok([self.stdout.as_ref().map_or_else(|| stderr.try_clone(), Inlet::add)?, stderr])
+    }
+
     /// Prints a line on stderr, after what the ranks have written there so far. It never waits.
     pub fn say(&self, message: &str) {
-        let _ = (&self.stderr).write(format!("staunch: {message}\n").as_bytes());
+        let _ = (&self.stderr.messages).write(format!("staunch: {message}\n").as_bytes());
     }
 
     /// Lets the threads write what is left, and end.
@@ -114,8 +147,12 @@ fn is_complete(result: io::Result<()>) -> bool {
     }
 }
 
-fn copy(ranks: Vec<PipeReader>, messages: PipeReader, destination: BorrowedFd) -> io::Result<()> {
-    let messages_index = ranks.len();
+fn copy(
+    ranks: Vec<PipeReader>,
+    messages: PipeReader,
+    arrivals: &Arrivals,
+    destination: BorrowedFd,
+) -> io::Result<()> {
     let mut sources: Vec<_> = ranks.into_iter().chain([messages]).map(Some).collect();
     let mut merger = Merger::new(sources.len());
     let (mut bytes, mut out) = (vec![0; CAPACITY], Vec::new());
@@ -123,7 +160,7 @@ fn copy(ranks: Vec<PipeReader>, messages: PipeReader, destination: BorrowedFd) -
     let mut now = Duration::ZERO;
 
     while sources.iter().any(Option::is_some) || merger.due(now).is_some() {
-        let is_closing = sources[messages_index].is_none();
+        let is_closing = sources.last().is_some_and(Option::is_none);
         // Messages are polled first and written last, so each follows all that was written before it.
         let (indices, mut fds): (Vec<_>, Vec<_>) = (sources.iter().enumerate().rev())
             .filter(|&(index, _)| merger.has_room(index))
@@ -131,6 +168,7 @@ fn copy(ranks: Vec<PipeReader>, messages: PipeReader, destination: BorrowedFd) -
                 Some((index, PollFd::new(source.as_ref()?, PollFlags::IN)))
             })
             .unzip();
+        fds.push(PollFd::new(&*arrivals.bell, PollFlags::IN));
         let timeout =
             if is_closing { Some(now) } else { merger.due(now) }.map(|due| due.saturating_sub(now));
         let started = Instant::now();
@@ -138,6 +176,17 @@ fn copy(ranks: Vec<PipeReader>, messages: PipeReader, destination: BorrowedFd) -
         now += started.elapsed();
 
         let events: Vec<_> = fds.iter().map(PollFd::revents).collect();
+        // A new pipe is read before any message about its process.
+        if events.last().is_some_and(|bell| !bell.is_empty()) {
+            rustix::io::read(&arrivals.bell, &mut [0; 8])?;
+            for pipe in arrivals.pipes.try_iter() {
+                match merger.add() {
+                    (index, true) => sources.insert(index, Some(pipe)),
+                    (index, false) => sources[index] = Some(pipe),
+                }
+            }
+            continue;
+        }
         for (index, events) in indices.into_iter().zip(events) {
             let count = match &mut sources[index] {
                 Some(source) if !events.is_empty() => source.read(&mut bytes)?,

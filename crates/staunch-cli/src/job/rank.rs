@@ -27,6 +27,11 @@ impl Rank {
         }
     }
 
+    /// One whose program could not be started.
+    pub fn unborn() -> Self {
+        Self { pid: Pid::INIT, child: None, wrapped: None, connection: None, has_spoken: false }
+    }
+
     pub fn is_running(&self) -> bool {
         self.child.is_some() || self.wrapped.is_some()
     }

@@ -86,7 +86,8 @@ fn a_job_says_which_errors_can_occur_and_what_survives_them() {
     let program = Program::bare(|| {
         let level = LEVELS[setting::<usize>("LEVEL").unwrap()];
         let job = checked(staunch::init_ft(level));
-        let sees_deaths = level > Level::Fatal && job.world().size() > 1;
+        // Under this launcher even a job of one rank can come to have more.
+        let sees_deaths = level > Level::Fatal;
         let has_deadline = setting::<String>("STAUNCH_DEADLINE").unwrap() != "never";
         for class in [ProcFailed, ProcAborted, ProcFailedPending, Network, NetworkPending] {
             assert_eq!(job.after(class), sees_deaths.then_some(AllButPeer));

@@ -263,7 +263,7 @@ impl<R: Rail> Engine<R> {
     fn on_decided(&mut self, comm: CommId, number: u64, decision: &Ballot) {
         let state = &mut self.comms[comm.index()];
         let Some(index) = state.agreeing.iter().position(|it| it.number == number) else {
-            if number == FAREWELL {
+            if number == FAREWELL && !self.on_farewell(comm) {
                 // The farewell may have overtaken the notice.
                 if decision.marks & marks::DESCENDANTS_REVOKED != 0 {
                     self.revoke_with_descendants(comm);

@@ -143,7 +143,7 @@ impl<R: Rail> Engine<R> {
             Arrival::Offer { send, .. } if self.room_of(id, into) == 0 => {
                 self.confirm(id, peer, send, outcome)
             }
-            Arrival::Offer { .. } if self.job.dead.contains(peer) => {
+            Arrival::Offer { .. } if self.job.gone.contains(peer) => {
                 self.finish(id, Fault::ProcFailed(peer).into());
             }
             Arrival::Offer { send, access: Access::Read(key), .. }

@@ -26,7 +26,7 @@ impl CommId {
     pub const WORLD: Self = Self(0);
     /// This process alone.
     pub const SELF: Self = Self(1);
-    /// Every process of the job, spares included. It is the engine's own, for finalize.
+    /// This process's cohort, spares included. It is the engine's own, for finalize.
     pub(super) const JOB: Self = Self(2);
 
     #[inline]
@@ -278,10 +278,13 @@ impl<R: Rail> Engine<R> {
 
     /// `None` if this process is not a member.
     pub(super) fn add_comm(&mut self, context: Context, members: Membership) -> Option<CommId> {
+        self.meet_all(&members.all);
         let all = &members.all;
         let mut view = View::new(all.rank_of(self.config.me)?, all.size());
         let failed: Vec<_> = self.job.dead.iter().filter(|&peer| all.contains(peer)).collect();
         failed.iter().filter_map(|&peer| all.rank_of(peer)).for_each(|it| view.mark_dead(it));
+        let absent: RankSet = self.those_who_left(all).collect();
+        absent.iter().filter_map(|peer| all.rank_of(peer)).for_each(|it| view.gone.insert(it));
         let (local, peers) = members.sides(view.me);
         let id = CommId(self.comms.insert(Comm {
             context,
@@ -312,7 +315,7 @@ impl<R: Rail> Engine<R> {
             acknowledged: 0,
             reported: RankSet::default(),
             watched: RankSet::default(),
-            absent: RankSet::default(),
+            absent,
             collectives_started: 0,
             series_made: 0,
             abort: None,
@@ -346,6 +349,7 @@ impl<R: Rail> Engine<R> {
         self.refuse_unexpected(comm);
         self.drop_notices(comm);
         self.review_polls(comm);
+        self.on_retired(comm);
         self.bid_farewell(comm);
     }
 

@@ -10,16 +10,16 @@ impl<R: Rail> Engine<R> {
     /// Acts on proof that another process has stopped for good, of which nothing more is known. It
     /// may be given more than once.
     pub fn peer_failed(&mut self, peer: Peer) {
-        if peer < self.config.size && peer != self.config.me {
+        if self.meet(peer) && peer != self.config.me {
             self.note_death(peer, Evidence::Proof);
             self.settle_deaths();
         }
     }
 
-    /// As [`Self::peer_failed`], with what its witness knows: how many ranks its last vote named,
+    /// As [`Self::peer_failed`], with what its witness knows: how many ranks its last vote was against,
     /// and the code if it was aborted or killed on request.
     pub fn peer_died(&mut self, peer: Peer, last_vote: Option<u32>, abort: Option<i32>) {
-        if peer >= self.config.size || peer == self.config.me {
+        if !self.meet(peer) || peer == self.config.me {
             return;
         }
         let is_struck = self.liveness.vigil.electorate.strike(peer, last_vote);
@@ -96,7 +96,7 @@ impl<R: Rail> Engine<R> {
 
     /// Leaves a death for `settle_deaths`. A handler cannot act on it, because that drains the rail.
     pub(super) fn note_death(&mut self, peer: Peer, evidence: Evidence) {
-        if !self.is_excluded && !self.job.dead.contains(peer) {
+        if !self.is_excluded && !self.job.gone.contains(peer) {
             // The same frame may hold a decision that was made without this process.
             self.is_excluded = peer == self.config.me;
             self.reported_deaths.push((peer, evidence));
@@ -111,12 +111,17 @@ impl<R: Rail> Engine<R> {
                 self.fail_everything();
                 return true;
             }
-            if !self.job.dead.contains(peer) {
-                self.liveness.buried.push((peer, evidence));
+            if self.job.gone.contains(peer) {
+                continue;
+            }
+            self.liveness.buried.push((peer, evidence));
+            if self.growth.left.contains(peer) {
+                self.see_off(peer);
+            } else {
                 self.record_notice(Notice::Failed { peer, evidence });
                 self.bury(peer);
-                any = true;
             }
+            any = true;
         }
         if any && (self.config.spread_deaths || self.tolls.is_spreading()) {
             self.tolls.renew();
@@ -143,16 +148,23 @@ impl<R: Rail> Engine<R> {
         self.end_everything(Fault::Excluded);
     }
 
+    /// Drops the channel to a peer that has gone.
+    pub(super) fn unlink(&mut self, peer: Peer) {
+        self.setbacks += 1;
+        self.links[peer as usize] = None;
+        self.linked.retain(|&other| other != peer);
+        self.lossy_peers.retain(|&other| other != peer);
+        self.lose_relay(peer);
+        self.forget_weather(peer);
+        self.respread_reports();
+    }
+
     #[cold]
     fn bury(&mut self, peer: Peer) {
         // A death comes after the victim's last delivered message.
         self.drain(peer);
         self.job.mark_dead(peer);
-        self.setbacks += 1;
-        self.links[peer as usize] = None;
-        self.lose_relay(peer);
-        self.forget_weather(peer);
-        self.respread_reports();
+        self.unlink(peer);
         self.apply_policies(peer);
         self.fail_lanes(peer);
         self.interrupt_all(Fault::ProcFailed(peer), |request| request.state.peer() == Some(peer));

@@ -116,7 +116,7 @@ impl<R: Rail> Engine<R> {
     #[cold]
     fn on_broken(&mut self, peer: Peer) {
         self.counters.breaks += 1;
-        if let Some(link) = &mut self.links[peer as usize] {
+        if let Some(Some(link)) = self.links.get_mut(peer as usize) {
             link.channel.rewind();
             self.mark_busy(peer);
             self.trace(Trace::Broken(peer));
@@ -185,6 +185,9 @@ impl<R: Rail> Engine<R> {
     fn dispatch(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
         let Frame { peer, label, payload } = frame;
         let request = RequestId(label.subject);
+        if matches!(label.kind, Kind::Report | Kind::Toll | Kind::Vigil) {
+            self.keep_up_with(label.subject);
+        }
         match label.kind {
             Kind::Eager => self.on_eager(frame),
             Kind::Offer | Kind::OfferExposed | Kind::OfferInline => self.on_offer(frame)?,

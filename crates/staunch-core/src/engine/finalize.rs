@@ -27,7 +27,8 @@ pub enum Outlook {
 }
 
 impl<R: Rail> Engine<R> {
-    /// Starts the agreement that ends once every living process has started it. Until then this
+    /// Starts the agreement that ends once every living process of this cohort has started it, and
+    /// every other that shares a communicator with this one has freed that. Until then this
     /// engine goes on answering the others. The program starts nothing more.
     pub fn start_finalize(&mut self) -> RequestId {
         self.leaving = true;
@@ -45,7 +46,7 @@ impl<R: Rail> Engine<R> {
         }
         self.answer_muster();
         let request = self.await_decision(CommId::JOB, FAREWELL, Purpose::Finalize);
-        self.bid_farewell(CommId::JOB);
+        self.take_leave();
         request
     }
 
@@ -58,17 +59,22 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Acts on proof that another process has finalized, as it can only once all that it knows to
-    /// live have entered finalize. Its last vote named `last_vote` ranks.
+    /// live have entered finalize. Its last vote was against `last_vote` ranks.
     pub fn peer_finalized(&mut self, peer: Peer, last_vote: Option<u32>) {
         if self.has_failed(peer) || self.is_excluded || self.has_parted {
             return;
         }
+        let Some(rank) = self.group(CommId::JOB).rank_of(peer) else {
+            self.note_leaving(peer);
+            self.settle_deaths();
+            return;
+        };
         // A vote whose result never came here may have been against this process.
         let electorate = &self.liveness.vigil.electorate;
-        if self.leaving && last_vote.is_none_or(|size| electorate.is_settled(size)) {
-            let decision = Message::Decision(Ballot::of(peer));
+        if self.leaving && last_vote.is_none_or(|count| electorate.is_settled(count)) {
+            let decision = Message::Decision(Ballot::of(rank));
             self.run_agreements(CommId::JOB, |agreements, view, effects| {
-                agreements.on_message(view, peer, FAREWELL, decision, effects);
+                agreements.on_message(view, rank, FAREWELL, decision, effects);
             });
         } else if self.config.partition == Partition::Both {
             self.peer_failed(peer);
@@ -95,6 +101,7 @@ impl<R: Rail> Engine<R> {
         }
         self.comms.iter_mut().for_each(|(_, comm)| comm.agreeing.clear());
         self.rebuilds.clear();
+        self.growth.disconnects.clear();
         self.advance_runs();
     }
 
@@ -133,6 +140,7 @@ impl<R: Rail> Engine<R> {
     /// Asks those that any collective or agreement waits for whether they have left. The caller's
     /// own request may depend on one of the others, by way of a member that waits for it.
     fn ask_after_members(&mut self) {
+        self.awaited_farewells().into_iter().for_each(|comm| self.watch_tree(comm, FAREWELL));
         for id in self.find_requests(|_| true) {
             let request = self.request(id);
             let comm = request.comm;
@@ -191,7 +199,9 @@ impl<R: Rail> Engine<R> {
     #[inline]
     pub(super) fn has_left(&self, comm: CommId, peer: Peer) -> bool {
         let is_leaving = |link: &Link| link.is_leaving || self.comm(comm).absent.contains(peer);
-        self.links[peer as usize].as_deref().is_some_and(is_leaving)
+        self.links[peer as usize]
+            .as_deref()
+            .map_or_else(|| self.growth.left.contains(peer), is_leaving)
     }
 
     /// A process tells only the peers that it has heard from that it is leaving, and only those

@@ -63,15 +63,16 @@ impl<R: Rail> Engine<R> {
     /// The link to a peer, made on first use. A dead peer has none.
     #[inline(always)]
     pub(super) fn link(&mut self, peer: Peer) -> Option<&mut Link> {
-        if self.links[peer as usize].is_none() {
+        if !matches!(self.links.get(peer as usize), Some(Some(_))) {
             self.open_link(peer);
         }
-        self.links[peer as usize].as_deref_mut()
+        self.links.get_mut(peer as usize)?.as_deref_mut()
     }
 
     #[cold]
     fn open_link(&mut self, peer: Peer) {
-        if self.job.dead.contains(peer) {
+        // To read the roster may be to send the newcomer something.
+        if !self.meet(peer) || self.job.gone.contains(peer) || self.links[peer as usize].is_some() {
             return;
         }
         let channel = Channel::new(peer, &self.rail, &self.config.tuning);
@@ -102,7 +103,7 @@ impl<R: Rail> Engine<R> {
     /// Whether a first message to `peer` can have what its connection needs. If so, it will.
     #[inline]
     pub(super) fn reserve_link(&mut self, peer: Peer) -> Result<(), Fault> {
-        if self.links[peer as usize].is_some() || self.job.dead.contains(peer) {
+        if self.links[peer as usize].is_some() || self.job.gone.contains(peer) {
             return Ok(());
         }
         self.rail.reserve(peer).map_err(|Scarce| Fault::Exhausted)?;

@@ -8,8 +8,8 @@ use crate::memory::Source;
 use crate::rail::{Rail, Urgency};
 use crate::tuning::{LONGEST_BEAT, LONGEST_ROUND, ROUNDS_IN_DEADLINE};
 use crate::vigil::{Message, Order, Vigil};
-use crate::wire::{Kind, Label, Malformed, Reader};
-use crate::{Evidence, Peer};
+use crate::wire::{Kind, Malformed, Reader};
+use crate::{Evidence, Partition, Peer};
 
 /// Whoever can see the processes of a host from outside. Their answers come back through
 /// [`Engine::peer_died`], [`Engine::peer_finalized`] and [`Engine::peer_is_held`].
@@ -23,8 +23,12 @@ pub trait Witnesses {
     fn kill(&mut self, peer: Peer, code: i32, by: Peer);
     /// `peer` has failed, so nothing more need be asked.
     fn forget(&mut self, peer: Peer);
-    /// Notes, for whoever proves this process's death, that it has voted for `size` ranks.
-    fn record_vote(&mut self, size: u32);
+    /// Notes, for whoever proves this process's death, that it has voted against `count` ranks.
+    fn record_vote(&mut self, count: u32);
+    /// Asks the [`Register`](crate::Register), if the job has one, whether this vote may pass.
+    fn ratify(&mut self, _admissions: u32, _rejected: &RankSet) -> bool {
+        true
+    }
     /// Whether `peer` is on this host, is not excluded, and can be seen to have had a tick so lately.
     /// A process that has been dismissed sees no pulse, so it pings, and finds that no one answers.
     fn has_pulse(&self, _peer: Peer, _within: Duration) -> bool {
@@ -149,7 +153,7 @@ impl<R: Rail> Engine<R> {
     fn probe_in_rotation(&mut self) {
         let (Config { me, size, hosts, .. }, liveness) = (&self.config, &self.liveness);
         let mut next = (liveness.last_probed + 1..*size).chain(0..=liveness.last_probed);
-        let is_remote = |&peer: &Peer| hosts.of(peer) != hosts.of(*me) && !self.has_failed(peer);
+        let is_remote = |&peer: &Peer| hosts.of(peer) != hosts.of(*me) && !self.is_gone(peer);
         if let Some(peer) = liveness.probes_in_rotation.then(|| next.find(is_remote)).flatten() {
             self.liveness.last_probed = peer;
             self.ping(peer, false);
@@ -184,8 +188,13 @@ impl<R: Rail> Engine<R> {
             Order::Ping { to, alarm } => self.ping(to, alarm),
             Order::Send { to, message } => self.send_vigil_frame(to, &message),
             Order::Inquire { peer, overdue } => witnesses.inquire(peer, overdue),
-            Order::RecordVote(size) => witnesses.record_vote(size),
+            Order::RecordVote(count) => witnesses.record_vote(count),
             Order::Dismiss(rejected) => {
+                let is_sole_side = self.config.partition == Partition::Majority;
+                if is_sole_side && !witnesses.ratify(self.growth.admissions, &rejected) {
+                    return self.read_roster();
+                }
+                self.liveness.vigil.electorate.pass(&rejected);
                 self.counters.votes_passed += 1;
                 rejected.iter().for_each(|peer| self.note_death(peer, Evidence::Vote));
                 self.tolls.renew();
@@ -220,14 +229,14 @@ impl<R: Rail> Engine<R> {
     }
 
     fn send_vigil_frame(&mut self, to: Peer, message: &Message) {
-        self.send_control(to, Label::new(Kind::Vigil, 0), &message.to_bytes(), Urgency::Urgent);
+        self.send_control(to, self.job_label(Kind::Vigil), &message.to_bytes(), Urgency::Urgent);
     }
 
     /// Tells a peer, once, that this process has given up.
     pub(super) fn resign_to(&mut self, peer: Peer, beyond_reach: RankSet) {
         let is_new = |link: &mut super::Link| !std::mem::replace(&mut link.has_resignation, true);
         if peer != self.config.me && self.link(peer).is_some_and(is_new) {
-            self.send_vigil_frame(peer, &self.liveness.vigil.resignation(&self.job, beyond_reach));
+            self.send_vigil_frame(peer, &self.liveness.vigil.resignation(beyond_reach));
         }
     }
 

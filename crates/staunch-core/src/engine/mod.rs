@@ -7,9 +7,11 @@ mod collective;
 mod communicator;
 mod creation;
 mod death;
+mod disconnect;
 mod dispatch;
 mod finalize;
 mod forecast;
+mod growth;
 mod influx;
 mod link;
 mod liveness;
@@ -30,6 +32,7 @@ mod send;
 mod sentence;
 mod shortcut;
 mod spare;
+mod spawn;
 mod sprint;
 mod staging;
 mod stored;
@@ -59,6 +62,7 @@ pub use rebuild::Supply;
 pub use receive::MessageId;
 pub use send::SendMode;
 pub use spare::Role;
+pub use spawn::{SpawnFailure, SpawnStep, Spawning};
 pub use table::RequestId;
 use weather::Weather;
 pub use weather::{Condition, PeerState};
@@ -73,6 +77,7 @@ use crate::{Evidence, Group, Hosts, Partition, Peer};
 use collective::Run;
 use communicator::Comm;
 use dispatch::Parked;
+use growth::Growth;
 use link::Link;
 use liveness::Liveness;
 use sentence::Sentences;
@@ -84,8 +89,10 @@ use toll::Tolls;
 pub struct Config {
     /// This process.
     pub me: Peer,
-    /// The number of processes in the job.
+    /// One more than the highest number of a process. In a job that grows, the engine raises it.
     pub size: u32,
+    /// The processes that started together with this one, and finalize together.
+    pub cohort: Range<Peer>,
     /// The processes of this one's world. If it is not among them, it is a spare.
     pub world: Range<Peer>,
     /// The spares that the job started with, which are its last processes then.
@@ -114,6 +121,7 @@ impl Config {
         Self {
             me,
             size,
+            cohort: 0..size,
             world: 0..size,
             spares: size..size,
             crowded: false,
@@ -192,7 +200,7 @@ pub struct Engine<R> {
 
     /// Absent for a peer that is dead or not yet in use.
     links: Vec<Option<Box<Link>>>,
-    /// Peers that have had a link.
+    /// Peers that have a link.
     linked: Vec<Peer>,
     /// Those of them whose frames can be lost.
     lossy_peers: Vec<Peer>,
@@ -243,6 +251,7 @@ pub struct Engine<R> {
     job: View,
     /// Deaths that were heard of, and are acted on before the current call returns.
     reported_deaths: Vec<(Peer, Evidence)>,
+    growth: Growth,
     tolls: Tolls,
     sentences: Sentences,
     liveness: Liveness,
@@ -299,15 +308,24 @@ impl<R: Rail> Engine<R> {
             windows: window::Windows::default(),
             job: View::new(me, size),
             reported_deaths: Vec::new(),
+            growth: Growth::default(),
             tolls: Tolls::default(),
             sentences: Sentences::default(),
             is_excluded: false,
             leaving: false,
             has_parted: false,
         };
-        engine.add_comm(Context::WORLD, Group::consecutive(world.start, world.len() as u32).into());
+        let cohort = engine.cohort();
+        if cohort.start > 0 {
+            engine.arrive_late();
+        }
+        engine.add_comm(
+            Context::WORLD.of_cohort(cohort.start),
+            Group::consecutive(world.start, world.len() as u32).into(),
+        );
         engine.add_comm(Context::SELF, Group::consecutive(me, 1).into());
-        engine.add_comm(Context::JOB, Group::consecutive(0, size).into());
+        let members = Group::consecutive(cohort.start, cohort.len() as u32);
+        engine.add_comm(Context::JOB.of_cohort(cohort.start), members.into());
         engine.open_muster();
         engine
     }

@@ -40,7 +40,7 @@ impl<R: Rail> Engine<R> {
     fn can_relay(&self, peer: Peer) -> bool {
         let carrier = self.links[peer as usize].as_ref().and_then(|link| link.channel.carrier());
         peer != self.config.me
-            && !self.job.dead.contains(peer)
+            && !self.job.gone.contains(peer)
             && carrier.is_none_or(|carrier| carrier.route.can_relay())
     }
 
@@ -92,9 +92,8 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    fn other_end(&self, label: Label, neighbour: Peer) -> Result<Peer, Malformed> {
-        let is_third =
-            |&it: &Peer| it < self.config.size && it != self.config.me && it != neighbour;
+    fn other_end(&mut self, label: Label, neighbour: Peer) -> Result<Peer, Malformed> {
+        let is_third = |&it: &Peer| self.meet(it) && it != self.config.me && it != neighbour;
         Peer::try_from(label.subject).ok().filter(is_third).ok_or(Malformed)
     }
 }

@@ -74,7 +74,7 @@ impl<R: Rail> Engine<R> {
     /// Has those of `peers` that live end with `code`. They may include this process. It takes full
     /// effect at the next [`Self::tick`].
     pub fn sentence(&mut self, peers: impl IntoIterator<Item = Peer>, code: i32) {
-        for peer in peers.into_iter().filter(|&peer| !self.job.dead.contains(peer)) {
+        for peer in peers.into_iter().filter(|&peer| !self.job.gone.contains(peer)) {
             self.sentences.add(peer, code, self.config.me);
             self.sentences.requested.push(peer);
         }
@@ -98,6 +98,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn explain(&self, fault: Fault) -> Fault {
         match fault {
             Fault::ProcFailed(peer) if self.abort_code(peer).is_some() => Fault::ProcAborted(peer),
+            Fault::ProcFailed(peer) if self.growth.left.contains(peer) => Fault::Left(peer),
             Fault::Revoked if self.is_excluded => Fault::Excluded,
             _ => fault,
         }
@@ -110,7 +111,7 @@ impl<R: Rail> Engine<R> {
         }
         for peer in std::mem::take(&mut sentences.requested).into_iter().chain(self.job.successor())
         {
-            let is_due = !sentences.enforced.contains(peer) && !self.job.dead.contains(peer);
+            let is_due = !sentences.enforced.contains(peer) && !self.job.gone.contains(peer);
             if let Some((code, by)) = sentences.of(peer).filter(|_| is_due) {
                 sentences.enforced.insert(peer);
                 witnesses.kill(peer, code, by);

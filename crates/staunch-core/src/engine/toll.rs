@@ -6,7 +6,7 @@ use crate::membership::{Flood, RankSet};
 use crate::memory::Source;
 use crate::rail::{Rail, Urgency};
 use crate::vigil::Electorate;
-use crate::wire::{Kind, Label, Malformed, Reader};
+use crate::wire::{Kind, Malformed, Reader};
 use crate::{Evidence, Peer};
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl<R: Rail> Engine<R> {
             self.job.dead.write(&mut body);
             self.liveness.vigil.electorate.write(&mut body);
             self.sentences.write(&mut body);
-            self.send_control(peer, Label::new(Kind::Toll, 0), &body, Urgency::Urgent);
+            self.send_control(peer, self.job_label(Kind::Toll), &body, Urgency::Urgent);
         }
     }
 
@@ -58,7 +58,7 @@ impl<R: Rail> Engine<R> {
         let dead = RankSet::read(reader, size)?;
         let electorate = Electorate::read(reader, size)?;
         let sentences = Sentences::read(reader, size)?;
-        let is_news = !self.job.dead.covers(&dead)
+        let is_news = !self.job.gone.covers(&dead)
             | self.liveness.vigil.electorate.merge(&electorate)
             | self.sentences.merge(sentences);
         if is_news {

@@ -13,7 +13,7 @@ use crate::channel::Way;
 use crate::membership::{Flood, RankSet};
 use crate::memory::Source;
 use crate::rail::{Rail, Urgency};
-use crate::wire::{Kind, Label, Malformed, Reader};
+use crate::wire::{Kind, Malformed, Reader};
 use crate::{Peer, Symptom};
 
 /// Beats for which no new fault is believed of what has just healed, since connections come back one
@@ -221,7 +221,7 @@ impl<R: Rail> Engine<R> {
         let known = self.weather.reports.get(&pair).map_or(0, |known| known.version);
         if report.version > known
             && report.from != self.config.me
-            && !pair.iter().any(|&peer| self.has_failed(peer))
+            && !pair.iter().any(|&peer| self.is_gone(peer))
         {
             self.take_report(report);
         }
@@ -236,7 +236,7 @@ impl<R: Rail> Engine<R> {
     }
 
     fn send_reports(&mut self, reports: &[Report]) {
-        let label = Label::new(Kind::Report, 0);
+        let label = self.job_label(Kind::Report);
         for peer in self.weather.flood.next_targets(&self.job) {
             for report in reports {
                 self.send_control(peer, label, report.as_bytes(), Urgency::Urgent);

@@ -30,7 +30,8 @@ pub struct View {
     pub me: Rank,
     pub size: u32,
     pub dead: RankSet,
-    /// Members that are dead, or have said that they do not have the communicator.
+    /// Members that are dead, or have said that they do not have the communicator. In the job's
+    /// view, those that are dead, have finalized or have not been admitted.
     pub gone: RankSet,
 }
 
@@ -41,7 +42,7 @@ impl View {
 
     /// The next living member round the ring.
     pub fn successor(&self) -> Option<Rank> {
-        self.round_the_ring(1, &self.dead)
+        self.round_the_ring(1, &self.gone)
     }
 
     /// The first other member that is at least `distance` ahead, and is not `skipped`.

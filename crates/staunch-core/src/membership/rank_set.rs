@@ -14,7 +14,7 @@ struct Run {
     end: Rank,
 }
 
-/// Most sets are one run or none, which takes two words and no allocation to move or copy.
+/// A set of ranks or processes. Most are one run or none, which takes two words and no allocation to move or copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RankSet {
     /// The only run. It is the default if there are none, or several.
@@ -24,6 +24,7 @@ pub struct RankSet {
     several: Option<Box<Vec<Run>>>,
 }
 
+#[expect(missing_docs, reason = "these are the usual operations of a set")]
 impl RankSet {
     #[inline]
     pub fn of(rank: Rank) -> Self {
@@ -132,13 +133,13 @@ impl RankSet {
         starts.zip(ends).flat_map(|(start, end)| start..end)
     }
 
-    pub fn write(&self, bytes: &mut Vec<u8>) {
+    pub(crate) fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend_from_slice((self.runs().len() as u32).as_bytes());
         self.runs().iter().for_each(|run| bytes.extend_from_slice([run.start, run.end].as_bytes()));
     }
 
     /// Reads a set of ranks below `size`.
-    pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
+    pub(crate) fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
         let mut set = Self::default();
         for _ in 0..reader.read::<u32>()? {
             let [start, end]: [Rank; 2] = reader.read()?;

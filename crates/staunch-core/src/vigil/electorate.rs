@@ -10,30 +10,44 @@
 //! only if its witness says that it had cast no vote since the last that is known to have passed.
 //! For that to be the rule rather than the exception, every vote is carried through, even if all
 //! that it was against have died meanwhile. Such a one needs no majority, as there is no other side.
+//!
+//! In a job that grows, the [`Register`](crate::Register) puts votes and admissions in order.
 
 use zerocopy::IntoBytes;
 
-use crate::Peer;
 use crate::membership::RankSet;
 use crate::wire::{Malformed, Reader};
+use crate::{Peer, Roster};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Electorate {
     job_size: u32,
-    /// How many ranks the last vote that is known to have passed named.
-    agreed_size: u32,
+    /// How many ranks the last vote that is known to have passed was against.
+    agreed: u32,
     /// The ranks that no longer count. All are dead.
     struck: RankSet,
+    /// Those that do not count because they have finalized, or have not been admitted.
+    absent: RankSet,
 }
 
 impl Electorate {
     pub fn new(job_size: u32) -> Self {
-        Self { job_size, agreed_size: job_size, struck: RankSet::default() }
+        Self { job_size, agreed: 0, struck: RankSet::default(), absent: RankSet::default() }
+    }
+
+    /// Takes in what the register knows. It refuses a second side, so its dead need not count.
+    pub fn follow(&mut self, roster: &Roster) {
+        (self.job_size, self.agreed) = (roster.size, self.agreed.max(roster.last_vote));
+        self.struck.add_all(&roster.dead);
+    }
+
+    pub fn set_absent(&mut self, peer: Peer, is_absent: bool) {
+        self.absent.set(peer, is_absent);
     }
 
     /// Whether everyone but `rejected` is a majority, or is the half that has the lowest rank.
     pub fn is_majority_without(&self, rejected: &RankSet) -> bool {
-        let counted = || self.struck.missing(self.job_size);
+        let counted = || self.struck.missing(self.job_size).filter(|&it| !self.absent.contains(it));
         let against = counted().filter(|&peer| rejected.contains(peer)).count();
         let has_lowest = counted().next().is_some_and(|peer| !rejected.contains(peer));
         2 * against < counted().count() + usize::from(has_lowest)
@@ -41,20 +55,20 @@ impl Electorate {
 
     /// The vote for everyone but `rejected` has passed.
     pub fn pass(&mut self, rejected: &RankSet) {
-        self.agreed_size = self.agreed_size.min(self.job_size - rejected.len());
+        self.agreed = self.agreed.max(rejected.len());
         self.struck.add_all(rejected);
     }
 
-    /// Whether a vote for `size` ranks is no later than one that is known to have passed.
-    pub fn is_settled(&self, size: u32) -> bool {
-        size >= self.agreed_size
+    /// Whether a vote against `count` ranks is no later than one that is known to have passed.
+    pub fn is_settled(&self, count: u32) -> bool {
+        count <= self.agreed
     }
 
-    /// There is proof that `peer` has stopped for good, and that its last vote named `last_vote`
+    /// There is proof that `peer` has stopped for good, and that its last vote was against `last_vote`
     /// ranks. Says whether that changes anything.
     pub fn strike(&mut self, peer: Peer, last_vote: Option<u32>) -> bool {
         let leaves =
-            !self.struck.contains(peer) && last_vote.is_none_or(|size| self.is_settled(size));
+            !self.struck.contains(peer) && last_vote.is_none_or(|count| self.is_settled(count));
         if leaves {
             self.struck.insert(peer);
         }
@@ -63,19 +77,20 @@ impl Electorate {
 
     /// Takes in what another rank knows, and says whether that was news.
     pub fn merge(&mut self, other: &Self) -> bool {
-        let is_news = other.agreed_size < self.agreed_size || !self.struck.covers(&other.struck);
-        self.agreed_size = self.agreed_size.min(other.agreed_size);
+        let is_news = other.agreed > self.agreed || !self.struck.covers(&other.struck);
+        self.agreed = self.agreed.max(other.agreed);
         self.struck.add_all(&other.struck);
         is_news
     }
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend(self.agreed_size.as_bytes());
+        bytes.extend(self.agreed.as_bytes());
         self.struck.write(bytes);
     }
 
     pub fn read(reader: &mut Reader<'_>, job_size: u32) -> Result<Self, Malformed> {
-        Ok(Self { job_size, agreed_size: reader.read()?, struck: RankSet::read(reader, job_size)? })
+        let (agreed, struck) = (reader.read()?, RankSet::read(reader, job_size)?);
+        Ok(Self { agreed, struck, ..Self::new(job_size) })
     }
 }
 
@@ -103,8 +118,8 @@ mod tests {
         let (mut minority, mut majority) = (Electorate::new(5), Electorate::new(5));
         majority.pass(&set([3, 4]));
         for dead in [1, 2] {
-            assert!(!minority.strike(dead, Some(3)));
-            assert!(majority.strike(dead, Some(3)));
+            assert!(!minority.strike(dead, Some(2)));
+            assert!(majority.strike(dead, Some(2)));
         }
         assert!(majority.is_majority_without(&set([1, 2, 3, 4])));
         assert!(!minority.is_majority_without(&set([0, 1, 2])));

@@ -30,7 +30,7 @@ pub struct Reply {
 /// The sender has given up for good.
 #[derive(Clone, Debug)]
 pub struct Resignation {
-    /// How many ranks its last vote named, which is the job's size if it cast none.
+    /// How many ranks its last vote was against.
     pub last_vote: u32,
     /// If it gave up for want of a majority, and the receiver was on its side: all the others.
     pub beyond_reach: RankSet,

@@ -40,9 +40,9 @@ pub enum Order {
         peer: Peer,
         overdue: bool,
     },
-    /// Have this rank's own witness note that it has voted for so many ranks.
+    /// Have this rank's own witness note that it has voted against so many ranks.
     RecordVote(u32),
-    /// The vote against these ranks has passed.
+    /// Every voter has cast the vote against these ranks.
     Dismiss(RankSet),
     /// No majority can be reached.
     Resign {
@@ -60,7 +60,7 @@ struct Summons {
 
 #[derive(Debug)]
 pub struct Vigil {
-    hosts: Hosts,
+    pub hosts: Hosts,
     partition: Partition,
     pub electorate: Electorate,
     watches: Watches,
@@ -133,7 +133,7 @@ impl Vigil {
         let is_present = |peer| self.watches.of(peer) == Some(Standing::Present);
         let is_cut_off = |&peer: &Peer| {
             let is_near = self.hosts.of(peer) == self.hosts.of(job.me);
-            !(is_near || job.dead.contains(peer) || call.present.contains(peer) || is_present(peer))
+            !(is_near || job.gone.contains(peer) || call.present.contains(peer) || is_present(peer))
         };
         self.cut_off = self.cut_off.iter().chain(call.cut_off.iter()).filter(is_cut_off).collect();
     }
@@ -161,25 +161,22 @@ impl Vigil {
             && !self.watches.present().any(|peer| beyond.contains(peer))
     }
 
-    pub fn resignation(&self, job: &View, beyond_reach: RankSet) -> Message {
-        Message::Resignation(Resignation {
-            last_vote: job.size - self.rejected.len(),
-            beyond_reach,
-        })
+    pub fn resignation(&self, beyond_reach: RankSet) -> Message {
+        Message::Resignation(Resignation { last_vote: self.rejected.len(), beyond_reach })
     }
 
     /// Does what is due. `was_heard` says whether anything has come from a peer since it was last
     /// asked.
     pub fn act(&mut self, job: &View, mut was_heard: impl FnMut(Peer) -> bool) -> Vec<Order> {
         self.is_stirred = false;
-        self.watches.by_peer.retain(|&peer, _| !job.dead.contains(peer));
-        self.summonses.retain(|&peer, _| !job.dead.contains(peer));
+        self.watches.by_peer.retain(|&peer, _| !job.gone.contains(peer));
+        self.summonses.retain(|&peer, _| !job.gone.contains(peer));
         self.watches.listen(&mut was_heard);
 
         let is_alarmed = self.alarm > 0
             || !self.cut_off.is_empty()
-            || !job.dead.covers(&self.rejected)
-            || self.is_open(job, &self.rejected)
+            || !job.gone.covers(&self.rejected)
+            || self.is_open(&self.rejected)
             || self.watches.missing(Standing::Suspect).next().is_some();
         let superior = self.superior(job);
         let seniors = if is_alarmed { self.seniors(job) } else { Vec::new() };
@@ -212,8 +209,8 @@ impl Vigil {
     }
 
     /// Whether the vote against `rejected` has yet to pass, as far as is known here.
-    fn is_open(&self, job: &View, rejected: &RankSet) -> bool {
-        !self.electorate.is_settled(job.size - rejected.len())
+    fn is_open(&self, rejected: &RankSet) -> bool {
+        !self.electorate.is_settled(rejected.len())
     }
 
     /// Those of `peers` that this rank could still go on with.
@@ -222,7 +219,7 @@ impl Vigil {
         job: &View,
         peers: impl Iterator<Item = Peer>,
     ) -> impl Iterator<Item = Peer> {
-        peers.filter(|&it| it != job.me && !job.dead.contains(it) && !self.rejected.contains(it))
+        peers.filter(|&it| it != job.me && !job.gone.contains(it) && !self.rejected.contains(it))
     }
 
     /// The lowest rank below this one that answers.
@@ -284,7 +281,7 @@ impl Vigil {
             // Only the lowest caller gets a vote, or a cut between two would split the job in half.
             let is_lowest = to <= superior.unwrap_or(job.me) && !self.rejected.contains(to);
             if is_lowest && rejected.covers(&self.rejected) && !rejected.contains(job.me) {
-                self.vote(job, &rejected, orders);
+                self.vote(&rejected, orders);
             }
             let held = self.watches.iter().filter(|(_, _, watch)| watch.is_held()).map(|it| it.0);
             let reply = Reply {
@@ -297,11 +294,11 @@ impl Vigil {
     }
 
     /// Votes against `rejected`, which covers the last vote. Says whether this is a new one.
-    fn vote(&mut self, job: &View, rejected: &RankSet, orders: &mut Vec<Order>) -> bool {
+    fn vote(&mut self, rejected: &RankSet, orders: &mut Vec<Order>) -> bool {
         let is_new = *rejected != self.rejected;
         if is_new {
             self.rejected = rejected.clone();
-            orders.push(Order::RecordVote(job.size - rejected.len()));
+            orders.push(Order::RecordVote(rejected.len()));
         }
         is_new
     }

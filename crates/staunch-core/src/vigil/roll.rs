@@ -18,23 +18,23 @@ pub struct Roll {
 
 impl Vigil {
     pub(super) fn call_roll(&mut self, job: &View, mut roll: Roll, orders: &mut Vec<Order>) {
-        let has_open_vote = self.is_open(job, &self.rejected)
-            || roll.replies.values().any(|reply| self.is_open(job, &reply.rejected));
-        let is_needed = |rejected: &RankSet| has_open_vote || !job.dead.covers(rejected);
+        let has_open_vote = self.is_open(&self.rejected)
+            || roll.replies.values().any(|reply| self.is_open(&reply.rejected));
+        let is_needed = |rejected: &RankSet| has_open_vote || !job.gone.covers(rejected);
         if let Some(rejected) = self.sift(job, &roll).filter(is_needed) {
-            let indicted = rejected.iter().find(|&peer| !job.dead.contains(peer));
+            let indicted = rejected.iter().find(|&peer| !job.gone.contains(peer));
             if indicted.is_none()
                 || self.partition == Partition::Both
                 || self.electorate.is_majority_without(&rejected)
             {
                 self.indicted = indicted;
-                if self.vote(job, &rejected, orders) {
+                if self.vote(&rejected, orders) {
                     roll.called = RankSet::default();
                 }
                 let agrees =
                     |peer| roll.replies.get(&peer).is_some_and(|it| it.rejected == rejected);
-                if rejected.missing(job.size).all(|peer| peer == job.me || agrees(peer)) {
-                    self.electorate.pass(&rejected);
+                let is_excused = |peer| peer == job.me || job.gone.contains(peer);
+                if rejected.missing(job.size).all(|peer| is_excused(peer) || agrees(peer)) {
                     return orders.push(Order::Dismiss(rejected));
                 }
             } else if self

@@ -20,11 +20,18 @@ impl Context {
     pub const WORLD: Self = Self::proposed(0, 0);
     pub const SELF: Self = Self::proposed(1, 0);
     pub const JOB: Self = Self::proposed(2, 0);
-    pub const MUSTER: Self = Self::proposed(2, 1);
-    pub const FIRST_FREE_SERIAL: u64 = 3;
+    pub const MUSTER: Self = Self::proposed(3, 0);
+    /// Between a cohort and its parents. The first cohort has none, so that name is free for `SELF`.
+    pub const PARENTS: Self = Self::SELF;
+    pub const FIRST_FREE_SERIAL: u64 = 4;
 
     pub const fn proposed(serial: u64, proposer: Peer) -> Self {
         Self(serial << 25 | (proposer as u64) << 2)
+    }
+
+    /// A predefined context, as the cohort that begins with `first` has it. No one proposes these.
+    pub const fn of_cohort(self, first: Peer) -> Self {
+        Self(self.0 | Self::proposed(0, first).0)
     }
 
     /// The context of the same communicator's collectives.

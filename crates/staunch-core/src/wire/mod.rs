@@ -67,7 +67,7 @@ pub enum Kind {
     Retracted,
     /// Subject: a send, which no receive will ever match.
     Refused,
-    /// The processes that the sender knows to be dead, those that still count in a vote, and those
+    /// Subject: the admissions that the sender knows of, as for `Vigil` and `Report`. The processes that it knows to be dead, those that still count in a vote, and those
     /// that are to be killed.
     Toll,
     /// A roll call, its reply, or a resignation.

@@ -26,7 +26,7 @@ fn predefined(key: c_int) -> Result<Option<Option<*mut c_void>>> {
         MPI_TAG_UB => Some(&(MAX_TAG as c_int)),
         MPI_IO => Some(&MPI_ANY_SOURCE),
         MPI_HOST => Some(&MPI_PROC_NULL),
-        MPI_WTIME_IS_GLOBAL => truth((0..runtime.size()).all(|peer| runtime.is_local(peer))),
+        MPI_WTIME_IS_GLOBAL => truth(runtime.is_on_one_host()),
         MPI_APPNUM => APP_NUMBER.get_or_init(|| runtime.app_number()?.try_into().ok()).as_ref(),
         MPI_UNIVERSE_SIZE => {
             UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()?.try_into().ok()).as_ref()

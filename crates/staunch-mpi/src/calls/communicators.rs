@@ -59,6 +59,7 @@ pub unsafe fn comm_free(comm: *mut MPI_Comm) -> Result {
         ensure!(!is_predefined, MPI_ERR_COMM, "a predefined communicator cannot be freed");
         comm.attributes.clear(comm.handle)?;
         request::outlive(&comm)?;
+        super::spawn::forget_if_parent(comm.handle);
         if is_in_callback() {
             return comm::retire(&comm);
         }
@@ -108,11 +109,4 @@ pub unsafe fn comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) -> Result 
     policy::describe(process::running()?.runtime, policy, &mut info);
     // SAFETY: the program's pointer.
     unsafe { give_info(info_used, "info_used", info) }
-}
-
-/// No process is spawned.
-pub unsafe fn comm_get_parent(parent: *mut MPI_Comm) -> Result {
-    process::running()?;
-    // SAFETY: the program's pointer.
-    unsafe { give(parent, "parent", MPI_COMM_NULL) }
 }

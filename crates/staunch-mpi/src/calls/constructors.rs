@@ -136,6 +136,8 @@ pub unsafe fn comm_split_type(
 ) -> Result {
     let (parent, runtime) = (comm::get(comm)?, process::running()?.runtime);
     let (shape, resource) = (parent.shape()?, info::hint(info, RESOURCE_TYPE)?);
+    let host_of = |peer| runtime.lock().host_of(peer);
+    let host = host_of(runtime.me());
     let is_by_host = match split_type {
         MPI_UNDEFINED => false,
         MPI_COMM_TYPE_SHARED => true,
@@ -144,11 +146,11 @@ pub unsafe fn comm_split_type(
         }
         // It must give a strict subset.
         MPI_COMM_TYPE_HW_UNGUIDED => {
-            !shape.local.peers().chain(shape.peers.peers()).all(|peer| runtime.is_local(peer))
+            !shape.local.peers().chain(shape.peers.peers()).all(|peer| host_of(peer) == host)
         }
         _ => return Err(Error::new(MPI_ERR_ARG, format_args!("{split_type} is not a split type"))),
     };
-    let colour = (0..runtime.size()).find(|&peer| runtime.is_local(peer)).filter(|_| is_by_host);
+    let colour = is_by_host.then_some(host);
     let name_resource = |_: &Comm| {
         if let (MPI_COMM_TYPE_HW_UNGUIDED, Ok(info)) = (split_type, INFOS.get(info)) {
             info.lock().set(RESOURCE_TYPE, SHARED_MEMORY);

@@ -66,7 +66,7 @@ fn start(level: Level, thread_level: c_int) -> Result {
         comm.announce(runtime);
         comm
     };
-    PROCESS.get_or_init(|| Process {
+    let process = PROCESS.get_or_init(|| Process {
         runtime,
         first_threads: Threads { level: thread_level, main: std::thread::current().id() },
         threads: OnceLock::new(),
@@ -75,7 +75,7 @@ fn start(level: Level, thread_level: c_int) -> Result {
         world: predefined(MPI_COMM_WORLD, CommId::WORLD, "MPI_COMM_WORLD"),
         alone: predefined(MPI_COMM_SELF, CommId::SELF, "MPI_COMM_SELF"),
     });
-    Ok(())
+    super::spawn::adopt_parent(process)
 }
 
 pub fn finalize() -> Result {

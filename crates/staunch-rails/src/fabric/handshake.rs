@@ -9,8 +9,8 @@
 
 use std::time::Instant;
 
-use staunch_core::Peer;
 use staunch_core::memory::Source;
+use staunch_core::{MAX_JOB_SIZE, Peer};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Fabric;
@@ -73,6 +73,12 @@ impl Identity {
 }
 
 impl Fabric {
+    /// Makes room for a job of `size`, and from now on lets in any process that proves itself.
+    pub(crate) fn grow(&mut self, size: u32) {
+        self.may_grow = true;
+        self.links.grow(size);
+    }
+
     /// The link to a peer that is not closed, which looks up its address on first use.
     pub(super) fn link(&mut self, peer: Peer) -> Option<&mut Link> {
         if self.links.is_unused(peer) {
@@ -108,6 +114,9 @@ impl Fabric {
     pub(super) fn on_hello(&mut self, prefix: &Prefix, body: Source<'_>) -> bool {
         let peer = prefix.sender();
         let Some(hello) = self.identity.verify(prefix, body) else { return false };
+        if self.may_grow && peer < MAX_JOB_SIZE {
+            self.links.grow(peer + 1);
+        }
         let Some(link) = self.link(peer) else { return true };
         if link.theirs.is_some_and(|theirs| hello.challenge.epoch < theirs.epoch) {
             return true;

@@ -132,7 +132,7 @@ enum Slot {
 
 /// Links by peer, each made on first use.
 pub struct Links {
-    slots: Box<[Slot]>,
+    slots: Vec<Slot>,
     /// The peers that have one.
     pub open: Vec<Peer>,
 }
@@ -140,6 +140,10 @@ pub struct Links {
 impl Links {
     pub fn new(size: u32) -> Self {
         Self { slots: (0..size).map(|_| Slot::Unused).collect(), open: Vec::new() }
+    }
+
+    pub fn grow(&mut self, size: u32) {
+        self.slots.resize_with(self.slots.len().max(size as usize), || Slot::Unused);
     }
 
     #[inline]

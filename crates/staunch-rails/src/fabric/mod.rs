@@ -94,6 +94,7 @@ enum Posted {
 pub struct Fabric {
     identity: Identity,
     size: u32,
+    may_grow: bool,
     /// The provider, its protocol and its address format, which peers must share.
     dialect: String,
     domain_name: String,
@@ -162,6 +163,7 @@ impl Fabric {
         let mut rail = Self {
             identity: Identity { me, job, secret, nonce: random_bytes()? },
             size,
+            may_grow: false,
             dialect: format!("{}/{}/{}", offer.provider, domain.protocol, domain.address_format),
             domain_name: offer.domain.clone(),
             directory,

@@ -8,6 +8,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -32,7 +33,7 @@ pub(super) const MAX_SLOTS: usize = 64 * 64;
 pub(crate) const RINGS_OFFSET: u64 = size_of::<Layout>().next_multiple_of(1 << 20) as u64;
 
 /// Changes with the layout of the board or of a ring.
-const VERSION: u64 = u64::from_le_bytes(*b"staunch3");
+const VERSION: u64 = u64::from_le_bytes(*b"staunch4");
 
 #[repr(C)]
 struct Layout {
@@ -40,8 +41,21 @@ struct Layout {
     claimed: AtomicU32,
     /// A rank has undertaken to say why the job ends.
     last_word: AtomicU32,
+    charter: Charter,
     departures: CachePadded<AtomicU32>,
     slots: [Slot; MAX_SLOTS],
+}
+
+/// What the job's first ranks on this host found, and later ones keep to.
+#[repr(C)]
+pub(crate) struct Charter {
+    /// What [`super::Host::key`] gave them.
+    pub key: AtomicU64,
+    pub founders: AtomicU32,
+    pub is_crowded: AtomicU32,
+    pub is_only_host: AtomicU32,
+    /// Slots have been given out since, so they may be in use for a second time.
+    pub has_grown: AtomicU32,
 }
 
 /// What one rank shows to the others.
@@ -52,7 +66,7 @@ pub(crate) struct Slot {
     pub cover: CachePadded<Cover>,
     /// Its keeper's doorbell has been rung and not yet answered.
     pub(super) rung: CachePadded<AtomicU32>,
-    pub(super) peer: AtomicU32,
+    pub peer: AtomicU32,
     pub(crate) life: Life,
     pub(crate) process: Identity,
     /// The descriptor and inode of the file behind its allocations.
@@ -74,6 +88,10 @@ impl Knocks {
     pub fn add(&self, slot: usize) {
         self.slots[slot / 64].fetch_or(1 << (slot % 64), SeqCst);
         self.summary.fetch_or(1 << (slot / 64), SeqCst);
+    }
+
+    pub fn remove(&self, slot: usize) {
+        self.slots[slot / 64].fetch_and(!(1 << (slot % 64)), SeqCst);
     }
 
     #[inline]
@@ -154,7 +172,7 @@ impl Board {
     pub(super) fn create() -> io::Result<Memfd> {
         let file = Memfd::create("staunch-board")?;
         file.grow(RINGS_OFFSET)?;
-        std::os::unix::fs::FileExt::write_all_at(&file.0, &VERSION.to_ne_bytes(), 0)?;
+        file.0.write_all_at(&VERSION.to_ne_bytes(), 0)?;
         Ok(file)
     }
 
@@ -172,6 +190,16 @@ impl Board {
     pub(super) fn claim(&self) -> Result<usize, HostError> {
         let index = self.layout.claimed.fetch_add(1, SeqCst) as usize;
         if index < MAX_SLOTS { Ok(index) } else { Err(HostError::TooManyRanks(MAX_SLOTS)) }
+    }
+
+    /// Makes a slot that no one uses as it was at first.
+    pub(super) fn wipe(&self, index: usize) -> io::Result<()> {
+        let offset = std::mem::offset_of!(Layout, slots) + index * size_of::<Slot>();
+        self.file.0.write_all_at(&[0; size_of::<Slot>()], offset as u64)
+    }
+
+    pub fn charter(&self) -> &Charter {
+        &self.layout.charter
     }
 
     /// The slots that have been claimed.

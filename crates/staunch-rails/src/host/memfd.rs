@@ -59,7 +59,10 @@ impl Memfd {
             let cause = format!("the file size limit (ulimit -f) is below {len} bytes");
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
         }
-        self.0.set_len(len)
+        // Another process may have made it longer meanwhile.
+        self.0
+            .set_len(len)
+            .or_else(|cause| if self.0.metadata()?.len() >= len { Ok(()) } else { Err(cause) })
     }
 
     /// Maps a range to read and write.

@@ -9,6 +9,7 @@ mod error;
 mod life;
 mod meeting;
 mod memfd;
+mod newcomers;
 mod process;
 mod record;
 mod seat;
@@ -33,6 +34,7 @@ pub use self::error::HostError;
 use self::error::failed_to;
 use self::life::State;
 pub(crate) use self::memfd::Memfd;
+pub use self::newcomers::Seating;
 use self::process::Process;
 pub use self::record::{Cause, Testimony};
 use self::seat::Seat;
@@ -91,21 +93,15 @@ impl Joining {
                 rank => return Err(HostError::NotInJob { rank, size: job_size }),
             }
         }
-        locals.sort_unstable();
         let crowded = cores::crowded(&slots.iter().map(|slot| &slot.cores).collect::<Vec<_>>());
-        sentinel.watch(locals.len());
-        Ok(Host {
-            departures: seat.board.departures(),
-            own: seat.board.share_slot(seat.index),
-            settled: AtomicU32::new(0),
-            rings_taken: AtomicBool::new(false),
-            locals,
-            me,
-            job_size,
-            crowded,
-            sentinel,
-            seat,
-        })
+        let charter = seat.board.charter();
+        charter.founders.store(slots.len() as u32, Relaxed);
+        charter.is_crowded.store(crowded.into(), Relaxed);
+        charter.is_only_host.store((slots.len() == job_size as usize).into(), Relaxed);
+        let local_index = locals.iter().filter(|&&(peer, _)| peer < me).count() as u32;
+        seat.change_locals(|known| *known = locals);
+        sentinel.watch();
+        Ok(Host::new(seat, sentinel, me, job_size, local_index))
     }
 }
 
@@ -116,9 +112,8 @@ pub struct Host {
     /// The value of the sleep word that has stayed armed for [`SETTLE`].
     settled: AtomicU32,
     rings_taken: AtomicBool,
-    /// Each local rank and its slot, in rank order.
-    locals: Vec<(Peer, usize)>,
     me: Peer,
+    local_index: u32,
     job_size: u32,
     crowded: bool,
     sentinel: Sentinel,
@@ -126,6 +121,21 @@ pub struct Host {
 }
 
 impl Host {
+    fn new(seat: Arc<Seat>, sentinel: Sentinel, me: Peer, job_size: u32, local_index: u32) -> Self {
+        Self {
+            departures: seat.board.departures(),
+            own: seat.board.share_slot(seat.index),
+            settled: AtomicU32::new(0),
+            rings_taken: AtomicBool::new(false),
+            crowded: seat.board.charter().is_crowded.load(Relaxed) != 0,
+            me,
+            local_index,
+            job_size,
+            sentinel,
+            seat,
+        }
+    }
+
     /// Meets the ranks in this network namespace that give the same `job`, a random number. From
     /// now on they notice this process's death.
     pub fn join(job: u64, me: Peer, job_size: u32) -> Result<Joining, HostError> {
@@ -138,7 +148,10 @@ impl Host {
         }
         let doorbell = Doorbell::bind(job, me)?;
         let (file, server) = meeting::meet(job)?;
-        let seat = Arc::new(Seat::take(Board::open(file)?, doorbell, me)?);
+        let board = Board::open(file)?;
+        board.charter().key.store(Self::key(job), Relaxed);
+        let index = board.claim()?;
+        let seat = Arc::new(Seat::take(board, index, doorbell, me)?);
         let sentinel = Sentinel::start(seat.clone()).map_err(failed_to("start the sentinel"))?;
         Ok(Joining { server, sentinel, seat, me, job_size })
     }
@@ -150,17 +163,22 @@ impl Host {
 
     /// How many ranks started on this host.
     pub fn local_count(&self) -> u32 {
-        self.locals.len() as u32
+        self.board().charter().founders.load(Relaxed)
     }
 
-    /// Their ranks, in order.
-    pub fn local_ranks(&self) -> impl Iterator<Item = Peer> {
-        self.locals.iter().map(|&(peer, _)| peer)
+    /// Whether the job started on no other host.
+    pub fn is_only_host(&self) -> bool {
+        self.board().charter().is_only_host.load(Relaxed) != 0
     }
 
-    /// How many of them have a lower rank than this one.
+    /// The local ranks, in order.
+    pub fn local_ranks(&self) -> impl Iterator<Item = Peer> + use<> {
+        self.locals().into_iter().map(|(peer, _)| peer)
+    }
+
+    /// How many of them had a lower rank than this one at the start. A newcomer has its slot's number.
     pub fn local_index(&self) -> u32 {
-        self.locals.partition_point(|&(peer, _)| peer < self.me) as u32
+        self.local_index
     }
 
     /// Whether the local ranks outnumbered their cores when they joined. All get the same answer.
@@ -169,7 +187,7 @@ impl Host {
         self.crowded
     }
 
-    /// How many local ranks have departed. When it changes, [`Self::departed`] has news.
+    /// How many local ranks have departed, until the job grows. When it changes, [`Self::departed`] has news.
     #[inline]
     pub fn departures(&self) -> u32 {
         self.departures.load(Acquire)
@@ -177,7 +195,7 @@ impl Host {
 
     /// The other local ranks that have departed, in rank order. [`Self::testimony`] says more.
     pub fn departed(&self) -> impl Iterator<Item = (Peer, Departure)> {
-        self.locals.iter().filter(|&&(peer, _)| peer != self.me).filter_map(|&(peer, slot)| {
+        self.locals().into_iter().filter(|&(peer, _)| peer != self.me).filter_map(|(peer, slot)| {
             match self.board().slot(slot).life.state() {
                 State::Vacant | State::Present => None,
                 State::Finalized => Some((peer, Departure::Finalized)),
@@ -201,7 +219,11 @@ impl Host {
     /// Announces any death that has gone unnoticed because its observer is stopped, by a signal or
     /// a debugger. Sleeps that time out and the keeper's turns do this.
     pub fn audit(&self) {
-        self.board().slots().iter().for_each(|slot| self.seat.inspect(slot, None));
+        // Once this rank has left, no one waits for it before a slot is given to another.
+        if !self.own.life.has_departed() {
+            let locals = self.seat.locals();
+            locals.iter().for_each(|&(_, slot)| self.seat.inspect(self.board().slot(slot), None));
+        }
     }
 
     /// Marks this rank as finalized, so that its exit is no death, and wakes the others' callers.
@@ -293,12 +315,12 @@ impl Host {
     }
 
     pub(crate) fn slot_of(&self, peer: Peer) -> Option<usize> {
-        let at = self.locals.binary_search_by_key(&peer, |&(peer, _)| peer).ok()?;
-        Some(self.locals[at].1)
+        let locals = self.seat.locals();
+        Some(locals[locals.binary_search_by_key(&peer, |&(peer, _)| peer).ok()?].1)
     }
 
     /// Each local rank and its slot.
-    pub(crate) fn locals(&self) -> &[(Peer, usize)] {
-        &self.locals
+    pub(crate) fn locals(&self) -> Vec<(Peer, usize)> {
+        self.seat.locals().clone()
     }
 }

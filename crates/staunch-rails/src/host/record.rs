@@ -110,8 +110,8 @@ impl Record {
         self.dismissed.load(SeqCst) != 0
     }
 
-    pub(super) fn set_vote(&self, size: u32) {
-        self.vote.store(u64::from(size) + 1, SeqCst);
+    pub(super) fn set_vote(&self, count: u32) {
+        self.vote.store(u64::from(count) + 1, SeqCst);
     }
 
     /// Says whether this was the first cause.
@@ -150,7 +150,7 @@ impl Record {
     }
 
     fn last_vote(&self) -> Option<u32> {
-        self.vote.load(SeqCst).checked_sub(1).map(|size| size as u32)
+        self.vote.load(SeqCst).checked_sub(1).map(|count| count as u32)
     }
 
     pub(super) fn set_witnessed(&self) {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use staunch_core::Peer;
 
@@ -16,17 +17,35 @@ pub(super) struct Seat {
     pub board: Board,
     pub doorbell: Doorbell,
     pub index: usize,
+    /// Each local rank and its slot, in rank order. A slot that is not here may be given to another
+    /// process at any moment, so only those that are may be judged, and only under this lock.
+    locals: RwLock<Vec<(Peer, usize)>>,
 }
 
 impl Seat {
-    /// Claims a slot and describes the calling process in it.
-    pub fn take(board: Board, doorbell: Doorbell, me: Peer) -> Result<Self, HostError> {
-        let index = board.claim()?;
-        let slot = board.slot(index);
+    /// Describes the calling process in a slot that has been claimed for it.
+    pub fn take(
+        board: Board,
+        index: usize,
+        doorbell: Doorbell,
+        me: Peer,
+    ) -> Result<Self, HostError> {
+        let slot = board.slots().get(index).ok_or(HostError::Incomplete)?;
         slot.peer.store(me, Relaxed);
         slot.process.publish();
         slot.cores.publish().map_err(failed_to("start a thread"))?;
-        Ok(Self { board, doorbell, index })
+        Ok(Self { board, doorbell, index, locals: vec![(me, index)].into() })
+    }
+
+    pub fn locals(&self) -> RwLockReadGuard<'_, Vec<(Peer, usize)>> {
+        self.locals.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn change_locals(&self, change: impl FnOnce(&mut Vec<(Peer, usize)>)) {
+        let mut locals = self.locals.write().unwrap_or_else(PoisonError::into_inner);
+        change(&mut locals);
+        locals.sort_unstable();
+        locals.dedup();
     }
 
     pub fn own(&self) -> &Slot {
@@ -58,6 +77,9 @@ impl Seat {
         let slots = self.board.slots();
         let departed = slots.iter().filter(|slot| slot.life.has_departed()).count();
         self.board.departures().fetch_max(departed as u32, SeqCst);
+        if self.board.charter().has_grown.load(SeqCst) != 0 {
+            self.board.departures().fetch_add(1, SeqCst);
+        }
         fence(SeqCst);
 
         for slot in slots.iter().filter(|slot| slot.life.state() == State::Present) {

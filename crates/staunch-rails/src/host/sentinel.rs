@@ -1,13 +1,16 @@
 //! The thread whose end is a rank's death, and which waits for the death of the next rank.
 //!
 //! Each sentinel passes a slot only once that slot's own sentinel has ended, so every futex has
-//! one sleeper, and the ranks that a dead sentinel watched fall to the one before it.
+//! one sleeper, and the ranks that a dead sentinel watched fall to the one before it. While the news
+//! of a newcomer spreads a futex may have two, and whichever wakes announces the death.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{JoinHandle, Thread, park};
 use std::{io, mem, process};
+
+use staunch_core::Peer;
 
 use super::life::{RobustList, State};
 use super::seat::Seat;
@@ -27,8 +30,8 @@ pub(super) struct Sentinel {
 struct Post {
     seat: Arc<Seat>,
     list: RobustList,
-    /// The number of slots, or zero while ranks are still joining.
-    count: AtomicUsize,
+    /// Counts the changes of the local ranks. It is zero while they are still joining.
+    edition: AtomicUsize,
     watching: AtomicUsize,
     stop: AtomicBool,
 }
@@ -39,7 +42,7 @@ impl Sentinel {
         let post = Arc::new(Post {
             seat,
             list: RobustList::default(),
-            count: AtomicUsize::new(0),
+            edition: AtomicUsize::new(0),
             watching: AtomicUsize::new(NOBODY),
             stop: AtomicBool::new(false),
         });
@@ -57,9 +60,13 @@ impl Sentinel {
         Ok(sentinel)
     }
 
-    /// Starts to watch the other slots.
-    pub fn watch(&self, count: usize) {
-        self.post.count.store(count, SeqCst);
+    /// Starts to watch the local ranks, as they are now.
+    pub fn watch(&self) {
+        let Post { seat, edition, watching, .. } = &*self.post;
+        edition.fetch_add(1, SeqCst);
+        if let Some(watched) = seat.board.slots().get(watching.load(SeqCst)) {
+            watched.life.interrupt();
+        }
         self.thread.unpark();
     }
 
@@ -74,13 +81,10 @@ impl Sentinel {
         }
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(running) = running.take() else { return };
-        let Post { seat, watching, stop, .. } = &*self.post;
+        let Post { seat, stop, .. } = &*self.post;
         seat.announce(seat.own(), how, None);
         stop.store(true, SeqCst);
-        if let Some(watched) = seat.board.slots().get(watching.load(SeqCst)) {
-            watched.life.interrupt();
-        }
-        self.thread.unpark();
+        self.watch();
         let _ = running.join();
     }
 }
@@ -95,26 +99,39 @@ impl Drop for Sentinel {
 
 impl Post {
     fn run(&self) {
-        let stop = || self.stop.load(SeqCst);
-        while self.count.load(SeqCst) == 0 && !stop() {
-            park();
-        }
-        let (seat, count) = (&*self.seat, self.count.load(SeqCst));
-        for index in (seat.index + 1..count).chain(0..seat.index) {
+        let seat = &*self.seat;
+        loop {
+            let edition = self.edition.load(SeqCst);
+            if self.stop.load(SeqCst) {
+                return;
+            }
+            let is_outdated = || self.edition.load(SeqCst) != edition;
+            let Some(local @ (_, index)) = self.next().filter(|_| edition > 0) else {
+                park();
+                continue;
+            };
             let slot = seat.board.slot(index);
             self.watching.store(index, SeqCst);
             // Opened now, to keep it off the path from a death to its announcement.
             let process = seat.process(slot);
-            while slot.life.is_held() && !stop() {
-                slot.life.await_release(stop);
+            while slot.life.is_held() && !is_outdated() {
+                slot.life.await_release(is_outdated);
             }
-            if stop() {
-                return;
+            let locals = seat.locals();
+            if locals.binary_search(&local).is_ok() {
+                seat.inspect(slot, process);
             }
-            seat.inspect(slot, process);
         }
-        while !stop() {
-            park();
-        }
+    }
+
+    /// The first rank after this one that has not been seen off.
+    fn next(&self) -> Option<(Peer, usize)> {
+        let (seat, locals) = (&*self.seat, self.seat.locals());
+        let own = locals.iter().position(|&(_, index)| index == seat.index)?;
+        let mut others = locals[own + 1..].iter().chain(&locals[..own]).copied();
+        others.find(|&(_, index)| {
+            let life = &seat.board.slot(index).life;
+            life.is_held() || !life.is_announced()
+        })
     }
 }

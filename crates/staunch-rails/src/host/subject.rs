@@ -143,9 +143,9 @@ impl Host {
         self.slot_of(peer).inspect(|&slot| self.board().slot(slot).record.dismiss());
     }
 
-    /// Leaves `size` for whoever proves this rank's death.
-    pub fn record_vote(&self, size: u32) {
-        self.own.record.set_vote(size);
+    /// Leaves the `count` of ranks that it has voted against for whoever proves this rank's death.
+    pub fn record_vote(&self, count: u32) {
+        self.own.record.set_vote(count);
         // A thread can outlive its rank's death by a moment, and the record may have been read.
         match (self.own.life.is_held(), self.own.life.state()) {
             (true, State::Present) | (_, State::Finalized) => {}

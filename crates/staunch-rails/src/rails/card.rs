@@ -53,6 +53,10 @@ impl Cards {
         cards.entry(peer).or_insert_with(|| Card(directory(peer).unwrap_or_default())).clone()
     }
 
+    pub fn forget(&self, peer: Peer) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).cards.remove(&peer);
+    }
+
     /// Finds one rail's addresses.
     pub fn directory(&self, kind: Kind) -> Directory {
         let cards = self.clone();

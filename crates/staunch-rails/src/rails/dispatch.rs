@@ -4,12 +4,12 @@ use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
     Access, AccessId, Allotment, Declined, Event, Full, Header, Health, Limits, Mapping, Opening,
     Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
 };
+use staunch_core::{Peer, Roster};
 
 use super::Rails;
 use super::network::{Network, on_network};
@@ -163,6 +163,7 @@ unsafe impl Rail for Rails {
         if self.known_route(peer) == Route::Loopback {
             return self.loopback.close(peer);
         }
+        self.growth.iter_mut().for_each(|growth| growth.note_closed(peer));
         if self.host.is_local(peer) {
             self.shm.close(peer);
         }
@@ -251,6 +252,10 @@ unsafe impl Rail for Rails {
 
     fn reserve(&mut self, peer: Peer) -> Result<(), Scarce> {
         on_route!(&mut, self, peer, rail => rail.reserve(peer), else Ok(()))
+    }
+
+    fn roster(&mut self) -> Option<Roster> {
+        self.follow_roster()
     }
 
     fn paths(&self, peer: Peer) -> Path {

@@ -3,6 +3,7 @@
 mod card;
 mod choice;
 mod dispatch;
+mod growth;
 mod network;
 mod pace;
 mod route;
@@ -18,6 +19,8 @@ use staunch_core::rail::Path;
 
 use self::card::{Card, Cards};
 use self::choice::Kind;
+use self::growth::Growth;
+pub use self::growth::Registrar;
 use self::network::Network;
 use self::pace::Pace;
 use self::route::Route;
@@ -94,7 +97,7 @@ impl RailsError {
 /// Reaches each peer by shm, or by a path on each network that both have. Every rank must be given the same list of rails.
 pub struct Rails {
     /// By peer.
-    routes: Box<[Cell<Route>]>,
+    routes: Vec<Cell<Route>>,
     /// A rail besides shm may have work: the one thing that the fast path of `poll` checks.
     mixed: bool,
     /// Open even when nothing is routed to it, for its doorbell and its allocator.
@@ -107,6 +110,7 @@ pub struct Rails {
     /// Best first.
     preferred: Vec<Kind>,
     cards: Cards,
+    growth: Option<Box<Growth>>,
     /// The rail that a mixed poll asks first.
     turn: usize,
     /// By address. Dropped after the networks, so that no registration outlives its memory.
@@ -117,7 +121,15 @@ pub struct Rails {
 
 impl Rails {
     /// Opens the rails that some peer needs, and checks that any others asked for exist.
-    pub fn open(mut config: RailsConfig) -> Result<Self, RailsError> {
+    pub fn open(config: RailsConfig) -> Result<Self, RailsError> {
+        Self::open_for(config, None)
+    }
+
+    /// As [`Self::open`], for a job that can grow if it has a `registrar`.
+    pub fn open_for(
+        mut config: RailsConfig,
+        registrar: Option<Registrar>,
+    ) -> Result<Self, RailsError> {
         config.devices = config.devices.filter(|devices| !devices.trim().is_empty());
         let (me, host) = (config.me, config.host.clone());
         let listed = choice::parse(config.rails.as_deref().unwrap_or_default())?;
@@ -126,14 +138,14 @@ impl Rails {
             preferred.insert(place + 1, Kind::Spare);
         }
 
-        let route = |peer| match preferred.iter().find(|kind| kind.reaches(host.is_local(peer))) {
+        let is_newcomer = host.has_grown();
+        let route = |peer| match Route::first(&preferred, host.is_local(peer)) {
             _ if peer == me => Ok(Route::Loopback),
-            None => Err(RailsError::Unreachable(peer)),
-            Some(Kind::Shm) => Ok(Route::Shm),
-            Some(_) => Ok(Route::Undecided),
+            _ if is_newcomer => Ok(Route::Nowhere),
+            route => route.ok_or(RailsError::Unreachable(peer)),
         };
         let routes = (0..config.size).map(|peer| route(peer).map(Cell::new));
-        let routes: Box<[_]> = routes.collect::<Result<_, RailsError>>()?;
+        let routes: Vec<_> = routes.collect::<Result<_, RailsError>>()?;
 
         if config.interfaces.is_some() {
             crate::addresses(config.interfaces.as_deref())?;
@@ -143,13 +155,19 @@ impl Rails {
             let is_for_fabric = required.is_empty() && Fabric::is_native();
             required.push(if is_for_fabric { Kind::Fabric } else { Kind::Verbs });
         }
-        let needs_network = routes.iter().any(|route| route.get() == Route::Undecided);
+        let may_have_neighbours = config.size > 1 || registrar.is_some();
+        let needs_network = routes.iter().any(|route| route.get() == Route::Undecided)
+            || !host.is_only_host()
+            || may_have_neighbours && Route::first(&preferred, true) == Some(Route::Undecided);
         let to_open = if needs_network { &preferred[..] } else { &[] };
         for &kind in required.iter().filter(|kind| !to_open.contains(kind)) {
             Network::probe(kind, &config)?;
         }
         let cards = Cards::new(std::mem::replace(&mut config.directory, Box::new(|_| None)));
-        let networks = Network::open_all(to_open, &required, &config, &cards)?;
+        let mut networks = Network::open_all(to_open, &required, &config, &cards)?;
+        if registrar.is_some() {
+            networks.iter_mut().for_each(|network| network.grow(config.size));
+        }
         let paces: Vec<_> = networks.iter().map(|_| Pace::default()).collect();
         paces.iter().take(1).for_each(|pace| pace.is_first_choice.set(true));
         Ok(Self {
@@ -161,6 +179,7 @@ impl Rails {
             paces,
             preferred,
             cards,
+            growth: registrar.map(Growth::new),
             turn: 0,
             registered: FxHashMap::default(),
             host,

@@ -69,7 +69,7 @@ impl Network {
                 .map_err(|cause| RailsError::absent(kind, cause)),
             Kind::Tcp => {
                 let (secret, interfaces) = (config.secret.clone(), config.interfaces.clone());
-                let one_host = config.host.local_count() == size;
+                let one_host = config.host.is_only_host();
                 Tcp::open(TcpConfig { me, size, job, secret, interfaces, one_host, directory })
                     .map(|tcp| Some(Self::Tcp(tcp.into())))
                     .map_err(|cause| RailsError::absent(kind, cause))
@@ -111,6 +111,10 @@ impl Network {
             Self::Tcp(_) => Kind::Tcp,
             Self::Spare(_) => Kind::Spare,
         }
+    }
+
+    pub fn grow(&mut self, size: u32) {
+        on_network!(self, rail => rail.grow(size));
     }
 
     pub fn address(&self) -> Vec<u8> {
@@ -168,7 +172,7 @@ fn fabric_config(config: &RailsConfig, directory: Directory) -> FabricConfig {
         local_index: config.host.local_index(),
         devices: config.devices.clone(),
         interfaces: config.interfaces.clone(),
-        one_host: config.host.local_count() == size,
+        one_host: config.host.is_only_host(),
         patience: Fabric::PATIENCE,
         uses_wait_objects: true,
         directory,

@@ -19,6 +19,14 @@ pub(super) enum Route {
     Nowhere,
 }
 
+impl Route {
+    /// What can be said of another rank's without its card. `None` if no `preferred` rail reaches it.
+    pub fn first(preferred: &[Kind], is_local: bool) -> Option<Self> {
+        let best = preferred.iter().find(|kind| kind.reaches(is_local))?;
+        Some(if *best == Kind::Shm { Self::Shm } else { Self::Undecided })
+    }
+}
+
 /// A bit for each open network that reaches a peer. They were opened best first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Paths(u8);

@@ -35,7 +35,8 @@ pub(super) struct Inbox {
 }
 
 enum Sender {
-    Unheard(Peer),
+    /// The board says who it is, which may be a newcomer that this rank has not read of yet.
+    Unheard,
     Active,
     Dormant(Inbound),
     Closed,
@@ -53,14 +54,12 @@ struct Inbound {
 impl Inbox {
     pub fn new(rings: Rings) -> Self {
         let host = &rings.host;
-        let mut senders: Vec<_> = host.locals().iter().map(|_| Sender::Closed).collect();
-        host.locals().iter().for_each(|&(peer, slot)| senders[slot] = Sender::Unheard(peer));
         Self {
             active: Vec::with_capacity(ALWAYS_POLLED),
             next: 0,
             own: host.board().share_slot(host.own_slot()),
             frames_received: 0,
-            senders,
+            senders: Vec::new(),
             fruitless: 0,
             reviewed: Instant::now(),
             rings,
@@ -110,23 +109,37 @@ impl Inbox {
 
     /// Maps the ring from `slot` without polling it, and says whether it is open.
     pub fn prepare(&mut self, slot: usize) -> bool {
-        if let Sender::Unheard(peer) = self.senders[slot]
+        if let Some(Sender::Unheard) = self.sender(slot)
             && let Ok(memory) = self.rings.try_map(slot, self.rings.host.own_slot())
         {
             // It is zero already, but this takes the page fault.
             memory.control().signs.watched.store(0, Relaxed);
-            self.senders[slot] = Sender::Dormant(Inbound::new(memory, peer, slot));
+            self.senders[slot] = Sender::Dormant(Inbound::new(memory, &self.rings, slot));
         }
         matches!(self.senders[slot], Sender::Active | Sender::Dormant(_))
     }
 
     /// Stops reading the ring from `slot`, and gives its mapping.
     pub fn close(&mut self, slot: usize) -> Option<Memory> {
-        let inbound = match std::mem::replace(&mut self.senders[slot], Sender::Closed) {
+        let inbound = match std::mem::replace(self.sender(slot)?, Sender::Closed) {
             Sender::Dormant(inbound) => inbound,
             _ => self.active.extract_if(.., |inbound| inbound.slot == slot).next()?,
         };
         Some(inbound.ring.memory)
+    }
+
+    /// Makes a closed slot ready for its next holder.
+    pub fn reopen(&mut self, slot: usize) {
+        self.own.knocks.remove(slot);
+        self.senders[slot] = Sender::Unheard;
+    }
+
+    /// `None` for a slot that no one has ever had.
+    fn sender(&mut self, slot: usize) -> Option<&mut Sender> {
+        if slot >= self.senders.len() {
+            self.senders.resize_with(self.rings.host.board().slots().len(), || Sender::Unheard);
+        }
+        self.senders.get_mut(slot)
     }
 
     /// Frees the pages of a ring that has been closed.
@@ -149,21 +162,20 @@ impl Inbox {
 
     /// Watches the ring from `slot`, and returns its place in the active set.
     fn activate(&mut self, slot: usize) -> Option<usize> {
-        let sender = self.senders.get_mut(slot)?;
-        match std::mem::replace(sender, Sender::Active) {
+        match std::mem::replace(self.sender(slot)?, Sender::Active) {
             Sender::Active => {}
             Sender::Dormant(inbound) => self.active.push(inbound),
-            Sender::Unheard(peer) => {
+            Sender::Unheard => {
                 let Some(memory) = self.rings.map(slot, self.rings.host.own_slot()) else {
                     // Try again at the next poll.
-                    *sender = Sender::Unheard(peer);
+                    self.senders[slot] = Sender::Unheard;
                     self.own.knocks.add(slot);
                     return None;
                 };
-                self.active.push(Inbound::new(memory, peer, slot));
+                self.active.push(Inbound::new(memory, &self.rings, slot));
             }
             Sender::Closed => {
-                *sender = Sender::Closed;
+                self.senders[slot] = Sender::Closed;
                 return None;
             }
         }
@@ -204,7 +216,8 @@ impl Inbox {
 }
 
 impl Inbound {
-    fn new(memory: Memory, peer: Peer, slot: usize) -> Self {
+    fn new(memory: Memory, rings: &Rings, slot: usize) -> Self {
+        let peer = rings.host.board().slot(slot).peer.load(Relaxed);
         Self { ring: Consumer::new(memory), peer, slot, watched: false, reviewed_at: None }
     }
 

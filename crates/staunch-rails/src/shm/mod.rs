@@ -81,15 +81,22 @@ impl Shm {
         if !host.take_rings() {
             return Err(io::Error::other("this rank has opened it before"));
         }
-        let slots = host.locals().len();
-        let geometry = Geometry::new(slots, rustix::param::page_size());
+        let slots = host.board().slots().len();
+        let geometry = Geometry::new(host.local_count() as usize, rustix::param::page_size());
         host.board().file.grow(geometry.file_len(slots))?;
         let rings = Rings { host: host.clone(), geometry };
+        if host.has_grown() {
+            // An earlier holder of the slot may have left frames for others that have gone too.
+            for other in 0..slots {
+                rings.discard(host.own_slot(), other);
+                rings.discard(other, host.own_slot());
+            }
+        }
         let limits = geometry.limits();
         Ok(Self {
             outbox: Outbox::new(rings.clone()),
             inbox: Inbox::new(rings),
-            reads: Reads::new(slots),
+            reads: Reads::default(),
             heap: Heap::default(),
             upkeep: Upkeep::new(),
             limits,
@@ -97,6 +104,20 @@ impl Shm {
             kernel_copies: host.crowded() || limits.max_payload < STREAM_MIN_PAYLOAD,
             host,
         })
+    }
+
+    /// Makes room for a job of `size`.
+    pub(crate) fn grow(&mut self, size: u32) {
+        self.outbox.grow(size);
+    }
+
+    /// Lets go of a closed peer's slot, which may then be given to another.
+    pub(crate) fn release_slot(&mut self, peer: Peer) {
+        if let Some(slot) = self.host.slot_of(peer) {
+            self.discard_rings(|closed| closed.slot == slot);
+            self.inbox.reopen(slot);
+            self.host.release(peer);
+        }
     }
 
     /// Chooses whether ordinary memory is exposed, for the kernel to copy, or sent in frames. By

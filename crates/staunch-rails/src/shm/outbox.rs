@@ -15,7 +15,7 @@ use crate::host::{Shared, Slot};
 pub(super) struct Outbox {
     rings: Rings,
     /// By peer, from the first frame until `close`.
-    links: Box<[Option<Box<Outbound>>]>,
+    links: Vec<Option<Box<Outbound>>>,
     pub frames_sent: u64,
     pub sends_refused: u64,
 }
@@ -33,6 +33,10 @@ impl Outbox {
     pub fn new(rings: Rings) -> Self {
         let links = (0..rings.host.job_size()).map(|_| None).collect();
         Self { rings, links, frames_sent: 0, sends_refused: 0 }
+    }
+
+    pub fn grow(&mut self, size: u32) {
+        self.links.resize_with(self.links.len().max(size as usize), || None);
     }
 
     #[inline(always)]

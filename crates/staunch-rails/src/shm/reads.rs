@@ -76,10 +76,6 @@ pub(super) struct Reads {
 }
 
 impl Reads {
-    pub fn new(slots: usize) -> Self {
-        Self { refused: vec![Refused::default(); slots], ..Self::default() }
-    }
-
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
@@ -95,6 +91,7 @@ impl Reads {
     ) -> Result<(), Declined> {
         let board = host.board();
         let pid = board.slot(slot).process.pid_for(&board.slot(host.own_slot()).process);
+        self.refused.resize(self.refused.len().max(slot + 1), Refused::default());
         let refused = self.refused[slot];
         key.heap_offset = key.heap_offset.filter(|_| !refused.mapping);
         if into.len() as u64 > key.len || key.heap_offset.is_none() && refused.kernel {
@@ -111,6 +108,7 @@ impl Reads {
     pub fn close(&mut self, slot: usize) {
         self.queue.retain(|read| read.slot != slot);
         self.views.close(slot);
+        self.refused.get_mut(slot).map(std::mem::take);
     }
 
     /// Copies one slice of the read whose turn it is, and reports the read if that ends it.

@@ -21,8 +21,8 @@ pub(super) struct Upkeep {
     closed: Vec<Closed>,
 }
 
-struct Closed {
-    slot: usize,
+pub(super) struct Closed {
+    pub slot: usize,
     at: Instant,
     _mappings: [Option<Memory>; 2],
 }
@@ -45,7 +45,11 @@ impl Shm {
         if self.upkeep.unprepared_since.take_if(is_due).is_some() {
             self.prepare_rings();
         }
-        for closed in self.upkeep.closed.extract_if(.., |closed| closed.at.elapsed() >= RECOVERY) {
+        self.discard_rings(|closed| closed.at.elapsed() >= RECOVERY);
+    }
+
+    pub(super) fn discard_rings(&mut self, is_due: impl FnMut(&mut Closed) -> bool) {
+        for closed in self.upkeep.closed.extract_if(.., is_due) {
             self.inbox.discard(closed.slot);
             self.outbox.discard(closed.slot);
         }
@@ -53,7 +57,8 @@ impl Shm {
 
     /// Maps the rings that the floods of a recovery are likely to use, and touches their first page.
     fn prepare_rings(&mut self) {
-        let (locals, me) = (self.host.locals(), self.host.local_index() as usize);
+        let locals = self.host.locals();
+        let me = locals.iter().take_while(|&&(_, slot)| slot != self.host.own_slot()).count();
         let count = locals.len();
         for distance in 1..count {
             let (peer, slot) = locals[(me + distance) % count];

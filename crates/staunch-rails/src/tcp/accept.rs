@@ -131,6 +131,7 @@ impl Tcp {
         let (peer, serial) = (hello.from.get(), response.serial.get());
         let ours_wins = self.identity.me < peer
             && self.dials.get(&peer).is_some_and(|dial| dial.has_responded());
+        self.links.grow(peer + 1);
         let link = self.links.get(peer);
         let taken = !ours_wins && !link.closed && serial > link.void_serial;
         let verdict = Verdict { taken: taken.into(), serial: self.last_serial.into() };

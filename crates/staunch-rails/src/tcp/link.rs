@@ -5,7 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use socket2::Socket;
-use staunch_core::Peer;
+use staunch_core::{MAX_JOB_SIZE, Peer, RankSet};
 
 use super::Tcp;
 use super::burst::Run;
@@ -72,24 +72,42 @@ pub fn is_shortage(error: &io::Error) -> bool {
 }
 
 /// By peer, each made on first use.
-pub struct Links(Box<[Option<Box<Link>>]>);
+pub struct Links {
+    by_peer: Vec<Option<Box<Link>>>,
+    /// The closed, which keep no link.
+    closed: RankSet,
+}
 
 impl Links {
     pub fn new(size: u32) -> Self {
-        Self((0..size).map(|_| None).collect())
+        Self { by_peer: (0..size).map(|_| None).collect(), closed: RankSet::default() }
+    }
+
+    pub fn grow(&mut self, size: u32) {
+        self.by_peer.resize_with(self.by_peer.len().max(size as usize), || None);
     }
 
     #[inline]
     pub fn get(&mut self, peer: Peer) -> &mut Link {
-        self.0[peer as usize].get_or_insert_default()
+        #[cold]
+        fn blank(closed: &RankSet, peer: Peer) -> Box<Link> {
+            Box::new(Link { closed: closed.contains(peer), ..Link::default() })
+        }
+        self.by_peer[peer as usize].get_or_insert_with(|| blank(&self.closed, peer))
     }
 
     pub fn live(&self, peer: Peer) -> Option<&Connection> {
-        self.0[peer as usize].as_ref()?.live.as_ref()
+        self.by_peer[peer as usize].as_ref()?.live.as_ref()
     }
 }
 
 impl Tcp {
+    /// Makes room for a job of `size`, and from now on lets in any process that proves itself.
+    pub(crate) fn grow(&mut self, size: u32) {
+        self.identity.size = MAX_JOB_SIZE;
+        self.links.grow(size);
+    }
+
     /// Takes a proven stream as the connection to `peer`, whose responses up to `serial` are over.
     pub(super) fn establish(&mut self, peer: Peer, stream: Stream, serial: u64) {
         self.reset(peer);
@@ -132,8 +150,8 @@ impl Tcp {
         self.stop_dial(peer);
         self.connected.retain(|&other| other != peer);
         self.queue.retain(|&other| other != peer);
-        let link =
-            std::mem::replace(self.links.get(peer), Link { closed: true, ..Link::default() });
+        self.links.closed.insert(peer);
+        let Some(link) = self.links.by_peer[peer as usize].take() else { return };
         link.live
             .iter()
             .chain(&link.ended)

@@ -222,8 +222,14 @@ impl Verbs {
         }
     }
 
+    /// Makes room for a job of `size`, and from now on lets in any process that proves itself.
+    pub(crate) fn grow(&mut self, size: u32) {
+        self.links.limit = staunch_core::MAX_JOB_SIZE;
+        self.links.grow(size);
+    }
+
     pub(super) fn take_datagram(&mut self, datagram: &Sealed) {
-        match datagram.open(&self.secret, self.job, self.me, self.links.size()) {
+        match datagram.open(&self.secret, self.job, self.me, self.links.limit) {
             Some(packet) => self.take_packet(packet),
             None => self.counters.stray_packets += 1,
         }
@@ -231,6 +237,7 @@ impl Verbs {
 
     fn take_packet(&mut self, packet: &Packet) {
         let peer = packet.from.get();
+        self.links.grow(peer + 1);
         let link = self.links.get(peer);
         if link.closed {
             return;

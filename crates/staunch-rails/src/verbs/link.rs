@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use staunch_core::Peer;
+use staunch_core::{Peer, RankSet};
 
 use super::adapter::{AddressHandle, Region};
 use super::address::Path;
@@ -74,6 +74,10 @@ impl Link {
 /// A word for each process of the job, and a [`Link`] for those in use.
 pub struct Links {
     by_peer: Vec<Option<Box<Link>>>,
+    /// The closed, which keep no link.
+    closed: RankSet,
+    /// No process of the job has a number as high.
+    pub limit: u32,
     pub by_queue_pair: FxHashMap<u32, Peer>,
     /// Queue pairs that have brought frames, each at the place that the end of its number gives.
     senders: [(u32, Peer); SENDERS],
@@ -86,16 +90,26 @@ const NO_SENDER: (u32, Peer) = (u32::MAX, 0);
 impl Links {
     pub fn new(size: u32) -> Self {
         let by_peer = (0..size).map(|_| None).collect();
-        Self { by_peer, by_queue_pair: FxHashMap::default(), senders: [NO_SENDER; _] }
+        let (closed, by_queue_pair) = Default::default();
+        Self { by_peer, closed, limit: size, by_queue_pair, senders: [NO_SENDER; _] }
     }
 
-    pub fn size(&self) -> u32 {
-        self.by_peer.len() as u32
+    pub fn grow(&mut self, size: u32) {
+        self.by_peer.resize_with(self.by_peer.len().max(size as usize), || None);
+    }
+
+    pub fn close(&mut self, peer: Peer) {
+        self.closed.insert(peer);
+        self.by_peer[peer as usize] = None;
     }
 
     #[inline]
     pub fn get(&mut self, peer: Peer) -> &mut Link {
-        self.by_peer[peer as usize].get_or_insert_default()
+        #[cold]
+        fn blank(closed: &RankSet, peer: Peer) -> Box<Link> {
+            Box::new(Link { closed: closed.contains(peer), ..Link::default() })
+        }
+        self.by_peer[peer as usize].get_or_insert_with(|| blank(&self.closed, peer))
     }
 
     /// The connection, if it can take frames, which it cannot before an earlier break is reported.

@@ -7,7 +7,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use staunch_core::Peer;
 
 use super::Verbs;
-use super::link::Link;
 use super::outbox::Refusal;
 use super::progress::Ready;
 use super::transfer::Transfer;
@@ -72,7 +71,7 @@ impl Verbs {
         self.links.get(peer).closed = true;
         self.break_connection(peer);
         self.stop_dialling(peer);
-        *self.links.get(peer) = Link { closed: true, ..Link::default() };
+        self.links.close(peer);
         self.discard_ready(|from| from == peer);
         self.inbox.repost();
     }

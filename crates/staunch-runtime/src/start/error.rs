@@ -27,6 +27,10 @@ pub enum StartError {
     Overdue,
     #[error(transparent)]
     Launcher(staunch_pmi::Error),
+    #[error("a process that was spawned can run only one program that joins the job")]
+    Late,
+    #[error(transparent)]
+    Seat(#[from] staunch_witness::NoSeat),
     #[error(transparent)]
     Host(#[from] HostError),
     #[error(transparent)]

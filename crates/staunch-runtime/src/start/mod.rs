@@ -11,10 +11,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Supply, Tuning};
 use staunch_pmi::{Client, OnDeath};
 use staunch_rails::{Directory, Host, Rails, RailsConfig};
-use staunch_witness::{Link, Witnesses, WitnessesConfig};
+use staunch_witness::{Link, NoSeat, Witnesses, WitnessesConfig};
 
 pub use self::error::StartError;
 use self::terms::Terms;
+use crate::growth::{self, Birth, Call, Errand};
 use crate::lock::Lock;
 use crate::timeline::recorder;
 use crate::turn::State;
@@ -48,7 +49,17 @@ impl Runtime {
         }
         let launcher = Client::from_env()?.map(Arc::new);
         let link = launcher.as_ref().and_then(|_| Link::inherit());
-        let (me, size) = launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size()));
+        let birth = launcher.as_deref().filter(|it| it.is_newcomer()).map(ask_birth).transpose()?;
+        let (me, size) = match (&birth, &launcher) {
+            (Some(birth), _) => (birth.me, birth.founders),
+            (None, launcher) => launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size())),
+        };
+        let cohort = match &birth {
+            None => 0..size,
+            Some(Birth { errand: Errand::Child(_), cohort, .. }) => cohort.clone(),
+            // It may leave unused while those that started with it work on.
+            Some(Birth { errand: Errand::Replacement(_), .. }) => me..me + 1,
+        };
         if size > MAX_JOB_SIZE {
             return Err(StartError::TooLarge(size));
         }
@@ -56,16 +67,22 @@ impl Runtime {
         if let Some(launcher) = &launcher {
             // Other launchers may leave a barrier waiting for a dead rank.
             launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
-            terms.settle(launcher)?;
+            terms.settle(launcher, me)?;
         }
         recorder::open(terms.job, me)?;
 
-        let joining = Host::join(terms.board(), me, size)?;
-        launcher.iter().try_for_each(|launcher| launcher.barrier())?;
-        let host = Arc::new(joining.finish()?);
-        let rails = Rails::open(RailsConfig {
+        let host = Arc::new(if birth.is_some() {
+            let link = link.as_ref().ok_or(NoSeat::Unlinked)?;
+            let (board, slot) = link.ask_seat(Host::key(terms.board()))?;
+            Host::enter(terms.board(), me, board, slot)?
+        } else {
+            let joining = Host::join(terms.board(), me, size)?;
+            launcher.iter().try_for_each(|launcher| launcher.barrier())?;
+            joining.finish()?
+        });
+        let config = RailsConfig {
             me,
-            size,
+            size: cohort.end,
             job: terms.job,
             secret: terms.secret.clone(),
             rails: settings::RAILS.given(),
@@ -73,7 +90,8 @@ impl Runtime {
             interfaces: settings::INTERFACE.given(),
             host: host.clone(),
             directory: directory(launcher.clone(), RAIL_ADDRESS),
-        })?;
+        };
+        let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()))?;
         let witnesses = Witnesses::open(WitnessesConfig {
             me,
             size,
@@ -87,8 +105,8 @@ impl Runtime {
         .map_err(|cause| StartError::System("register with this rank's witness", cause))?;
         let mut hosts = Hosts::ONE;
         if let Some(launcher) = &launcher {
-            publish(launcher, RAIL_ADDRESS, rails.network_address())?;
-            publish(launcher, GUARD_ADDRESS, witnesses.guard_address())?;
+            publish(launcher, me, RAIL_ADDRESS, rails.network_address())?;
+            publish(launcher, me, GUARD_ADDRESS, witnesses.guard_address())?;
             let is_fatal = options.level == Level::Fatal;
             let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
             hosts = complete(launcher, &host, policy)?;
@@ -102,11 +120,16 @@ impl Runtime {
         let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
         let config = Config {
             me,
-            size,
-            world: 0..spares.start,
+            size: cohort.end,
+            world: match birth.as_ref().map(|birth| &birth.errand) {
+                None => 0..spares.start,
+                Some(Errand::Child(_)) => cohort.clone(),
+                Some(Errand::Replacement(_)) => 0..0,
+            },
+            cohort,
             spares: spares.clone(),
-            crowded: hosts.is_one() && host.crowded(),
-            spread_deaths: !hosts.is_one(),
+            crowded: host.is_only_host() && host.crowded(),
+            spread_deaths: !host.is_only_host(),
             hosts,
             deadline: terms.deadline,
             partition: terms.partition,
@@ -114,7 +137,12 @@ impl Runtime {
             notices: events.is_some() || recorder::is_on(),
             tuning: Tuning { most_requests, ..Tuning::for_job(size) },
         };
-        let state = Lock::new(State::new(Engine::new(config, rails), witnesses));
+        let mut engine = Engine::new(config, rails);
+        let parents = match birth.as_ref().map(|birth| &birth.errand) {
+            Some(Errand::Child(note)) => engine.meet_parents(note),
+            _ => None,
+        };
+        let state = Lock::new(State::new(engine, witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
         let alarm = keeper::Alarm::new()
             .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
@@ -125,6 +153,8 @@ impl Runtime {
             state,
             host,
             launcher,
+            birth,
+            parents: parents.map(|(comm, _)| comm),
             options,
             events,
             has_deadline,
@@ -141,14 +171,27 @@ impl Runtime {
             .map_err(|cause| StartError::System("start the keeper thread", cause))?;
         *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
         recorder::flush();
+        if runtime.is_child()
+            && parents.is_none_or(|(_, met)| runtime.lock().complete(met).fault.is_some())
+        {
+            runtime.withdraw();
+        }
         runtime.await_world();
         Ok(runtime)
     }
 }
 
+fn ask_birth(launcher: &Client) -> Result<Birth, StartError> {
+    Call::Birth.ask::<Option<_>>(launcher)?.ok_or(StartError::Late)
+}
+
 /// The last barriers, after which addresses can be read and a death does what `policy` says.
 fn complete(launcher: &Client, host: &Host, policy: OnDeath) -> Result<Hosts, StartError> {
-    let is_one_host = host.local_count() == launcher.size();
+    if launcher.is_newcomer() {
+        // This is its admission, and its first roster has the hosts.
+        return Ok(launcher.barrier().map(|()| Hosts::ONE)?);
+    }
+    let is_one_host = host.is_only_host();
     if !is_one_host {
         placement::publish(launcher, host)?;
     }
@@ -163,9 +206,14 @@ fn address_key(stem: &str, peer: Peer) -> String {
     format!("{stem}.{peer}")
 }
 
-fn publish(launcher: &Client, stem: &str, address: Option<Vec<u8>>) -> Result<(), StartError> {
+fn publish(
+    launcher: &Client,
+    me: Peer,
+    stem: &str,
+    address: Option<Vec<u8>>,
+) -> Result<(), StartError> {
     let Some(address) = address else { return Ok(()) };
-    Ok(launcher.put_long(&address_key(stem, launcher.rank()), &hex::encode(address))?)
+    Ok(launcher.put_long(&address_key(stem, me), &hex::encode(address))?)
 }
 
 /// Addresses are read on first use, so that start-up never reads all pairs.

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use staunch_core::Partition;
+use staunch_core::{Partition, Peer};
 use staunch_pmi::Client;
 use staunch_rails::{Secret, random_bytes};
 
@@ -34,14 +34,16 @@ impl Terms {
     }
 
     /// Takes the id and the secret from rank 0, and checks that this rank was set up as that one was.
-    pub fn settle(&mut self, launcher: &Client) -> Result<(), StartError> {
-        let (rank, shared) = (launcher.rank(), self.shared());
+    pub fn settle(&mut self, launcher: &Client, rank: Peer) -> Result<(), StartError> {
+        let shared = self.shared();
         if rank == 0 {
             let own = [self.job.to_string(), hex::encode(self.secret.reveal())];
             let fields: Vec<_> = shared.iter().map(|(_, value)| value.as_str()).collect();
             launcher.put_long(KEY, &hex::encode([fields.join("\n"), own.join("\n")].join("\n")))?;
         }
-        launcher.barrier()?;
+        if !launcher.is_newcomer() {
+            launcher.barrier()?;
+        }
 
         let text = launcher.get_long(KEY)?.and_then(|text| hex::decode(text).ok());
         let text = text.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();

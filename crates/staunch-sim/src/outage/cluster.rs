@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Arguments;
 
-use staunch_core::Peer;
 use staunch_core::rail::Path;
+use staunch_core::{Peer, Register};
 
 use super::Tally;
 use super::inbox::Inbox;
@@ -54,6 +54,8 @@ pub struct Cluster {
     pub inboxes: Vec<Inbox>,
     /// By sender: the lanes that have broken.
     pub breaks: Vec<Vec<(Peer, Path)>>,
+    /// The launcher's, in a job that may grow.
+    pub register: Option<Register>,
     pub tally: Tally,
     pub tracing: bool,
 }
@@ -76,6 +78,7 @@ impl Cluster {
             latency: 2,
             inboxes: (0..size).map(|_| Inbox::new(size as u32)).collect(),
             breaks: vec![Vec::new(); size],
+            register: None,
             tally: Tally::new(),
             tracing,
         }

@@ -1,6 +1,8 @@
 //! A second kind of run, in which time matters: hosts are cut off, ranks are stopped, and the engines'
 //! own heartbeats must find out. The clock moves in steps, and every rank has a turn in most.
 
+pub mod growth;
+
 mod chaos;
 mod cluster;
 mod episodes;

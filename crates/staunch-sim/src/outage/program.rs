@@ -28,7 +28,7 @@ pub struct Program {
     pub history: RefCell<Vec<Vec<Peer>>>,
 }
 
-async fn turns(count: u32) {
+pub async fn turns(count: u32) {
     let mut left = 0..count;
     std::future::poll_fn(|_| left.next().map_or(Poll::Ready(()), |_| Poll::Pending)).await;
 }

@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
     Declined, Event, Full, Header, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
 };
+use staunch_core::{Peer, Roster};
 
 use super::cluster::Cluster;
 use super::inbox::Frame;
@@ -47,6 +47,11 @@ unsafe impl Rail for ClusterRail {
         urgency: Urgency,
     ) -> Result<(), Full> {
         self.send_by(peer, 0, header, payload, urgency)
+    }
+
+    fn roster(&mut self) -> Option<Roster> {
+        let roster = self.cluster.borrow_mut().register.as_mut()?.read(self.me, 0)?;
+        Some(Roster::from_bytes(&roster.to_bytes()).expect("a roster survives the wire"))
     }
 
     fn paths(&self, _: Peer) -> Path {

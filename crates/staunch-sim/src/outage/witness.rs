@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use staunch_core::{Peer, Witnesses};
+use staunch_core::{Peer, RankSet, Witnesses};
 
 use super::cluster::{Cluster, DEADLINE, Life, Witnessing};
 
@@ -86,10 +86,20 @@ impl Witnesses for Enquirer {
         }
     }
 
-    fn record_vote(&mut self, size: u32) {
+    fn record_vote(&mut self, count: u32) {
         let mut cluster = self.cluster.borrow_mut();
-        cluster.trace(format_args!("rank {} votes for {size} ranks", self.me));
-        cluster.last_votes[self.me as usize] = Some(size);
+        cluster.trace(format_args!("rank {} votes against {count} ranks", self.me));
+        cluster.last_votes[self.me as usize] = Some(count);
+    }
+
+    fn ratify(&mut self, admissions: u32, rejected: &RankSet) -> bool {
+        let cluster = &mut *self.cluster.borrow_mut();
+        let register = cluster.register.as_mut();
+        let passes = register.is_none_or(|it| it.ratify(self.me, admissions, rejected));
+        if !passes {
+            cluster.count("votes refused by the register");
+        }
+        passes
     }
 
     fn has_pulse(&self, peer: Peer, within: Duration) -> bool {

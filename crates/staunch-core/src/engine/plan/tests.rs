@@ -43,6 +43,7 @@ fn engine() -> Engine<Void> {
         Config {
             me: 1,
             size: 3,
+            cohort: 0..3,
             world: 0..3,
             spares: 3..3,
             crowded,

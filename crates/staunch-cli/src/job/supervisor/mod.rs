@@ -1,5 +1,8 @@
 //! The event loop that serves PMI, witnesses deaths and acts on signals.
 
+mod growth;
+
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
@@ -10,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, epoll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal};
 use staunch_pmi::{Action, Server};
+use staunch_runtime::growth::Birth;
 use staunch_witness::JobWitness;
 
 use super::Error;
@@ -19,6 +23,7 @@ use super::launch::Launcher;
 use super::ledger::Ledger;
 use super::output::{Output, Pipes};
 use super::rank::Rank;
+use super::recipes::Recipes;
 use super::signals::{Inbox, Request};
 use crate::death::Death;
 use crate::os::process::{Exit, Watched, reap};
@@ -40,7 +45,7 @@ const WITNESS: u64 = u64::MAX - 1;
 /// Runs the job, and gives its exit status.
 pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> {
     let mut pipes = Pipes::new();
-    let mut witness = JobWitness::new()?;
+    let mut witness = JobWitness::new(launcher.job.size() as u32)?;
     let ranks = launcher.start(stdin, &mut pipes, &mut witness)?;
     let mut supervisor = Supervisor {
         events: epoll::create(epoll::CreateFlags::CLOEXEC)?,
@@ -50,10 +55,13 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
         witness,
         inbox,
         output: pipes.forward()?,
-        journal: launcher.timeline.map(Journal::start).transpose()?,
+        journal: launcher.timeline.clone().map(Journal::start).transpose()?,
         status_deadline: None,
         is_abandoned: false,
         needs_verdict: false,
+        recipes: Recipes::new(launcher.job),
+        births: BTreeMap::new(),
+        launcher,
     };
     supervisor.supervise()?;
     tree::kill_descendants(&[]);
@@ -64,7 +72,11 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
     Ok(supervisor.finish()?)
 }
 
-struct Supervisor {
+struct Supervisor<'a> {
+    launcher: Launcher<'a>,
+    recipes: Recipes,
+    /// Of each cohort that is starting, by its first process.
+    births: BTreeMap<u32, Birth>,
     events: OwnedFd,
     server: Server,
     ledger: Ledger,
@@ -79,7 +91,7 @@ struct Supervisor {
     needs_verdict: bool,
 }
 
-impl Supervisor {
+impl Supervisor<'_> {
     fn supervise(&mut self) -> io::Result<()> {
         for fd in self.inbox.descriptors() {
             self.watch(fd, INBOX)?;
@@ -101,9 +113,10 @@ impl Supervisor {
                     rank => self.attend(rank as u32),
                 }
             }
-            if self.needs_verdict || self.status_deadline.is_some() {
+            if self.needs_verdict || self.status_deadline.is_some() || !self.births.is_empty() {
                 self.judge();
             }
+            self.witness.publish().into_iter().for_each(|rank| self.server.forget(rank));
         }
         Ok(())
     }
@@ -193,19 +206,20 @@ impl Supervisor {
                 self.meet(rank, sender).map_err(staunch_pmi::Error::Io)?;
             }
             let action = self.server.handle(rank, &line)?;
-            self.needs_verdict |= !matches!(action, Action::Reply(_));
+            self.needs_verdict |= !matches!(action, Action::Reply(_) | Action::Call(_));
             let state = &self.ranks[rank as usize];
             match action {
                 Action::Reply(reply) => {
                     state.connection.iter().try_for_each(|to| to.send(&reply))?
                 }
                 Action::ReplyToAll(reply) => {
-                    self.ranks
+                    self.ranks[..self.launcher.job.size()]
                         .iter()
                         .flat_map(|rank| &rank.connection)
                         .try_for_each(|to| to.send(reply))?;
                 }
                 Action::Wait => {}
+                Action::Call(question) => self.take_call(rank, &question)?,
                 Action::Abort(code) => self.ledger.aborted(rank, state.pid, code),
                 Action::ReportDeath(victim) => self.ledger.reported(rank, victim),
             }
@@ -241,11 +255,12 @@ impl Supervisor {
         }
         self.needs_verdict = true;
         if self.server.has_finalized(rank) {
-            return self.ledger.left(rank, pid, exit);
+            self.ledger.left(rank, pid, exit);
+            return self.note_exit(rank);
         }
         // A wrapper that starts the program again must not bring the rank back.
         state.connection = None;
-        if exit == Exit::Unknown && state.child.is_some() {
+        if exit == Exit::Unknown && state.child.is_some() && !self.ledger.is_starting(rank) {
             self.ledger.dying(rank);
         } else {
             self.died(rank, pid, exit);
@@ -253,6 +268,13 @@ impl Supervisor {
         // The wrapper was passed by while the rank lived, and must not go on to its next step.
         if let Some(signal) = self.ledger.interruption().and_then(Signal::from_named_raw) {
             self.ranks[rank as usize].signal(signal);
+        }
+        self.note_exit(rank);
+    }
+
+    fn note_exit(&mut self, rank: u32) {
+        if !self.ranks[rank as usize].is_running() {
+            self.witness.exited(rank);
         }
     }
 
@@ -264,7 +286,7 @@ impl Supervisor {
         let owns = |rank: &Rank| {
             rank.child == Some(pid) || rank.wrapped.as_ref().is_some_and(|w| w.pid == pid)
         };
-        let Some(index) = self.ranks.iter().position(owns) else { return };
+        let Some(index) = self.ranks.iter().rposition(owns) else { return };
         let rank = index as u32;
         if self.ranks[index].child != Some(pid) {
             self.serve(rank);
@@ -285,6 +307,7 @@ impl Supervisor {
             let (pid, exit) = (state.pid, if is_hidden { Exit::Unknown } else { exit });
             self.died(rank, pid, exit);
         }
+        self.note_exit(rank);
     }
 
     fn judge(&mut self) {
@@ -302,7 +325,7 @@ impl Supervisor {
         let is_gone =
             |&rank: &u32| self.ledger.is_dead(rank) || !self.ranks[rank as usize].is_running();
         if self.server.is_barrier_pending()
-            && let Some(rank) = self.rank_numbers().find(is_gone)
+            && let Some(rank) = (0..self.launcher.job.size() as u32).find(is_gone)
         {
             match self.ledger.interruption() {
                 Some(signal) => self
@@ -314,6 +337,7 @@ impl Supervisor {
                 ),
             }
         }
+        self.judge_cohorts();
         for death in self.ledger.take_obituaries() {
             self.journal.iter().for_each(|journal| journal.record_death(&death));
         }
