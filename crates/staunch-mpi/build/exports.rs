@@ -28,7 +28,8 @@ pub fn profiling_names(calls: &[Call]) -> String {
         let (name, function) = (&call.name, implementation(call));
         let parameters = joined(call, |it| format!("r#{}: {}", it.name, it.rust_type));
         let work = format!("{function}({})", joined(call, |it| format!("r#{}", it.name)));
-        let comm = call.parameters.iter().find(|it| it.rust_type == "MPI_Comm");
+        let comm =
+            call.parameters.iter().find(|it| ["MPI_Comm", "MPI_Win"].contains(&&*it.rust_type));
         let comm = comm.map_or("MPI_COMM_NULL", |it| &it.name);
         let (returned, body) = match &call.value {
             Some(value) => (rust_type(value), work),

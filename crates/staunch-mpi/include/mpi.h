@@ -511,6 +511,8 @@ typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
 #define MPIX_ERR_NETWORK 16391
 #define MPIX_ERR_NETWORK_PENDING 16392
 #define MPIX_ERR_OUT_OF_SPARES 16393
+/* From a lock call, which has succeeded: an earlier holder died, and may have left its work half done. */
+#define MPIX_ERR_LOCK_ORPHANED 16394
 /* The numbers up to this one are kept for later classes. */
 #define MPIX_ERR_LASTCODE 16639
 
@@ -1346,6 +1348,10 @@ STAUNCH_CALL(MPIX_Comm_set_designated, (MPI_Comm comm, int flag));
 STAUNCH_CALL(MPIX_Comm_is_designated, (MPI_Comm comm, int *flag));
 STAUNCH_CALL(MPIX_Comm_recover_channel, (MPI_Comm comm, int rank));
 STAUNCH_CALL(MPIX_Comm_get_peer_state, (MPI_Comm comm, int rank, int *state));
+STAUNCH_CALL(MPIX_Win_revoke, (MPI_Win win));
+STAUNCH_CALL(MPIX_Win_is_revoked, (MPI_Win win, int *flag));
+STAUNCH_CALL(MPIX_Win_get_failed, (MPI_Win win, MPI_Group *failed_group));
+STAUNCH_CALL(MPIX_Win_get_capabilities, (MPI_Win win, uint64_t *capabilities));
 STAUNCH_CALL(MPIX_Init_ft, (int required, int *provided));
 STAUNCH_CALL(MPIX_Query_ft, (int *provided));
 STAUNCH_CALL(MPIX_Get_capabilities, (uint64_t *capabilities));

@@ -82,6 +82,8 @@ pub type MPI_Grequest_free_function = Option<unsafe extern "C" fn(*mut c_void) -
 pub type MPI_Grequest_cancel_function = Option<unsafe extern "C" fn(*mut c_void, c_int) -> c_int>;
 pub type MPI_Comm_errhandler_function =
     Option<unsafe extern "C" fn(*mut MPI_Comm, *mut c_int, ...)>;
+/// The two differ only in the type of the handle, which is one word in both.
+pub type MPI_Win_errhandler_function = MPI_Comm_errhandler_function;
 pub type MPIX_Event_function = Option<unsafe extern "C" fn(*const MPIX_Event, *mut c_void)>;
 
 /// A function's address, where it may also be a constant such as `MPI_COMM_DUP_FN`, or is never
@@ -93,7 +95,7 @@ macro_rules! addresses {
 addresses! {
     MPI_Copy_function MPI_Delete_function MPI_Comm_copy_attr_function MPI_Comm_delete_attr_function
     MPI_Type_copy_attr_function MPI_Type_delete_attr_function MPI_Win_copy_attr_function
-    MPI_Win_delete_attr_function MPI_File_errhandler_function MPI_Win_errhandler_function
+    MPI_Win_delete_attr_function MPI_File_errhandler_function
     MPI_Session_errhandler_function MPI_Datarep_extent_function MPI_Datarep_conversion_function
     MPI_Datarep_conversion_function_c MPI_T_event_cb_function MPI_T_event_free_cb_function
     MPI_T_event_dropped_cb_function

@@ -1,4 +1,4 @@
-//! Values that the program caches on communicators and datatypes.
+//! Values that the program caches on communicators, datatypes and windows.
 //!
 //! The program's callbacks run with no lock held, and may change the very store that called them.
 
@@ -29,6 +29,10 @@ impl Owner for MPI_Comm {
 
 impl Owner for MPI_Datatype {
     const NOUN: &'static str = "datatype";
+}
+
+impl Owner for MPI_Win {
+    const NOUN: &'static str = "window";
 }
 
 type CopyFunction<H> =

@@ -120,17 +120,18 @@ classes! {
     MPI_ERR_LASTCODE "the last of the standard's error codes"
     MPIX_ERR_PROC_FAILED "a process has died"
     MPIX_ERR_PROC_FAILED_PENDING "a process has died, and the request is still posted"
-    MPIX_ERR_REVOKED "the communicator was revoked"
+    MPIX_ERR_REVOKED "the communicator or window was revoked"
     MPIX_ERR_RESET "a death has emptied the communicator"
     MPIX_ERR_EXHAUSTED "a resource is used up, and the call had no effect"
     MPIX_ERR_EXCLUDED "the job has given this process up"
     MPIX_ERR_NETWORK "a process cannot be reached, and the call had no effect"
     MPIX_ERR_NETWORK_PENDING "a process cannot be reached, and the request is still under way"
     MPIX_ERR_OUT_OF_SPARES "there are too few spares to replace the dead"
+    MPIX_ERR_LOCK_ORPHANED "the lock is held, but an earlier holder died with it"
     MPIX_ERR_LASTCODE "the last of Staunch's error codes"
 }
 
-/// The marks, and the classes of files, windows, sessions and dynamic processes.
+/// The marks, and the classes of files, sessions and dynamic processes.
 pub fn is_never_raised(class: c_int) -> bool {
     matches!(
         class,
@@ -150,16 +151,7 @@ pub fn is_never_raised(class: c_int) -> bool {
             | MPI_ERR_NO_SUCH_FILE
             | MPI_ERR_QUOTA
             | MPI_ERR_READ_ONLY
-            | MPI_ERR_ASSERT
-            | MPI_ERR_DISP
-            | MPI_ERR_LOCKTYPE
-            | MPI_ERR_RMA_ATTACH
             | MPI_ERR_RMA_CONFLICT
-            | MPI_ERR_RMA_RANGE
-            | MPI_ERR_RMA_SHARED
-            | MPI_ERR_RMA_SYNC
-            | MPI_ERR_RMA_FLAVOR
-            | MPI_ERR_WIN
             | MPI_ERR_SESSION
             | MPI_ERR_NAME
             | MPI_ERR_PORT

@@ -31,6 +31,8 @@ pub type CommRef = Arc<Comm>;
 
 pub struct Comm {
     pub handle: MPI_Comm,
+    /// The window whose private communicator this is. It then has no handle, and goes with that.
+    pub window: Option<MPI_Win>,
     /// Empty until a nonblocking creation has ended.
     pub shape: OnceLock<Shape>,
     pub errhandler: Locked<Errhandler>,
@@ -74,9 +76,25 @@ impl Shape {
     }
 }
 
+/// The handle of a communicator, or of a window, for the calls that both have alike.
+pub trait Holder: Handle {
+    const IS_WINDOW: bool;
+
+    fn comm(self) -> Result<&'static CommRef>;
+}
+
+impl Holder for MPI_Comm {
+    const IS_WINDOW: bool = false;
+
+    #[inline(always)]
+    fn comm(self) -> Result<&'static CommRef> {
+        find(process::running()?, self).ok_or_else(|| COMMS.invalid(self))
+    }
+}
+
 #[inline(always)]
-pub fn get(handle: MPI_Comm) -> Result<&'static CommRef> {
-    find(process::running()?, handle).ok_or_else(|| COMMS.invalid(handle))
+pub fn get(handle: impl Holder) -> Result<&'static CommRef> {
+    handle.comm()
 }
 
 #[inline(always)]
@@ -129,9 +147,24 @@ pub fn named(name: u64) -> MPI_Comm {
 
 impl Comm {
     pub fn new(handle: MPI_Comm, shape: Option<Shape>, errhandler: Errhandler) -> CommRef {
+        Self::held_by(handle, None, shape, errhandler)
+    }
+
+    /// A window does not inherit its error handler.
+    pub fn of_window(window: MPI_Win, shape: Shape) -> CommRef {
+        Self::held_by(MPI_COMM_NULL, Some(window), Some(shape), Errhandler::Fatal)
+    }
+
+    fn held_by(
+        handle: MPI_Comm,
+        window: Option<MPI_Win>,
+        shape: Option<Shape>,
+        errhandler: Errhandler,
+    ) -> CommRef {
         let shape = shape.map_or_else(OnceLock::new, OnceLock::from);
         Arc::new(Self {
             handle,
+            window,
             shape,
             errhandler: Locked::new(errhandler),
             name: Locked::default(),
@@ -185,7 +218,7 @@ impl Comm {
 
 impl Drop for Comm {
     fn drop(&mut self) {
-        if let (Some(shape), Some(process)) = (self.shape.get(), PROCESS.get()) {
+        if let (Some(shape), Some(process), None) = (self.shape.get(), PROCESS.get(), self.window) {
             process.runtime.lock().free(shape.id);
         }
     }

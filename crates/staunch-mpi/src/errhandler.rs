@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use crate::abi::*;
-use crate::comm::{self, CommRef};
-use crate::error::{Error, Result};
+use crate::comm::{self, CommRef, Holder};
+use crate::error::{Error, Result, ensure};
 use crate::locked::Locked;
 use crate::process::PROCESS;
 use crate::settings;
 use crate::table::Table;
 
-/// A handler keeps its handle for as long as the program or a communicator has it.
+/// A handler keeps its handle for as long as the program or an object has it.
 static HANDLERS: Table<MPI_Errhandler, Entry> = Table::new(MPI_ERR_ERRHANDLER, "error handler");
 
 struct Entry {
@@ -33,6 +33,7 @@ pub enum Errhandler {
 pub struct UserHandler {
     handle: MPI_Errhandler,
     function: MPI_Comm_errhandler_function,
+    is_for_windows: bool,
 }
 
 impl Drop for UserHandler {
@@ -43,9 +44,9 @@ impl Drop for UserHandler {
 
 impl Errhandler {
     /// Gives the program its first reference to a new handler.
-    pub fn create(function: MPI_Comm_errhandler_function) -> Result<MPI_Errhandler> {
+    pub fn create<H: Holder>(function: MPI_Comm_errhandler_function) -> Result<MPI_Errhandler> {
         HANDLERS.insert_with(|handle| {
-            let handler = Arc::new(UserHandler { handle, function });
+            let handler = Arc::new(UserHandler { handle, function, is_for_windows: H::IS_WINDOW });
             Entry { handler: Arc::downgrade(&handler), lent: Locked::new(Some((handler, 1))) }
         })
     }
@@ -60,6 +61,15 @@ impl Errhandler {
                 handler.map(Self::User).ok_or_else(|| HANDLERS.invalid(handle))
             }
         }
+    }
+
+    /// As [`Self::get`], for a handler that an object of this kind is to have.
+    pub fn get_for<H: Holder>(handle: MPI_Errhandler) -> Result<Self> {
+        let handler = Self::get(handle)?;
+        let fits = !matches!(&handler, Self::User(user) if user.is_for_windows != H::IS_WINDOW);
+        let other = if H::IS_WINDOW { "communicators" } else { "windows" };
+        ensure!(fits, MPI_ERR_ERRHANDLER, "the error handler is for {other}");
+        Ok(handler)
     }
 
     /// Gives the program one more reference.
@@ -91,6 +101,7 @@ impl Errhandler {
 #[derive(Clone, Copy)]
 pub struct Verdict {
     pub handler: MPI_Comm_errhandler_function,
+    /// Or a window's handle.
     pub comm: MPI_Comm,
     pub code: c_int,
     pub returned: c_int,
@@ -98,9 +109,9 @@ pub struct Verdict {
 
 /// Finds the handler of an error, and ends processes if that is what it does.
 ///
-/// An error with no communicator goes to that of `MPI_COMM_SELF`, and while there is none, to the
+/// An error with no communicator or window goes to that of `MPI_COMM_SELF`, and while there is none, to the
 /// initial handler.
-pub fn judge(call: &str, comm: MPI_Comm, error: Error) -> Verdict {
+pub fn judge(call: &str, comm: impl Holder, error: Error) -> Verdict {
     let code = error.record(call);
     let comm = error.0.comm.as_ref().or(comm::get(comm).or(comm::get(MPI_COMM_SELF)).ok());
     let initial = || settings::initial_errhandler().map_or(Errhandler::Fatal, |it| it.1);
@@ -113,7 +124,7 @@ pub fn judge(call: &str, comm: MPI_Comm, error: Error) -> Verdict {
         Errhandler::Return => None,
         Errhandler::User(handler) => handler.function,
     };
-    let comm = comm.map_or(MPI_COMM_NULL, |comm| comm.handle);
+    let comm = comm.map_or(MPI_COMM_NULL, |it| it.window.map_or(it.handle, |win| MPI_Comm(win.0)));
     Verdict { handler, comm, code, returned: error.0.returned }
 }
 

@@ -101,7 +101,7 @@ impl From<Fault> for Error {
                 peer,
                 "cannot be reached, and the request is still under way",
             ),
-            Fault::Revoked => Self::new(MPIX_ERR_REVOKED, "the communicator was revoked"),
+            Fault::Revoked => Self::new(MPIX_ERR_REVOKED, "the communicator or window was revoked"),
             Fault::Reset => Self::new(MPIX_ERR_RESET, "the communicator was reset"),
             Fault::Exhausted => {
                 Self::new(MPIX_ERR_EXHAUSTED, "too many requests, or too little memory")
@@ -127,6 +127,9 @@ impl From<Fault> for Error {
                 peer,
                 "found that the ranks disagree on the lengths of a collective",
             ),
+            Fault::OutOfWindow => {
+                Self::new(MPI_ERR_RMA_RANGE, "the target has attached no memory there")
+            }
             Fault::Excluded => {
                 Self::new(MPIX_ERR_EXCLUDED, "this process has been excluded from the job")
             }

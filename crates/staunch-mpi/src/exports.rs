@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::*;
+use crate::comm::Holder;
 use crate::errhandler::{self, Verdict};
 use crate::error::{Error, Result};
 
@@ -21,7 +22,7 @@ fn guard(work: impl FnOnce() -> Result) -> Result {
 
 /// Runs a call whose errors go to the handler of `comm`, unless they name their own.
 #[inline(always)]
-fn call(name: &'static str, comm: MPI_Comm, work: impl FnOnce() -> Result) -> c_int {
+fn call(name: &'static str, comm: impl Holder, work: impl FnOnce() -> Result) -> c_int {
     match guard(work) {
         Ok(()) => MPI_SUCCESS,
         Err(error) => raise(name, comm, error),
@@ -31,10 +32,10 @@ fn call(name: &'static str, comm: MPI_Comm, work: impl FnOnce() -> Result) -> c_
 /// The program's handler may call MPI, and may `longjmp` out. So by the time that it runs, no lock
 /// is held, and neither this frame nor its callers have anything to drop.
 #[cold]
-fn raise(name: &'static str, comm: MPI_Comm, error: Error) -> c_int {
+fn raise(name: &'static str, comm: impl Holder, error: Error) -> c_int {
     let Verdict { handler, mut comm, mut code, returned } = errhandler::judge(name, comm, error);
     if let Some(handler) = handler {
-        // SAFETY: the program gave this function as a communicator's error handler.
+        // SAFETY: the program gave this function as the error handler of that kind of object.
         unsafe { handler(&mut comm, &mut code) };
     }
     returned

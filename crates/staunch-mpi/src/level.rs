@@ -51,6 +51,7 @@ pub fn survival(runtime: &Runtime, code: c_int) -> Result<c_int> {
         MPIX_ERR_PROC_FAILED => runtime.survival(ErrorClass::ProcFailed),
         MPI_ERR_PROC_ABORTED => runtime.survival(ErrorClass::ProcAborted),
         MPIX_ERR_PROC_FAILED_PENDING => runtime.survival(ErrorClass::ProcFailedPending),
+        MPIX_ERR_LOCK_ORPHANED => runtime.survival(ErrorClass::ProcFailed),
         MPIX_ERR_REVOKED => runtime.survival(ErrorClass::Revoked),
         MPIX_ERR_RESET => runtime.survival(ErrorClass::Reset),
         MPIX_ERR_EXHAUSTED => runtime.survival(ErrorClass::Exhausted),

@@ -5,6 +5,7 @@
 //! function raises `MPI_ERR_UNSUPPORTED_OPERATION`.
 
 mod abi;
+mod access;
 mod args;
 mod attributes;
 mod buffer;
@@ -31,3 +32,4 @@ mod status;
 mod table;
 mod tools;
 mod transfer;
+mod window;

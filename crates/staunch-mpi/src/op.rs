@@ -116,6 +116,19 @@ pub fn kernel_on(operator: Operator, element: &Predefined) -> Option<Kernel> {
     }
 }
 
+/// Names a predefined operation on `datatype`'s element to every process, which [`numbered_kernel`]
+/// then finds there.
+pub fn kernel_number(op: MPI_Op, datatype: MPI_Datatype) -> Result<u32> {
+    kernel(operator(op).ok_or_else(|| OPS.invalid(op))?, datatype)?;
+    let element = datatype::get(datatype)?.definition.element.unwrap_or(datatype);
+    Ok((op.0 << 16 | element.0) as u32)
+}
+
+pub fn numbered_kernel(number: u32) -> Option<Kernel> {
+    let (op, element) = (MPI_Op(number as usize >> 16), MPI_Datatype(number as usize & 0xffff));
+    kernel_on(operator(op)?.0, predefined::get(element)?)
+}
+
 /// What reduces `bytes` of packed `datatype`, and how the engine is to divide them.
 #[inline]
 pub fn resolve(op: MPI_Op, datatype: MPI_Datatype, bytes: usize) -> Result<(Operation, Reduction)> {

@@ -5,10 +5,15 @@ use super::groups::{give_group, likeness};
 use super::info::give_info;
 use crate::abi::*;
 use crate::args::{self, Out, give};
+use crate::comm::Holder;
 use crate::error::{Result, ensure};
 use crate::info::Info;
 use crate::policy::{self, Changes};
 use crate::{comm, process, request, settings, transfer};
+
+pub use {
+    comm_get_name as win_get_name, comm_group as win_get_group, comm_set_name as win_set_name,
+};
 
 pub unsafe fn comm_rank(comm: MPI_Comm, rank: *mut c_int) -> Result {
     // SAFETY: the program's pointer.
@@ -25,7 +30,7 @@ pub unsafe fn comm_remote_size(comm: MPI_Comm, size: *mut c_int) -> Result {
     unsafe { give(size, "size", comm::get(comm)?.inter()?.peers.size() as c_int) }
 }
 
-pub unsafe fn comm_group(comm: MPI_Comm, group: *mut MPI_Group) -> Result {
+pub unsafe fn comm_group(comm: impl Holder, group: *mut MPI_Group) -> Result {
     // SAFETY: the program's pointer.
     unsafe { give_group(group, "group", comm::get(comm)?.shape()?.local.clone()) }
 }
@@ -71,25 +76,32 @@ pub unsafe fn comm_free(comm: *mut MPI_Comm) -> Result {
     Ok(())
 }
 
-pub unsafe fn comm_set_name(comm: MPI_Comm, comm_name: *const c_char) -> Result {
+fn name_parameter<H: Holder>() -> &'static str {
+    if H::IS_WINDOW { "win_name" } else { "comm_name" }
+}
+
+pub unsafe fn comm_set_name<H: Holder>(comm: H, comm_name: *const c_char) -> Result {
     let comm = comm::get(comm)?;
     // SAFETY: the program's pointer.
-    let name = unsafe { args::string(comm_name, "comm_name") }?;
+    let name = unsafe { args::string(comm_name, name_parameter::<H>()) }?;
     *comm.name.lock() = name.trim_ascii_end().into();
     Ok(())
 }
 
-pub unsafe fn comm_get_name(
-    comm: MPI_Comm,
+pub unsafe fn comm_get_name<H: Holder>(
+    comm: H,
     comm_name: *mut c_char,
     resultlen: *mut c_int,
 ) -> Result {
-    let name = match comm {
-        MPI_COMM_NULL => "MPI_COMM_NULL".into(),
+    let name = match H::IS_WINDOW {
+        false if comm.value() == MPI_COMM_NULL.0 => "MPI_COMM_NULL".into(),
+        true if comm.value() == MPI_WIN_NULL.0 => "MPI_WIN_NULL".into(),
         _ => comm::get(comm)?.name.lock().clone(),
     };
     // SAFETY: the program's pointers.
-    unsafe { args::give_string(comm_name, MPI_MAX_OBJECT_NAME, resultlen, &name, "comm_name") }
+    unsafe {
+        args::give_string(comm_name, MPI_MAX_OBJECT_NAME, resultlen, &name, name_parameter::<H>())
+    }
 }
 
 /// The members agree even where this one changes nothing, since another may.

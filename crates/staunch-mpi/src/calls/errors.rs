@@ -2,27 +2,50 @@
 
 use crate::abi::*;
 use crate::args::{self, Out};
+use crate::comm::Holder;
 use crate::errhandler::Errhandler;
 use crate::error::{self, Error, Result, ensure};
 use crate::{codes, comm};
+
+pub use {
+    comm_call_errhandler as win_call_errhandler, comm_get_errhandler as win_get_errhandler,
+    comm_set_errhandler as win_set_errhandler,
+};
 
 pub unsafe fn comm_create_errhandler(
     function: MPI_Comm_errhandler_function,
     errhandler: *mut MPI_Errhandler,
 ) -> Result {
-    ensure!(function.is_some(), MPI_ERR_ARG, "comm_errhandler_fn is a null pointer");
     // SAFETY: the program's pointer.
-    unsafe { Out::new(errhandler, "errhandler") }?.set(Errhandler::create(function)?);
+    unsafe { create::<MPI_Comm>(function, "comm_errhandler_fn", errhandler) }
+}
+
+pub unsafe fn win_create_errhandler(
+    function: MPI_Win_errhandler_function,
+    errhandler: *mut MPI_Errhandler,
+) -> Result {
+    // SAFETY: the program's pointer.
+    unsafe { create::<MPI_Win>(function, "win_errhandler_fn", errhandler) }
+}
+
+unsafe fn create<H: Holder>(
+    function: MPI_Comm_errhandler_function,
+    name: &str,
+    errhandler: *mut MPI_Errhandler,
+) -> Result {
+    ensure!(function.is_some(), MPI_ERR_ARG, "{name} is a null pointer");
+    // SAFETY: the program's pointer.
+    unsafe { Out::new(errhandler, "errhandler") }?.set(Errhandler::create::<H>(function)?);
     Ok(())
 }
 
-pub fn comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> Result {
+pub fn comm_set_errhandler<H: Holder>(comm: H, errhandler: MPI_Errhandler) -> Result {
     let comm = comm::get(comm)?;
-    *comm.errhandler.lock() = Errhandler::get(errhandler)?;
+    *comm.errhandler.lock() = Errhandler::get_for::<H>(errhandler)?;
     Ok(())
 }
 
-pub unsafe fn comm_get_errhandler(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> Result {
+pub unsafe fn comm_get_errhandler(comm: impl Holder, errhandler: *mut MPI_Errhandler) -> Result {
     let comm = comm::get(comm)?;
     // SAFETY: the program's pointer.
     unsafe { Out::new(errhandler, "errhandler") }?.set(comm.errhandler().lend()?);
@@ -38,7 +61,7 @@ pub unsafe fn errhandler_free(errhandler: *mut MPI_Errhandler) -> Result {
 }
 
 /// It succeeds if the handler returns.
-pub fn comm_call_errhandler(comm: MPI_Comm, code: c_int) -> Result {
+pub fn comm_call_errhandler(comm: impl Holder, code: c_int) -> Result {
     comm::get(comm)?;
     let text = codes::text(code).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);

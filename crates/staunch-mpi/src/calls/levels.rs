@@ -1,11 +1,11 @@
-//! What the job, and each communicator, can do about faults.
+//! What the job, and each communicator or window, can do about faults.
 
 use staunch_runtime::Capability;
 
 use crate::abi::*;
 use crate::args::give;
 use crate::error::Result;
-use crate::{comm, level, process};
+use crate::{comm, level, process, window};
 
 pub unsafe fn query_ft(provided: *mut c_int) -> Result {
     // SAFETY: the program's pointer.
@@ -41,6 +41,13 @@ pub unsafe fn comm_get_capabilities(comm: MPI_Comm, capabilities: *mut uint64_t)
     let (runtime, turn) = (process::running()?.runtime, process::enter()?);
     // SAFETY: the program's pointer.
     unsafe { give(capabilities, "capabilities", flags(|it| runtime.can_on(&turn, id, it))) }
+}
+
+pub unsafe fn win_get_capabilities(win: MPI_Win, capabilities: *mut uint64_t) -> Result {
+    window::get(win)?;
+    let runtime = process::running()?.runtime;
+    // SAFETY: the program's pointer.
+    unsafe { give(capabilities, "capabilities", flags(|it| runtime.can_on_window(it))) }
 }
 
 pub unsafe fn error_get_survival(errorcode: c_int, survival: *mut c_int) -> Result {

@@ -15,7 +15,7 @@ const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 /// By the address that the program was given.
 static ALLOCATIONS: Locked<BTreeMap<usize, Allocation>> = Locked::new(BTreeMap::new());
 
-fn alignment(info: MPI_Info) -> Result<usize> {
+pub(super) fn alignment(info: MPI_Info) -> Result<usize> {
     let Some(text) = info::hint(info, ALIGNMENT)? else { return Ok(1) };
     let text = String::from_utf8_lossy(&text);
     text.trim().parse().ok().filter(|&it| usize::is_power_of_two(it)).ok_or_else(|| {

@@ -5,6 +5,7 @@
 //! null, or valid for what the call reads or writes, for as long as the operation lasts.
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
+mod accesses;
 mod attachment;
 mod collectives;
 mod comm_attributes;
@@ -13,6 +14,7 @@ mod completion;
 mod constructors;
 mod datatypes;
 mod environment;
+mod epochs;
 mod errors;
 mod events;
 mod exchange;
@@ -40,7 +42,9 @@ mod tool_variables;
 mod type_choices;
 mod type_constructors;
 mod type_queries;
+mod windows;
 
+pub use accesses::*;
 pub use attachment::*;
 pub use collectives::*;
 pub use comm_attributes::*;
@@ -49,6 +53,7 @@ pub use completion::*;
 pub use constructors::*;
 pub use datatypes::*;
 pub use environment::*;
+pub use epochs::*;
 pub use errors::*;
 pub use events::*;
 pub use exchange::*;
@@ -75,3 +80,4 @@ pub use tool_variables::*;
 pub use type_choices::*;
 pub use type_constructors::*;
 pub use type_queries::*;
+pub use windows::*;

@@ -7,19 +7,24 @@ use super::constructors::{bare, construct, discard};
 use super::idup::complete;
 use crate::abi::*;
 use crate::args::{self, Out};
+use crate::comm::Holder;
 use crate::error::{Result, ensure};
 use crate::request::{self, Started};
 use crate::{comm, group, process};
 
+pub use {
+    comm_get_failed as win_get_failed, comm_is_revoked as win_is_revoked, comm_revoke as win_revoke,
+};
+
 /// A turn in which the notices that have arrived are known.
-pub(super) fn informed(comm: MPI_Comm) -> Result<(Turn, CommId)> {
+pub(super) fn informed(comm: impl Holder) -> Result<(Turn, CommId)> {
     let id = comm::get(comm)?.shape()?.id;
     let mut turn = process::enter()?;
     turn.poll();
     Ok((turn, id))
 }
 
-fn revoke(comm: MPI_Comm, revoke: fn(&mut Engine, CommId)) -> Result {
+fn revoke(comm: impl Holder, revoke: fn(&mut Engine, CommId)) -> Result {
     let id = comm::get(comm)?.shape()?.id;
     let mut turn = process::enter()?;
     revoke(&mut turn, id);
@@ -27,7 +32,7 @@ fn revoke(comm: MPI_Comm, revoke: fn(&mut Engine, CommId)) -> Result {
     Ok(())
 }
 
-pub fn comm_revoke(comm: MPI_Comm) -> Result {
+pub fn comm_revoke(comm: impl Holder) -> Result {
     revoke(comm, Engine::revoke)
 }
 
@@ -35,7 +40,7 @@ pub fn comm_revoke_with_descendants(comm: MPI_Comm) -> Result {
     revoke(comm, Engine::revoke_with_descendants)
 }
 
-pub unsafe fn comm_is_revoked(comm: MPI_Comm, flag: *mut c_int) -> Result {
+pub unsafe fn comm_is_revoked(comm: impl Holder, flag: *mut c_int) -> Result {
     let (turn, id) = informed(comm)?;
     // SAFETY: the program's pointer.
     unsafe { Out::new(flag, "flag") }?.set(turn.is_revoked(id).into());
@@ -136,7 +141,7 @@ pub unsafe fn comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Re
 
 /// Gives the program a group of some of the dead.
 unsafe fn list(
-    comm: MPI_Comm,
+    comm: impl Holder,
     failed_group: *mut MPI_Group,
     members: impl FnOnce(&mut Turn, CommId) -> Group,
 ) -> Result {
@@ -148,7 +153,7 @@ unsafe fn list(
     group::add(members).map(|handle| failed_group.set(handle))
 }
 
-pub unsafe fn comm_get_failed(comm: MPI_Comm, failed_group: *mut MPI_Group) -> Result {
+pub unsafe fn comm_get_failed(comm: impl Holder, failed_group: *mut MPI_Group) -> Result {
     // SAFETY: the program's pointer.
     unsafe { list(comm, failed_group, |turn, id| turn.failed(id).iter().copied().collect()) }
 }

@@ -110,7 +110,10 @@ pub unsafe fn cancel(request: *mut MPI_Request) -> Result {
     let (state, callbacks) = with_store(&mut turn, |_, store| {
         let request = store.requests.get(handle)?;
         if is_active_collective(request) {
-            return Err(misused(request, "a collective operation cannot be cancelled"));
+            return Err(misused(
+                request,
+                "a collective or one-sided operation cannot be cancelled",
+            ));
         }
         Ok((request.state, callbacks(request)))
     })?;
@@ -132,7 +135,10 @@ pub unsafe fn request_free(request: *mut MPI_Request) -> Result {
         }
         let request = store.requests.get(handle.get())?;
         if is_active_collective(request) {
-            return Err(misused(request, "an active collective operation cannot be freed"));
+            return Err(misused(
+                request,
+                "an active collective or one-sided operation cannot be freed",
+            ));
         }
         if let State::Generalized { is_complete: false, is_freed } = &mut request.state {
             // `MPI_Grequest_complete` will need a copy of the handle to work.

@@ -87,7 +87,7 @@ static void queries(int level)
     CHECK(survival(MPIX_ERR_EXCLUDED) == (survives ? MPIX_SURVIVES_NOTHING : MPIX_CANNOT_OCCUR));
     CHECK(survival(MPIX_ERR_REVOKED) == MPIX_SURVIVES_ALL_BUT_COMM);
     CHECK(survival(MPIX_ERR_EXHAUSTED) == MPIX_SURVIVES_ALL && survival(MPI_ERR_RANK) == MPIX_SURVIVES_ALL);
-    CHECK(survival(MPI_ERR_WIN) == MPIX_CANNOT_OCCUR);
+    CHECK(survival(MPI_ERR_WIN) == MPIX_SURVIVES_ALL && survival(MPI_ERR_FILE) == MPIX_CANNOT_OCCUR);
     EXPECT_CLASS(MPIX_Error_get_survival(-1, &found), MPI_ERR_ARG);
 }
 

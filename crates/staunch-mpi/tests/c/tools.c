@@ -179,7 +179,7 @@ int main(void)
     CHECK(after != before && setenv("STAUNCH_DEADLINE", "1s", 1) == 0 && has_text("STAUNCH_DEADLINE", "45s"));
     CHECK(has_item("staunch_ft_level", "MPIX_FT_RETURN"));
     CHECK(has_item("staunch_survival_MPIX_ERR_PROC_FAILED", "MPIX_SURVIVES_ALL_BUT_PEER"));
-    CHECK(has_item("staunch_survival_MPI_ERR_WIN", "MPIX_CANNOT_OCCUR"));
+    CHECK(has_item("staunch_survival_MPI_ERR_FILE", "MPIX_CANNOT_OCCUR"));
     EXPECT_CLASS(MPI_T_cvar_write(level, &number), MPI_T_ERR_CVAR_SET_NEVER);
     EXPECT_CLASS(MPI_T_cvar_get_index("STAUNCH_", &number), MPI_T_ERR_INVALID_NAME);
     EXPECT_CLASS(MPI_T_cvar_handle_alloc(-1, NULL, &level, &number), MPI_T_ERR_INVALID_INDEX);

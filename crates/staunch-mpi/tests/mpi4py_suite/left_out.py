@@ -11,13 +11,6 @@ LEFT_OUT = {
         "test_objmodel.TestObjModel.testSafeFreeCreated",
         "test_subclass.TestMyFile.*",
     ],
-    "windows": [
-        "test_rma",
-        "test_rma_nb",
-        "test_util_sync",
-        "test_win",
-        "test_msgspec.TestMessageRMA.*",
-    ],
     "dynamic processes": [
         "test_dynproc",
         "test_spawn",
