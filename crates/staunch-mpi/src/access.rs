@@ -167,7 +167,7 @@ impl<N: Number> Target<N> {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            let operand = origin.map_or(Ok(Data::Plain(Source::EMPTY)), |it| it.data("origin"))?;
+            let operand = origin.map_or(Ok(Data::NONE), |it| it.data("origin"))?;
             let result = result.map(|result| result.room("result")).transpose()?;
             Ok(Action::Update { update, element: size, operand, result })
         }

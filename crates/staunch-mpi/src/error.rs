@@ -127,9 +127,6 @@ impl From<Fault> for Error {
                 peer,
                 "found that the ranks disagree on the lengths of a collective",
             ),
-            Fault::OutOfWindow => {
-                Self::new(MPI_ERR_RMA_RANGE, "the target has attached no memory there")
-            }
             Fault::Excluded => {
                 Self::new(MPIX_ERR_EXCLUDED, "this process has been excluded from the job")
             }
