@@ -150,13 +150,13 @@ impl<N: Number> Target<N> {
         let element = element.filter(|_| definition.map.size() > 0);
         let is_mixed = element.is_none() && definition.map.size() > 0;
         ensure!(!is_mixed, MPI_ERR_TYPE, "the target is made of a mixture of datatypes");
-        let update = match (op, op::operator(op)) {
-            (MPI_NO_OP, _) if result.is_some() => Update::Keep,
-            (MPI_REPLACE, _) => Update::Replace,
-            (_, Some(_)) if element.is_none() => Update::Replace,
-            (_, Some(_)) => Update::Combine(op::kernel_number(op, self.datatype)?),
-            (MPI_NO_OP, _) => return Err(Error::new(MPI_ERR_OP, "MPI_NO_OP is only for fetching")),
-            _ => return Err(Error::new(MPI_ERR_OP, "op is not a predefined operation")),
+        let is_known = op::operator(op).is_some() || matches!(op, MPI_NO_OP | MPI_REPLACE);
+        ensure!(is_known, MPI_ERR_OP, "op is not a predefined operation");
+        ensure!(op != MPI_NO_OP || result.is_some(), MPI_ERR_OP, "MPI_NO_OP is only for fetching");
+        let update = match (op, element) {
+            (MPI_NO_OP, _) => Update::Keep,
+            (MPI_REPLACE, _) | (_, None) => Update::Replace,
+            (_, Some(element)) => Update::Combine(op::kernel_number(op, element.handle)?),
         };
         let origin = Some(origin).filter(|_| op != MPI_NO_OP);
         let mut size = 1;

@@ -116,11 +116,12 @@ pub fn kernel_on(operator: Operator, element: &Predefined) -> Option<Kernel> {
     }
 }
 
-/// Names a predefined operation on `datatype`'s element to every process, which [`numbered_kernel`]
+/// Names a predefined operation on a named datatype to every process, which [`numbered_kernel`]
 /// then finds there.
-pub fn kernel_number(op: MPI_Op, datatype: MPI_Datatype) -> Result<u32> {
-    kernel(operator(op).ok_or_else(|| OPS.invalid(op))?, datatype)?;
-    let element = datatype::get(datatype)?.definition.element.unwrap_or(datatype);
+pub fn kernel_number(op: MPI_Op, element: MPI_Datatype) -> Result<u32> {
+    // The standard gives bytes only the bitwise operations, but programs accumulate with any.
+    let element = if element == MPI_BYTE { MPI_UINT8_T } else { element };
+    kernel(operator(op).ok_or_else(|| OPS.invalid(op))?, element)?;
     Ok((op.0 << 16 | element.0) as u32)
 }
 
