@@ -10,6 +10,7 @@ HEAT_RUNS ?= 24
 FAULTS ?= 20
 RANKS ?= 2
 NUMPY ?= no
+SOAK_SECONDS ?= 3600
 export RANKS NUMPY
 # The two rails' own tests, and the groups of whole jobs that do most with the adapter.
 RDMA_TESTS ?= verbs:: fabric:: messages:: promises:: deaths:: repair:: kill::
@@ -26,11 +27,12 @@ PROGRAMS = $(CHECKED)/staunch $(CHECKED)/examples/heat
 DEMO = ci/demo $(PROGRAMS)
 NOTICES = cluster-tests/notices "$(TEST_TREE)" $(CHECKED)/examples/outage
 MASKING = cluster-tests/masking "$(TEST_TREE)"
+SOAK = cluster-tests/soak "$(TEST_TREE)" $(CHECKED)/examples/soak --logs $(CARGO_TARGET_DIR)/soak
 IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    test-programs soak demo demo-rdma bench-faults programs test-tree packages \
+    test-programs soak false-alarms demo demo-rdma bench-faults programs test-tree packages \
     cluster-packages rdma-packages
 
 lint:
@@ -68,6 +70,7 @@ test-cluster: test-tree cluster-packages
 	cluster-tests/silence $(PROGRAMS)
 	$(NOTICES)
 	$(MASKING) --flaps $(FAULTS) --resets $(FAULTS)
+	$(SOAK) --seed 1 --seconds 0.1 --rail shm --rail tcp --rail fabric
 
 test-rdma: test-tree rdma-packages demo-rdma
 	$(CARGO_TEST) --features header-check --test header
@@ -89,8 +92,11 @@ test-programs: demo
 	ci/heat-faults $(PROGRAMS) $(HEAT_RUNS)
 	$(CARGO_TEST) --bench '*'
 
-soak: test-tree cluster-packages
-	STAUNCH_TEST_TIMEOUT=900 $(NOTICES) --only soak --soak 600
+soak: test-tree cluster-packages rdma-packages
+	$(SOAK) --seconds $(SOAK_SECONDS) $(if $(SOAK_SEED),--seed $(SOAK_SEED))
+
+false-alarms: test-tree cluster-packages
+	STAUNCH_TEST_TIMEOUT=900 $(NOTICES) --only health --healthy-for 600
 
 demo: programs
 	$(DEMO)

@@ -108,12 +108,18 @@ class Job:
     def log(self) -> str:
         return "".join(line for _, line in self.lines)
 
-    def take_line(self) -> bool:
+    def take_line(self, timeout: float | None = None) -> bool:
         """False at the end of the output, which the job's time limit makes certain."""
-        arrival = None if self.has_ended else self.arrivals.get()
+        arrival = None if self.has_ended else self.arrivals.get(timeout=timeout)
         self.has_ended = arrival is None
         self.lines += [arrival] if arrival else []
         return not self.has_ended
+
+    def take_lines(self, seconds: float) -> None:
+        """Takes those that have arrived, or else waits so long for one."""
+        with contextlib.suppress(queue.Empty):
+            while self.take_line(seconds):
+                seconds = 0
 
     def wait_for(self, pattern: str, count: int = 1) -> float:
         """Gives the time of the `count`th line that matches."""
@@ -145,11 +151,12 @@ def start(
     placement: Sequence[int],
     command: Sequence[str],
     settings: Mapping[str, str],
+    seconds: int = PATIENCE_SECONDS,
 ) -> Iterator[Job]:
     """Runs `command` as a rank on each host in `placement`."""
     hosts = " ".join(map(str, placement))
     place = f'host=$(set -- {hosts}; shift "$PMI_RANK"; echo "$1"); exec {on.enter} "$@"'
-    limited = ["timeout", "-k", "5", str(PATIENCE_SECONDS)]
+    limited = ["timeout", "-k", "5", str(seconds)]
     with subprocess.Popen(
         [*limited, *launcher, "-n", str(len(placement)), "sh", "-c", place, "sh", *command],
         env={**os.environ, **settings},
