@@ -1,9 +1,11 @@
 /* The usual ULFM way back to full size: shrink, spawn, merge and split. A rank dies in each round.
  * In `steady` rank 0 lives, and sees that neither it nor the launcher grows. In `chaos` it dies
- * too, and so do survivors and replacements at random moments of the repair.
+ * too, and so do survivors and replacements at random moments of the repair. With HOSTS, each
+ * replacement goes to any of so many hosts.
  *
- * run: -n 4 --with-ft ulfm -- steady 60
- * run: -n 5 --with-ft ulfm -- chaos 30
+ * run: -n 4 --with-ft ulfm -- steady 40
+ * run: -n 5 --with-ft ulfm -- chaos 20
+ * run: -n 5 --with-ft ulfm -env HOSTS 3 -- chaos 20
  */
 #include <dirent.h>
 #include <signal.h>
@@ -153,6 +155,8 @@ int main(int argc, char **argv)
     /* The job's first ranks have no third argument. */
     if (argc > 3 && is_chaos && rand() % 4 == 0)
         die_within(12000);
+    if (getenv("HOSTS"))
+        setenv("STAUNCH_HOST", (char[]){'a' + (argc > 3 ? rand() : atoi(getenv("PMI_RANK"))) % atoi(getenv("HOSTS")), 0}, 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_get_parent(&parent);

@@ -2,9 +2,13 @@
  *
  * run: -n 1 -- family
  * run: -n 3 -- family
+ * run: -n 3 -env HOSTS 2 -- family
  * run: -n 2 -- multiple
  * run: -n 2 -- errors => 0 exited with status 3 without finalizing
+ * run: -n 1 -- alone
  * run: -n 2 -- independent
+ * run: -n 2 -env HOSTS 2 -- independent
+ * run: -n 1 -- signal => 0 the child was signalled
  * run: -n 2 -- status => 7
  * run: -n 2 -- fatal => 137 rank 2 (pid
  * run: -n 2 --with-ft ulfm -- abort => 42 aborted the job
@@ -238,9 +242,21 @@ int main(int argc, char **argv)
         kill(atoi(argv[2]), SIGKILL);
         pause();
     }
+    if (!strcmp(mode, "alone"))
+        unsetenv("PMI_FD");
+    if (getenv("HOSTS"))
+        setenv("STAUNCH_HOST", atoi(getenv("PMI_RANK")) % 2 ? "odd" : "even", 1);
+    sigset_t user_signal;
+    sigemptyset(&user_signal);
+    sigaddset(&user_signal, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &user_signal, NULL);
     start(MPI_THREAD_SINGLE);
     OK(MPI_Comm_get_parent(&parent));
-    if (parent != MPI_COMM_NULL) {
+    if (!strcmp(mode, "signalled")) {
+        kill(getppid(), SIGUSR1);
+        CHECK(sigwaitinfo(&user_signal, NULL) == SIGUSR1);
+        fputs("the child was signalled\n", stderr);
+    } else if (parent != MPI_COMM_NULL) {
         be_child(parent, argc, argv);
     } else if (!strcmp(mode, "family")) {
         family(parent, mode);
@@ -248,6 +264,10 @@ int main(int argc, char **argv)
         multiple();
     } else if (!strcmp(mode, "errors")) {
         errors();
+    } else if (!strcmp(mode, "alone")) {
+        refused(program, 2, "-", "-", MPI_ERR_SPAWN, "STAUNCH_SPARES");
+    } else if (!strcmp(mode, "signal")) {
+        spawn(WORLD, 1, "signalled", NULL);
     } else if (!strcmp(mode, "independent")) {
         part(spawn(MPI_COMM_SELF, 1, "early", NULL), 0);
         OK(MPI_Barrier(WORLD));

@@ -11,12 +11,7 @@ LEFT_OUT = {
         "test_objmodel.TestObjModel.testSafeFreeCreated",
         "test_subclass.TestMyFile.*",
     ],
-    "dynamic processes": [
-        "test_dynproc",
-        "test_spawn",
-        "test_exceptions.TestExcCommNull.testDisconnect",
-        "test_util_pool.TestProcessPool.*",
-    ],
+    "ports and names": ["test_dynproc"],
     "sessions": [
         "test_session",
         "test_comm_inter.TestIntercommCreateFromGroups.*",
