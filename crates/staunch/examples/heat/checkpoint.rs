@@ -1,6 +1,6 @@
 //! Checkpoints in memory: each rank keeps its own rows, and its buddy keeps a copy.
 
-use staunch::{Communicator, Group, Job};
+use staunch::{Communicator, Job, Op};
 
 use crate::Failure;
 use crate::slab::{Slab, initial_temperatures, share};
@@ -19,12 +19,14 @@ fn buddy_distance(job: &Job, world: &Communicator) -> staunch::Result<usize> {
     Ok((1..hosts.len()).min_by_key(at_risk).unwrap_or(0))
 }
 
-/// This rank's part of the plate as it was after `step` steps.
+/// This rank's part of the plate as it was after `step` steps. The default is a replacement's,
+/// which has no part.
+#[derive(Default)]
 pub struct Checkpoint {
     pub step: u64,
     size: usize,
-    /// The ranks that made it, in the order of their shares.
-    holders: Group,
+    /// The processes that made it, in the order of their shares.
+    holders: Vec<usize>,
     /// From each to its buddy, and to each from its ward.
     distance: usize,
     own_rows: Vec<f64>,
@@ -37,7 +39,7 @@ impl Checkpoint {
         let (rank, ranks, distance) = (world.rank(), world.size(), buddy_distance(job, world)?);
         let [own_rows, ward_rows] = [rank, (rank + ranks - distance) % ranks]
             .map(|owner| initial_temperatures(size, share(size, owner, ranks)));
-        Ok(Self { step: 0, size, holders: world.group(), distance, own_rows, ward_rows })
+        Ok(Self { step: 0, size, holders: world.group().job_ranks().collect(), distance, own_rows, ward_rows })
     }
 
     /// Copies `slab`, here and to the buddy. It is complete only if this succeeds on every rank.
@@ -50,21 +52,39 @@ impl Checkpoint {
         Ok(Self {
             step,
             size,
-            holders: world.group(),
+            holders: world.group().job_ranks().collect(),
             distance,
             own_rows: slab.rows().to_vec(),
             ward_rows,
         })
     }
 
-    /// Whether `world` has shrunk since this was saved.
-    pub fn has_lost_a_holder(&self, world: &Communicator) -> bool {
-        world.size() < self.holders.size()
+    /// Tells the replacements in `world` when this was saved, and by whom. It is a collective.
+    pub fn brief_replacements(&mut self, world: &Communicator) -> Result<(), Failure> {
+        let Self { step, size, distance, ref holders, .. } = *self;
+        let mut facts = [step as usize, size, distance, holders.len(), holders.is_empty().into()];
+        world.allreduce_in_place(&mut facts, Op::max())?;
+        let [step, size, distance, count, has_stranger] = facts;
+        if count == 0 {
+            return Err(Failure::Forgotten);
+        } else if has_stranger == 1 {
+            let mut holders = holders.clone();
+            holders.resize(count, 0);
+            world.allreduce_in_place(&mut holders, Op::max())?;
+            (self.step, self.size, self.distance, self.holders) = (step as u64, size, distance, holders);
+        }
+        Ok(())
+    }
+
+    /// The processes that made this, and are not in `world`.
+    pub fn lost_holders(&self, world: &Communicator) -> Vec<usize> {
+        let members = world.group();
+        self.holders.iter().copied().filter(|&holder| members.rank_of(holder).is_none()).collect()
     }
 
     /// Shares the saved plate out among the ranks of `world`.
     pub fn restore(&self, world: &Communicator) -> Result<Slab, Failure> {
-        let (size, owners) = (self.size, self.holders.size());
+        let (size, owners) = (self.size, self.holders.len());
         let copies: Vec<_> =
             (0..owners).map(|owner| self.find_copy(world, owner)).collect::<Result<_, _>>()?;
         let mut rows = vec![0.0; share(size, world.rank(), world.size()).len()];
@@ -99,8 +119,8 @@ impl Checkpoint {
 
     /// The rank of `world` that still has `owner`'s rows, and the rows if that is this rank.
     fn find_copy(&self, world: &Communicator, owner: usize) -> Result<(usize, &[f64]), Failure> {
-        let [owner, buddy] = [owner, (owner + self.distance) % self.holders.size()]
-            .map(|rank| self.holders.job_rank(rank).expect("both are holders"));
+        let [owner, buddy] = [owner, (owner + self.distance) % self.holders.len()]
+            .map(|rank| self.holders[rank]);
         let survivors = world.group();
         match (survivors.rank_of(owner), survivors.rank_of(buddy)) {
             (Some(keeper), _) => Ok((keeper, &self.own_rows)),

@@ -2,11 +2,12 @@
 //!
 //! Times are nanoseconds on the monotonic clock, which the ranks of one machine share.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
 use rustix::time::{ClockId, clock_gettime};
-use staunch::{Communicator, Group, Job, Result};
+use staunch::{Communicator, Job, Result};
 
 use crate::options::Options;
 
@@ -23,12 +24,16 @@ fn now() -> u64 {
 }
 
 pub struct Drill {
-    /// Carries the announcements, and is never revoked.
-    everyone: Communicator,
-    fatal_step: Option<u64>,
+    /// This process's, in its world.
+    rank: usize,
+    /// Carries the announcements, and is never revoked. Replacements could not use it.
+    everyone: Option<Communicator>,
+    fatal_steps: Vec<u64>,
+    /// It is a replacement, and has yet to take a step.
+    is_new: bool,
     pause_step: Option<u64>,
-    /// The ranks that were alive at the last report.
-    alive: Group,
+    /// The processes that have been lost since the last report.
+    lost: BTreeSet<usize>,
     /// When this rank first saw a fault, since the last report.
     detected: Option<u64>,
     /// When it last had a new checkpoint that all had agreed on.
@@ -36,12 +41,27 @@ pub struct Drill {
 }
 
 impl Drill {
-    pub fn new(job: &Job, world: &Communicator, options: &Options) -> Self {
-        let everyone = job.world();
-        let own_kills = options.kill.iter().filter(|kill| kill.rank == everyone.rank());
-        let fatal_step = own_kills.map(|kill| kill.step).min();
-        let pause_step = options.pause.filter(|_| everyone.rank() == 0);
-        Self { everyone, fatal_step, pause_step, alive: world.group(), detected: None, saved: 0 }
+    pub fn new(job: &Job, options: &Options) -> Self {
+        let (rank, is_new) = (job.world().rank(), job.replaces().is_some());
+        let own_kills = options.kill.iter().filter(|kill| kill.rank == rank);
+        Self {
+            rank,
+            everyone: (!options.rebuild).then(|| job.world()),
+            fatal_steps: own_kills.map(|kill| kill.step).collect(),
+            is_new,
+            pause_step: options.pause.filter(|_| rank == 0 && !is_new),
+            lost: BTreeSet::new(),
+            detected: is_new.then(now),
+            saved: 0,
+        }
+    }
+
+    /// A stage is about to take steps until `end`. A replacement's first repeats the stage in which
+    /// its predecessor died, and must not die of the same kill.
+    pub fn begin_steps(&mut self, end: u64, options: &Options) {
+        if std::mem::take(&mut self.is_new) {
+            self.fatal_steps.retain(|&step| step >= end && end < options.steps);
+        }
     }
 
     pub fn pause_if_due(&mut self, step: u64) {
@@ -53,13 +73,15 @@ impl Drill {
 
     /// Does not return if this rank is to die after `step` steps.
     pub fn die_if_due(&self, step: u64) {
-        if self.fatal_step != Some(step) {
+        if !self.fatal_steps.contains(&step) {
             return;
         }
-        println!("heat: rank {} sends itself SIGKILL at step {step}", self.everyone.rank());
+        println!("heat: rank {} sends itself SIGKILL at step {step}", self.rank);
         let time = now() + NOTICE.as_nanos() as u64;
-        for rank in self.alive.job_ranks() {
-            _ = self.everyone.send(&[time], rank, NOTICE_TAG); // It may have died too.
+        if let Some(everyone) = &self.everyone {
+            for rank in 0..everyone.size() {
+                _ = everyone.send(&[time], rank, NOTICE_TAG); // It may have died too.
+            }
         }
         std::thread::sleep(Duration::from_nanos(time.saturating_sub(now())).saturating_sub(SPIN));
         while now() < time {}
@@ -70,6 +92,10 @@ impl Drill {
         self.detected.get_or_insert_with(now);
     }
 
+    pub fn note_loss(&mut self, job_ranks: Vec<usize>) {
+        self.lost.extend(job_ranks);
+    }
+
     pub fn note_checkpoint(&mut self) {
         self.saved = now();
     }
@@ -77,8 +103,7 @@ impl Drill {
     /// If the last stage was a recovery, has rank 0 say how long it took. It is a collective.
     pub fn report_recovery(&mut self, world: &Communicator, step: u64) -> Result<()> {
         let Some(detected) = self.detected.take() else { return Ok(()) };
-        let dead: Vec<_> = self.alive.difference(&world.group()).job_ranks().collect();
-        self.alive = world.group();
+        let dead = Vec::from_iter(std::mem::take(&mut self.lost));
 
         let (mut first, mut last) = ([0], [0; 2]);
         world.reduce(&[detected], &mut first, staunch::Op::min(), 0)?;
@@ -98,7 +123,7 @@ impl Drill {
             world.size()
         );
         line("detected by one survivor", first_detected);
-        line("detected by all", all_detected);
+        line(if self.everyone.is_some() { "detected by all" } else { "known to all, old and new" }, all_detected);
         line("recovered and saved again", all_saved);
         Ok(())
     }
@@ -107,7 +132,7 @@ impl Drill {
     fn time_of_first_kill(&self, dead: &[usize]) -> Option<u64> {
         let announced = |&rank: &usize| {
             let mut time = [0];
-            self.everyone.receive(&mut time, rank, NOTICE_TAG).ok().map(|_| time[0])
+            self.everyone.as_ref()?.receive(&mut time, rank, NOTICE_TAG).ok().map(|_| time[0])
         };
         dead.iter().map(announced).collect::<Option<Vec<_>>>()?.into_iter().min()
     }

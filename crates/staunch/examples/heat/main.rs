@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! staunch run -n 4 heat --kill 2@550 --output plate.bin
+//! staunch run -n 4 --spares 1 heat --rebuild --kill 2@550
 //! ```
 //!
 //! Each rank has a [`slab`] of rows. The work goes in stages, each from one [`Checkpoint`] to the
 //! next, and a stage counts only once every rank agrees that it succeeded. Otherwise the survivors
-//! shrink the communicator and start again from the checkpoint. Recovery and the final gather are
-//! stages too, so the one loop in [`solve`] deals with a death at any moment.
+//! shrink the communicator, or rebuild it, and start again from the checkpoint. Recovery and the
+//! final gather are stages too, so the one loop in [`solve`] deals with a death at any moment. A
+//! replacement joins that loop at its top, as the survivors come round to it.
 //!
 //! The result has the same bits on any number of ranks, whichever of them die.
 
@@ -36,6 +38,8 @@ enum Failure {
     Staunch(#[from] staunch::Error),
     #[error("rank {owner} and its buddy, rank {buddy}, both died before a new checkpoint")]
     Lost { owner: usize, buddy: usize },
+    #[error("every rank that knew of the last checkpoint has died")]
+    Forgotten,
     #[error("cannot write {}: {}", .0.display(), .1)]
     Output(PathBuf, io::Error),
     #[error("{0}")]
@@ -60,19 +64,13 @@ fn main() -> staunch::Result<()> {
 }
 
 fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
-    options.check(job.world().size()).map_err(Failure::Usage)?;
-    // A communicator of our own to revoke. Unlike a duplicate, a shrink is made whoever dies.
-    let mut world = job.world().shrink()?;
-    let mut drill = Drill::new(job, &world, options);
-    let mut saved = Checkpoint::initial(job, &world, options.size)?;
-    if world.rank() == 0 {
-        let Options { size, steps, .. } = options;
-        let (ranks, rail) = (world.size(), job.rail_to(job.world().size() - 1)?);
-        println!("heat: {size} x {size} cells, {steps} steps, {ranks} ranks over {rail}");
-    }
-
+    let (mut world, mut saved) = match job.replaces() {
+        Some(_) => (job.world(), Checkpoint::default()),
+        None => begin(job, options)?,
+    };
+    let mut drill = Drill::new(job, options);
     loop {
-        let stage = match run_stage(job, &world, &saved, options, &mut drill) {
+        let stage = match run_stage(job, &world, &mut saved, options, &mut drill) {
             Ok(stage) => Some(stage),
             Err(Failure::Staunch(error)) if error.is_fault() => {
                 drill.note_fault();
@@ -91,28 +89,55 @@ fn solve(job: &Job, options: &Options) -> Result<(), Failure> {
             }
             None => {
                 drill.note_fault();
-                world = world.shrink()?;
+                world = repair(&world, options)?;
             }
         }
     }
 }
 
-/// Goes from `saved` to the next checkpoint, or to the end. A fault leaves `saved` as it was.
+fn begin(job: &Job, options: &Options) -> Result<(Communicator, Checkpoint), Failure> {
+    options.check(job.world().size()).map_err(Failure::Usage)?;
+    // The drill times a shrink over the first world, which must then never be revoked. Unlike a
+    // duplicate, a shrink is made whoever dies.
+    let world = if options.rebuild { job.world() } else { job.world().shrink()? };
+    if world.rank() == 0 {
+        let Options { size, steps, .. } = options;
+        let (ranks, rail) = (world.size(), job.rail_to(job.world().size() - 1)?);
+        println!("heat: {size} x {size} cells, {steps} steps, {ranks} ranks over {rail}");
+    }
+    let initial = Checkpoint::initial(job, &world, options.size)?;
+    Ok((world, initial))
+}
+
+fn repair(world: &Communicator, options: &Options) -> staunch::Result<Communicator> {
+    match options.rebuild.then(|| world.rebuild()) {
+        None | Some(Err(staunch::Error::OutOfSpares)) => world.shrink(),
+        Some(rebuilt) => rebuilt,
+    }
+}
+
+/// Goes from `saved` to the next checkpoint, or to the end. A fault leaves its rows as they were.
 fn run_stage(
     job: &Job,
     world: &Communicator,
-    saved: &Checkpoint,
+    saved: &mut Checkpoint,
     options: &Options,
     drill: &mut Drill,
 ) -> Result<Stage, Failure> {
+    if options.rebuild {
+        saved.brief_replacements(world)?;
+    }
     let mut slab = saved.restore(world)?;
-    if saved.has_lost_a_holder(world) {
+    let lost = saved.lost_holders(world);
+    if !lost.is_empty() {
+        drill.note_loss(lost);
         // Some rows have only one copy left, so save them again before anything else.
         return Ok(Stage::Saved(Checkpoint::save(job, world, saved.step, &slab)?));
     }
     drill.report_recovery(world, saved.step)?;
 
     let end = saved.step.saturating_add(options.checkpoint_every.get()).min(options.steps);
+    drill.begin_steps(end, options);
     for step in saved.step..end {
         drill.pause_if_due(step);
         drill.die_if_due(step);

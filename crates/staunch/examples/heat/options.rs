@@ -27,7 +27,12 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Have RANK send itself SIGKILL once it has taken STEP steps; can be repeated
+    /// Replace the dead, and go on without them only if no replacement can be had
+    #[arg(long)]
+    pub rebuild: bool,
+
+    /// Have RANK send itself SIGKILL once it has taken STEP steps; can be repeated, and a
+    /// replacement follows those that lie beyond its first checkpoint
     #[arg(long, value_name = "RANK@STEP")]
     pub kill: Vec<Kill>,
 
@@ -55,7 +60,7 @@ impl Options {
 /// A planned death.
 #[derive(Clone, Copy)]
 pub struct Kill {
-    /// The victim's rank in the job.
+    /// The victim's rank in its world.
     pub rank: usize,
     pub step: u64,
 }
