@@ -64,6 +64,7 @@ settings! {
     DEADLINE = "30s", "How long a rank may be silent before it is given up, or `never`. The same on every rank.";
     PARTITION = "majority", "Which sides of a split job go on: `majority` or `both`. The same on every rank.";
     SPARES = "0", "How many of the job's processes, from the last, wait to replace the dead. The same on every rank.";
+    RESPAWN = "auto", "Whether a rebuild that has no spares starts new processes: `on`, `off`, or `auto`, which is on in a job that began without spares. The same on every rank.";
     MAX_REQUESTS = "16777216", "How many requests a process may hold at once. Beyond that, calls give Exhausted.";
     TIMELINE = "", "A file to which faults, failovers and recoveries are appended. `%r` stands for the rank.";
     FT = "off", "The level that MPI_Init gives: `off` or `fatal`, `on` or `return`, `fail-atomic`, or `interactive`.";
@@ -100,6 +101,15 @@ pub(crate) fn partition() -> Result<Partition, StartError> {
 pub(crate) fn spares(size: u32) -> Result<u32, StartError> {
     let count = SPARES.word().parse().ok().filter(|&count| count < size);
     count.ok_or_else(|| SPARES.refuse("a number below that of the job's processes"))
+}
+
+pub(crate) fn respawns(has_spares: bool) -> Result<bool, StartError> {
+    match RESPAWN.word().as_str() {
+        "auto" => Ok(!has_spares),
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err(RESPAWN.refuse("`auto`, `on` or `off`")),
+    }
 }
 
 pub(crate) fn keeps_registrations() -> Result<bool, StartError> {

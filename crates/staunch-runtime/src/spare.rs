@@ -1,8 +1,13 @@
 //! A spare's life inside start-up, and the call that takes spares.
 
-use staunch_core::{CommId, Outcome, Peer, Role, Supply};
+use std::io::Write;
+use std::ops::Range;
 
-use crate::{Engine, Runtime, Turn, exit_now};
+use staunch_core::{CommId, Outcome, Peer, Role, Supply};
+use staunch_witness::say_last;
+
+use crate::growth::{Errand, Program, SpawnError};
+use crate::{Engine, Runtime, Turn};
 
 impl Runtime {
     /// The process whose place this one has taken, if it is a replacement.
@@ -29,28 +34,25 @@ impl Runtime {
             return;
         }
         let ignored = [libc::SIGUSR1, libc::SIGUSR2].map(Ignored::unless_handled);
-        turn.stand_by(None);
+        turn.stand_by(self.birth().map(|birth| birth.asker));
         turn.wait_until(|engine, _| {
             (engine.role() != Role::Spare || engine.is_excluded()).then_some(())
         });
         if let Role::Replacement(_) = turn.role() {
             return drop(ignored);
         }
-        if turn.has_lost_every_rank() {
-            self.end_lost_job(turn);
+        if turn.has_lost_every_rank() && turn.job_size() == turn.founders() {
+            let last = turn.last_failed().unwrap_or_default();
+            if let Some(code) = turn.abort_code(last) {
+                self.end_job(code, |launcher| launcher.abort(code));
+            } else if !self.can_spawn() {
+                // Another launcher would take the job for a success, if its last task is one.
+                say_last(format_args!("every rank has died, so spare {} ends the job", self.me));
+                self.end_job(1, |launcher| launcher.report_death(last));
+            }
         }
         drop(turn);
-        _ = self.finalize();
-        exit_now(0)
-    }
-
-    /// A spare that finalized would make a launcher take the job for a success.
-    fn end_lost_job(&self, turn: Turn) -> ! {
-        let last = turn.last_failed().unwrap_or_default();
-        match turn.abort_code(last) {
-            Some(code) => self.end_job(code, |launcher| launcher.abort(code)),
-            None => self.end_job(1, |launcher| launcher.report_death(last)),
-        }
+        self.withdraw()
     }
 }
 
@@ -60,7 +62,31 @@ impl Turn {
     pub fn rebuild(&mut self, comm: CommId) -> Outcome {
         let supply = self.runtime.supply;
         let request = self.start_rebuild(comm, supply);
+        while let Some(places) = self.wait_until(|engine, moment| {
+            moment.end_if_stranded(engine, [request]);
+            match engine.is_done(request) {
+                true => Some(None),
+                false => engine.wanted_processes(comm).map(|places| Some(places.to_vec())),
+            }
+        }) {
+            let started = self.start_replacements(places);
+            self.processes_started(comm, started);
+        }
         self.complete(request)
+    }
+
+    fn start_replacements(&mut self, places: Vec<Peer>) -> Option<Range<Peer>> {
+        let programs = places.into_iter().map(Program::Like).collect();
+        match self.spawn(programs, Errand::Replacement(Vec::new())) {
+            Ok(started) => Some(started),
+            Err(SpawnError::Died) => Some(0..0),
+            Err(cause) => {
+                // The error that all members get cannot carry the cause.
+                let line = format!("staunch: cannot start a replacement: {cause}\n");
+                _ = self.state.unlocked(|| std::io::stderr().write_all(line.as_bytes()));
+                None
+            }
+        }
     }
 }
 

@@ -26,6 +26,19 @@ pub enum Due {
         peer: Peer,
         victim: Peer,
     },
+    /// New processes have started up, or one of them has died in trying.
+    Admission {
+        first: Peer,
+        count: u32,
+    },
+    /// The launcher learns of a process's end.
+    Reaping {
+        peer: Peer,
+    },
+    /// A process hears that its roster has news.
+    Ring {
+        peer: Peer,
+    },
     Network(Happening),
 }
 

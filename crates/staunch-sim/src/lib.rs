@@ -12,6 +12,7 @@ mod buffer;
 mod check;
 mod coverage;
 mod dice;
+mod launcher;
 mod network;
 mod process;
 mod reaper;

@@ -123,7 +123,9 @@ impl Process {
     }
 
     fn pace(&self) -> Time {
-        self.world.dice.skewed(self.world.scenario.paces[self.me as usize])
+        self.world
+            .dice
+            .skewed(self.world.scenario.paces[(self.me % self.world.scenario.size) as usize])
     }
 
     fn resume_after(&self, delay: Time) {

@@ -43,6 +43,8 @@ impl Moment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {
+    /// It may yet be started.
+    Unborn,
     Running,
     Killed,
     /// It finalized and exited, which others are told as they are of a death.
@@ -60,9 +62,10 @@ pub struct Reaper {
 
 impl Reaper {
     pub fn new(scenario: &Scenario) -> Self {
-        let size = scenario.size as usize;
+        let size = scenario.capacity() as usize;
+        let life = |peer| if peer < scenario.size { Life::Running } else { Life::Unborn };
         Self {
-            lives: vec![Cell::new(Life::Running); size],
+            lives: (0..scenario.capacity()).map(life).map(Cell::new).collect(),
             fuses: vec![Cell::new(None); size],
             deaths_left: Cell::new(scenario.deaths.most),
             witnesses: RefCell::new(vec![Vec::new(); size]),
@@ -80,7 +83,17 @@ impl World {
     }
 
     pub fn running(&self) -> impl Iterator<Item = Peer> {
-        (0..self.scenario.size).filter(|&peer| self.is_running(peer))
+        self.born().filter(|&peer| self.is_running(peer))
+    }
+
+    /// All that have ever been in the job.
+    pub fn born(&self) -> impl Iterator<Item = Peer> {
+        let is_born = |&peer: &Peer| self.reaper.lives[peer as usize].get() != Life::Unborn;
+        (0..self.scenario.capacity()).filter(is_born)
+    }
+
+    pub fn begin_life(&self, peer: Peer) {
+        self.reaper.lives[peer as usize].set(Life::Running);
     }
 
     /// `me` has reached `moment` on a communicator of `members`.
@@ -149,7 +162,7 @@ impl World {
         self.ledger.borrow().cover_death(self, victim);
         self.end_life(victim, Life::Killed);
         if self.dice.chance(self.scenario.deaths.cascade_chance) {
-            self.doom(self.choose_victim(&Vec::from_iter(0..self.scenario.size)));
+            self.doom(self.choose_victim(&Vec::from_iter(self.born())));
         }
     }
 
@@ -158,14 +171,22 @@ impl World {
         self.reaper.lives[victim as usize].set(life);
         self.network.borrow_mut().on_death(self, victim);
         let size = self.scenario.size;
-        let told_chance = if self.scenario.spread_deaths { 1.0 / f64::from(size) } else { 1.0 };
+        let may_grow = self.scenario.capacity() > size;
+        if may_grow {
+            let delay = self.dice.skewed(self.scenario.deaths.notice_delay);
+            self.schedule(delay, Due::Reaping { peer: victim });
+        }
+        // An exit is then told as what it is, which no engine passes on.
+        let spreads = self.scenario.spread_deaths && !(may_grow && life == Life::Exited);
+        let told_chance = if spreads { 1.0 / f64::from(size) } else { 1.0 };
         for peer in self.running().filter(|_| self.dice.chance(told_chance)) {
             self.tell(peer, victim);
         }
         // Each rank watches its successors up to the next living one. The engine needs that much:
         // news that is sent only to ranks that have died unnoticed goes nowhere.
         for watcher in self.running() {
-            let successors = (1..size).map(|distance| (watcher + distance) % size);
+            let later = self.born().filter(|&it| it > watcher);
+            let successors = later.chain(self.born().filter(|&it| it < watcher));
             successors.take_while(|&it| !self.is_running(it)).for_each(|it| self.tell(watcher, it));
         }
     }

@@ -86,6 +86,8 @@ pub struct RebuildPlan {
     /// The last so many processes.
     pub spares: u32,
     pub supply: Supply,
+    /// The most new processes that can be asked for.
+    pub newcomers: u32,
     pub teams: u32,
     /// The most rebuilds that one process wants.
     pub rounds: u32,
@@ -98,24 +100,36 @@ pub struct RebuildPlan {
 impl Scenario {
     /// Makes it a job that has spares, and rebuilds.
     pub fn with_rebuilds(mut self, dice: &Dice) -> Self {
-        self.size = self.size.min(dice.pick(&[12, 12, 12, 32]));
+        let most = dice.pick(&[10, 10, 10, 32]);
+        self.size = dice.within(2..=most);
+        self.paces = self.paces.into_iter().cycle().take(self.size as usize).collect();
         self.hosts = draw_hosts(dice, self.size);
         self.deaths = DeathPlan {
-            most: dice.pick(&[1, self.size / 2, self.size - 1]),
+            most: dice.pick(&[self.size / 3, self.size / 2, self.size - 1]),
             aims: Moment::ALL.into_iter().filter(|_| dice.chance(0.6)).collect(),
-            chance: dice.pick(&[0.1, 0.3, 1.0]) / f64::from(self.size),
+            chance: dice.pick(&[0.3, 1.0, 2.0]) / f64::from(self.size),
             scattered: 0,
             ..self.deaths
         };
+        let supply = dice.pick(&[Supply::Spares, Supply::SparesAndNew]);
+        let supply = if dice.chance(0.03) { Supply::Nothing } else { supply };
+        let newcomers = if supply == Supply::SparesAndNew { dice.pick(&[2, 16, 16]) } else { 0 };
+        self.deaths.most += dice.pick(&[0, newcomers]);
         let rebuilds = RebuildPlan {
             spares: dice.pick(&[0, 1, self.size / 2, self.size / 2, self.size * 3 / 4]),
-            supply: if dice.chance(0.05) { Supply::Nothing } else { Supply::Spares },
+            supply,
+            newcomers,
             teams: dice.pick(&[1, 1, 2, 3]),
             rounds: dice.within(1..=8),
             twofold_chance: dice.pick(&[0.0, 0.3]),
             quit_chance: dice.pick(&[0.0, 0.0, 0.03]),
         };
         Self { rebuilds: Some(rebuilds), ..self }
+    }
+
+    /// The most processes that the job can have in all its life.
+    pub fn capacity(&self) -> u32 {
+        self.size + self.rebuilds.as_ref().map_or(0, |plan| plan.newcomers)
     }
 
     /// How many processes the first world has.
@@ -158,7 +172,7 @@ impl Scenario {
         let Self { size, crowded, spread_deaths, tuning, .. } = *self;
         let hosts = self.hosts.clone();
         let (deadline, partition) = Default::default();
-        Config {
+        let founder = Config {
             me,
             size,
             cohort: 0..size,
@@ -172,7 +186,11 @@ impl Scenario {
             fail_atomic: self.fail_atomic,
             notices: false,
             tuning,
+        };
+        if me < size {
+            return founder;
         }
+        Config { size: me + 1, cohort: me..me + 1, world: 0..0, hosts: Hosts::ONE, ..founder }
     }
 
     /// Whether nothing is planned that could make a call fail.

@@ -1,5 +1,6 @@
 //! The loop that runs one seed.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Waker};
@@ -19,8 +20,8 @@ const MOST_EVENTS: u64 = 30_000_000;
 
 pub struct Simulation {
     world: Rc<World>,
-    processes: Vec<Rc<Process>>,
-    programs: Vec<Program>,
+    processes: BTreeMap<Peer, Rc<Process>>,
+    programs: BTreeMap<Peer, Program>,
 }
 
 type Program = Pin<Box<dyn Future<Output = ()>>>;
@@ -35,10 +36,15 @@ fn program_of(process: &Rc<Process>) -> Program {
 impl Simulation {
     pub fn new(seed: u64, rebuilds: bool, tracing: bool) -> Self {
         let world = Rc::new(World::new(seed, rebuilds, tracing));
-        let processes: Vec<_> = (0..world.scenario.size)
-            .map(|me| Rc::new(Process::new(Rc::clone(&world), me)))
-            .collect();
-        Self { world, programs: processes.iter().map(program_of).collect(), processes }
+        let mut simulation = Self { world, processes: BTreeMap::new(), programs: BTreeMap::new() };
+        (0..simulation.world.scenario.size).for_each(|me| simulation.start(me));
+        simulation
+    }
+
+    fn start(&mut self, me: Peer) {
+        let process = Rc::new(Process::new(Rc::clone(&self.world), me));
+        self.programs.insert(me, program_of(&process));
+        self.processes.insert(me, process);
     }
 
     pub fn run(mut self) -> Report {
@@ -50,7 +56,7 @@ impl Simulation {
                 None => self.on_quiet(),
             }
             for (peer, urgency) in self.world.wakes.borrow_mut().drain(..) {
-                self.processes[peer as usize].wake(urgency);
+                self.processes[&peer].wake(urgency);
             }
         }
         panic!("the job is busy for ever{}", self.describe_waits())
@@ -59,24 +65,39 @@ impl Simulation {
     fn happen(&mut self, due: Due) {
         let world = &self.world;
         match due {
-            Due::Turn { peer, serial } if self.processes[peer as usize].is_next_turn(serial) => {
-                let program = self.programs[peer as usize].as_mut();
+            Due::Turn { peer, serial } if self.processes[&peer].is_next_turn(serial) => {
+                let program = self.programs.get_mut(&peer).expect("it has a turn").as_mut();
                 _ = program.poll(&mut Context::from_waker(Waker::noop()));
             }
             Due::DeathNotice { peer, victim } if world.is_running(peer) => {
                 world.trace(peer, format_args!("is told that rank {victim} is gone"));
-                self.processes[peer as usize].engine().peer_failed(victim);
+                let mut engine = self.processes[&peer].engine();
+                if world.was_killed(victim) || world.scenario.capacity() == world.scenario.size {
+                    engine.peer_failed(victim);
+                } else if engine.meet(victim) {
+                    engine.peer_finalized(victim, None);
+                }
                 world.wake(peer, Urgency::Urgent);
             }
-            Due::Turn { .. } | Due::DeathNotice { .. } => {}
-            Due::Keeper { peer } => self.processes[peer as usize].run_keeper(),
+            Due::Ring { peer } if world.is_running(peer) => {
+                self.processes[&peer].engine().read_roster();
+                world.wake(peer, Urgency::Urgent);
+            }
+            Due::Turn { .. } | Due::DeathNotice { .. } | Due::Ring { .. } => {}
+            Due::Reaping { peer } => world.reap(peer),
+            Due::Admission { first, count } => {
+                if world.judge_cohort(first..first + count) {
+                    (first..first + count).for_each(|me| self.start(me));
+                }
+            }
+            Due::Keeper { peer } => self.processes[&peer].run_keeper(),
             Due::Death { victim } => world.kill(victim),
             Due::Network(happening) => world.network.borrow_mut().happen(world, happening),
         }
     }
 
     fn running(&self) -> impl Iterator<Item = &Process> {
-        self.world.running().map(|peer| &*self.processes[peer as usize])
+        self.world.running().map(|peer| &*self.processes[&peer])
     }
 
     /// Nothing is due, so all news has spread. Unless a rank waited for that, the job hangs.
@@ -102,7 +123,7 @@ impl Simulation {
         let describe = |Process { me, step, awaited, .. }: &Process| {
             format!("\n  rank {me}, in {}, waits for {}", step.borrow(), awaited.borrow())
         };
-        let killed = (0..self.world.scenario.size).filter(|&peer| self.world.was_killed(peer));
+        let killed = self.world.born().filter(|&peer| self.world.was_killed(peer));
         let waits: String = self.running().map(describe).collect();
         format!("{waits}\n  killed: {:?}", Vec::from_iter(killed))
     }
@@ -110,7 +131,7 @@ impl Simulation {
     fn report(&self) -> Report {
         let mut coverage = self.world.coverage.take();
         coverage.add(Path::UnevenCreation, self.world.ledger.borrow().uneven_creations());
-        for process in &self.processes {
+        for process in self.processes.values() {
             check::aftermath(process);
             let counters = process.engine().counters();
             coverage.add(Path::Break, counters.breaks);

@@ -11,6 +11,7 @@ use crate::agenda::{Agenda, Due, Time};
 use crate::check::Ledger;
 use crate::coverage::{Coverage, Path};
 use crate::dice::Dice;
+use crate::launcher::Launcher;
 use crate::network::Network;
 use crate::reaper::Reaper;
 use crate::scenario::Scenario;
@@ -21,6 +22,7 @@ pub struct World {
     pub agenda: RefCell<Agenda>,
     pub network: RefCell<Network>,
     pub reaper: Reaper,
+    pub launcher: Launcher,
     pub ledger: RefCell<Ledger>,
     pub coverage: RefCell<Coverage>,
     pub fingerprint: Cell<u64>,
@@ -39,6 +41,7 @@ impl World {
             agenda: RefCell::default(),
             network: RefCell::new(Network::new(&scenario)),
             reaper: Reaper::new(&scenario),
+            launcher: Launcher::new(&scenario),
             ledger: RefCell::default(),
             coverage: RefCell::default(),
             fingerprint: Cell::new(0),

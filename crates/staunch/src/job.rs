@@ -79,13 +79,17 @@ impl Job {
 
     /// The name of the rail that reaches a process of the job, such as `shm` or `verbs`.
     pub fn rail_to(&self, job_rank: usize) -> Result<&'static str> {
-        Ok(self.runtime.rail_name(check_rank(job_rank, self.runtime.size())?))
+        Ok(self.runtime.rail_name(self.check_job_rank(job_rank)?))
     }
 
     /// A number for the host of a process of the job. Those that share a host get the same one.
     pub fn host_of(&self, job_rank: usize) -> Result<usize> {
-        let peer = check_rank(job_rank, self.runtime.size())?;
+        let peer = self.check_job_rank(job_rank)?;
         Ok(self.runtime.lock().host_of(peer) as usize)
+    }
+
+    fn check_job_rank(&self, job_rank: usize) -> Result<u32> {
+        check_rank(job_rank, self.runtime.lock().job_size())
     }
 
     /// This process's counters, such as `shm.frames_sent`. They are for diagnosis, and which of

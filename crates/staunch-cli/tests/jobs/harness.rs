@@ -124,8 +124,12 @@ impl Program {
 pub fn checked(job: staunch::Result<Job>) -> Job {
     let job = job.unwrap();
     let world = job.world();
-    for peer in (0..world.size()).filter(|&peer| peer != world.rank()) {
+    for (_, peer) in world.group().job_ranks().enumerate().filter(|it| it.0 != world.rank()) {
         let used = job.rail_to(peer).unwrap();
+        // A new process has no way to one that died before it began.
+        if used == "none" && job.replaces().is_some() {
+            continue;
+        }
         assert!(rail().split(',').any(|listed| listed == used), "{used}");
     }
     job

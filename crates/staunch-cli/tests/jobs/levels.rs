@@ -21,7 +21,7 @@ const CAPABILITIES: [(Capability, Option<Level>); 12] = [
     (Capability::FailAtomic, Some(Level::FailAtomic)),
     (Capability::Events, Some(Level::Interactive)),
     (Capability::Piggyback, Some(Level::Interactive)),
-    (Capability::Replace, None),
+    (Capability::Replace, Some(Level::Return)),
     (Capability::Failover, Some(Level::Fatal)),
 ];
 

@@ -104,6 +104,48 @@ fn spares_take_the_places_of_the_dead_until_no_original_is_left() {
 }
 
 #[test]
+fn new_processes_do_so_too_but_only_once_the_spares_are_gone() {
+    let program = Program::new(run_generations);
+    expect_deaths(&program.run(4), DEAD_GENERATIONS, 4);
+    let program = program.with("STAUNCH_SPARES", 2).with("STAUNCH_RESPAWN", "on");
+    expect_deaths(&program.on_hosts_of(2).run(6), DEAD_GENERATIONS, 4);
+}
+
+#[test]
+fn no_process_is_started_where_that_is_turned_off() {
+    let program = Program::new(|job| {
+        assert!(!job.supports(Capability::Replace));
+        lose_all(&job.world(), &[0]);
+        assert_eq!(job.world().rebuild().err(), Some(Error::OutOfSpares));
+    });
+    expect_deaths(&program.with("STAUNCH_RESPAWN", "off").run(3), [0], 2);
+}
+
+#[test]
+fn a_new_process_that_dies_in_starting_is_tried_again_but_not_for_ever() {
+    let program = Program::bare(|| {
+        let start = (0..).find(|it| !is_marked(&format!("start {it} of {}", number()))).unwrap();
+        mark(&format!("start {start} of {}", number()));
+        if (1..=setting("FAILURES").unwrap()).contains(&start) {
+            die();
+        }
+        let job = checked(staunch::init());
+        let mut world = Ok(job.world());
+        if job.replaces().is_none() {
+            lose_all(&job.world(), &[1]);
+            world = job.world().rebuild();
+        }
+        match setting("FAILURES") {
+            Some(2) => assert_members(&world.unwrap(), &[0, 4]),
+            _ => assert_eq!(world.err(), Some(Error::OutOfSpares)),
+        }
+        job.finalize().unwrap();
+    });
+    expect_deaths(&program.with("FAILURES", 2).run(2), 1..4, 2);
+    expect_deaths(&program.with("FAILURES", 100).run(2), 1..10, 1);
+}
+
+#[test]
 fn too_few_spares_are_an_error_that_takes_none_and_leaves_shrink() {
     let program = Program::new(|job| {
         let mut world = job.world();
@@ -236,21 +278,26 @@ fn spares_do_not_hide_how_a_job_ended() {
     });
     let run = |ending| program.with("STAUNCH_SPARES", 2).with("ENDING", ending).run(4);
     run("world").expect(7, &["rank 0 aborted the job with code 7"]).expect_passed(0);
-    for (ending, status) in [("deaths", 137), ("copy", 7)] {
-        let outcome = run(ending);
-        assert_eq!(outcome.expect_passed(0).status, Some(status), "{outcome}");
-    }
+    let killed = ["rank 0 was killed by SIGKILL", "rank 1 was killed by SIGKILL"];
+    run("deaths").expect(137, &killed).expect_passed(0);
+    let outcome = run("copy");
+    assert_eq!(outcome.expect_passed(0).status, Some(7), "{outcome}");
 }
 
 #[test]
-fn a_job_must_have_a_rank() {
+fn bad_settings_are_refused() {
     let program = Program::bare(|| {
         let error = staunch::init().unwrap_err().to_string();
-        assert!(error.contains("STAUNCH_SPARES") && error.contains("a number below"), "{error}");
+        assert!(error.contains(&setting::<String>("WRONG").unwrap()), "{error}");
         mark("refused");
     });
-    for count in ["1", "-1", "many"] {
-        program.with("STAUNCH_SPARES", count).start(1).marked("refused");
+    let (spares, respawn) = ("STAUNCH_SPARES", "STAUNCH_RESPAWN");
+    for (name, value) in [(spares, "1"), (spares, "-1"), (spares, "many"), (respawn, "often")] {
+        program
+            .with(name, value)
+            .with("WRONG", format!("{name} is `{value}`"))
+            .start(1)
+            .marked("refused");
     }
 }
 
@@ -309,4 +356,9 @@ fn raise_storm(program: &Program, processes: usize, bursts: usize) {
 fn spares_replace_ranks_that_are_killed_at_any_moment() {
     let (program, bursts) = (Program::new(weather_storm), scaled(4));
     raise_storm(&program.with("STAUNCH_SPARES", 3 * bursts), 5 + 3 * bursts, bursts);
+}
+
+#[test]
+fn new_processes_replace_ranks_that_are_killed_at_any_moment() {
+    raise_storm(&Program::new(weather_storm), 5, scaled(4));
 }

@@ -194,5 +194,7 @@ impl<R: Rail> Engine<R> {
                 self.on_absent(peer, self.comm(comm).context);
             }
         }
+        self.review_rebuilds();
+        self.review_claims();
     }
 }

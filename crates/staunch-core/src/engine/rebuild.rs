@@ -126,7 +126,7 @@ impl<R: Rail> Engine<R> {
     }
 
     fn free_spares(&self) -> impl Iterator<Item = Peer> {
-        let is_free = |&peer: &Peer| !self.taken_spares.contains(peer) && !self.has_failed(peer);
+        let is_free = |&peer: &Peer| !self.taken_spares.contains(peer) && !self.is_gone(peer);
         self.config.spares.clone().filter(is_free)
     }
 
@@ -139,7 +139,7 @@ impl<R: Rail> Engine<R> {
     /// Checks the processes that a ballot names.
     pub(super) fn meet_recruits(&mut self, ballot: &Ballot) -> Result<(), Malformed> {
         let mut recruits = ballot.recruits.iter().flat_map(|it| it.iter());
-        recruits.all(|peer| peer < self.config.size).then_some(()).ok_or(Malformed)
+        recruits.all(|peer| self.meet(peer)).then_some(()).ok_or(Malformed)
     }
 
     pub(super) fn on_rebuild_decided(&mut self, comm: CommId, id: RequestId, decision: &Ballot) {
@@ -195,7 +195,7 @@ impl<R: Rail> Engine<R> {
     /// The leader's next step towards a replacement for each blank.
     fn recruit(&mut self, index: usize) {
         let (rebuild, blanks) = (&self.rebuilds[index], self.known_blanks(index));
-        let is_alive = |&peer: &Peer| !self.has_failed(peer);
+        let is_alive = |&peer: &Peer| !self.is_gone(peer);
         if rebuild.stage != Stage::Claiming || rebuild.claimed.iter().any(|it| is_alive(&it)) {
             return;
         }

@@ -81,7 +81,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn on_recruitment(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
         let (from, (key, message)) = (frame.peer, Recruitment::read(&mut Reader(frame.payload))?);
-        if !message.peers().into_iter().all(|peer| peer < self.config.size) {
+        if !message.peers().into_iter().all(|peer| self.meet(peer)) {
             return Err(Malformed);
         }
         let holding = self.claims.holding.as_ref().filter(|claim| claim.key == key);
@@ -111,7 +111,7 @@ impl<R: Rail> Engine<R> {
     /// Does what a new claim, the end of one or a death has made due.
     pub(super) fn review_claims(&mut self) {
         match &self.claims.holding {
-            Some(claim) if self.has_failed(claim.sponsor) => return self.ask_next_member(),
+            Some(claim) if self.is_gone(claim.sponsor) => return self.ask_next_member(),
             Some(_) => return,
             None => {}
         }
@@ -119,7 +119,7 @@ impl<R: Rail> Engine<R> {
             let (key, sponsor) = (claim.key, claim.sponsor);
             if self.role != Role::Spare || self.taken_spares.contains(self.config.me) {
                 self.send_recruitment(sponsor, key, &Recruitment::Taken, Urgency::Normal);
-            } else if !self.has_failed(sponsor) {
+            } else if !self.is_gone(sponsor) {
                 // The other members' first frames may come before the welcome.
                 self.begin_creation();
                 self.stir_muster();
@@ -140,7 +140,7 @@ impl<R: Rail> Engine<R> {
                 return self.send_recruitment(sponsor, key, &Recruitment::Held, Urgency::Normal);
             }
         }
-        if self.role == Role::Spare && self.claims.starter.is_some_and(|it| self.has_failed(it)) {
+        if self.role == Role::Spare && self.claims.starter.is_some_and(|it| self.is_gone(it)) {
             self.role = Role::Unneeded;
         }
         self.answer_muster();
@@ -148,7 +148,7 @@ impl<R: Rail> Engine<R> {
 
     fn ask_next_member(&mut self) {
         let Some(mut claim) = self.claims.holding.take() else { return };
-        let next = std::iter::from_fn(|| claim.others.pop()).find(|&peer| !self.has_failed(peer));
+        let next = std::iter::from_fn(|| claim.others.pop()).find(|&peer| !self.is_gone(peer));
         let Some(sponsor) = next else {
             self.note_taken([self.config.me]);
             return self.release_spare();

@@ -47,7 +47,7 @@ static void queries(int level)
 
     if (survives)
         expected = MPIX_CAN_SURVIVE | MPIX_CAN_SHRINK | MPIX_CAN_RECOVER | MPIX_CAN_CONT | MPIX_CAN_RESET |
-                   MPIX_CAN_UNIFORM | MPIX_CAN_SCOPED_ABORT;
+                   MPIX_CAN_UNIFORM | MPIX_CAN_SCOPED_ABORT | MPIX_CAN_REPLACE;
     expected |= level >= MPIX_FT_FAIL_ATOMIC ? MPIX_CAN_FAIL_ATOMIC : 0;
     expected |= is_top ? MPIX_CAN_EVENTS | MPIX_CAN_PIGGYBACK : 0;
     OK(MPIX_Get_capabilities(&can));

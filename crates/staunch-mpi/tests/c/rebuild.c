@@ -1,6 +1,8 @@
 /* Replacing the dead, until no original is left.
  * run: -n 3 --spares 4 --with-ft ulfm -- short
- * run: -n 7 -genv STAUNCH_SPARES 4 -genv STAUNCH_FT interactive -- short */
+ * run: -n 7 -genv STAUNCH_SPARES 4 -genv STAUNCH_FT interactive -- short
+ * run: -n 3 --with-ft ulfm -- plenty
+ * run: -n 3 --spares 1 -genv STAUNCH_RESPAWN on --with-ft ulfm -- plenty */
 #include "policies.h"
 
 enum { RANKS = 3, ROUNDS = 4 };
@@ -44,7 +46,7 @@ int main(int argc, char **argv)
     start(MPI_THREAD_SINGLE);
     OK(MPIX_Is_replacement(&is_replacement, &replaced));
     CHECK(size == RANKS && is_replacement == (replaced != MPI_UNDEFINED));
-    char most[8];
+    char most[8] = "";
     OK(MPI_Info_get_string(MPI_INFO_ENV, "maxprocs", &(int){sizeof most}, most, &found));
     CHECK(found && atoi(most) == RANKS);
     MPI_Comm comm = WORLD, rebuilt;

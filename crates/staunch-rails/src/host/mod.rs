@@ -74,13 +74,19 @@ pub struct Joining {
     seat: Arc<Seat>,
     me: Peer,
     job_size: u32,
+    spares: u32,
 }
 
 impl Joining {
+    /// The job's last so many processes sleep unless a rank has died, and so need no cores.
+    pub fn with_spares(self, spares: u32) -> Self {
+        Self { spares, ..self }
+    }
+
     /// Fixes the set of local ranks. Call it once every rank of the job has returned from
     /// [`Host::join`].
     pub fn finish(self) -> Result<Host, HostError> {
-        let Self { server, sentinel, seat, me, job_size } = self;
+        let Self { server, sentinel, seat, me, job_size, spares } = self;
         drop(server);
         let slots = seat.board.slots();
         let mut locals = Vec::with_capacity(slots.len());
@@ -93,7 +99,12 @@ impl Joining {
                 rank => return Err(HostError::NotInJob { rank, size: job_size }),
             }
         }
-        let crowded = cores::crowded(&slots.iter().map(|slot| &slot.cores).collect::<Vec<_>>());
+        let ranks = slots.iter().filter(|slot| slot.peer.load(Relaxed) + spares < job_size);
+        let mut cores: Vec<_> = ranks.map(|slot| &slot.cores).collect();
+        if cores.is_empty() {
+            cores.extend(slots.iter().map(|slot| &slot.cores));
+        }
+        let crowded = cores::crowded(&cores);
         let charter = seat.board.charter();
         charter.founders.store(slots.len() as u32, Relaxed);
         charter.is_crowded.store(crowded.into(), Relaxed);
@@ -153,7 +164,7 @@ impl Host {
         let index = board.claim()?;
         let seat = Arc::new(Seat::take(board, index, doorbell, me)?);
         let sentinel = Sentinel::start(seat.clone()).map_err(failed_to("start the sentinel"))?;
-        Ok(Joining { server, sentinel, seat, me, job_size })
+        Ok(Joining { server, sentinel, seat, me, job_size, spares: 0 })
     }
 
     /// Whether `peer` is on this host, as this rank itself is.

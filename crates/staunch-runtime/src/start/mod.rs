@@ -64,6 +64,7 @@ impl Runtime {
             return Err(StartError::TooLarge(size));
         }
         let spares = size - settings::spares(size)?..size;
+        let supply = supply(options.level, !spares.is_empty(), launcher.as_deref())?;
         if let Some(launcher) = &launcher {
             // Other launchers may leave a barrier waiting for a dead rank.
             launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
@@ -78,7 +79,7 @@ impl Runtime {
         } else {
             let joining = Host::join(terms.board(), me, size)?;
             launcher.iter().try_for_each(|launcher| launcher.barrier())?;
-            joining.finish()?
+            joining.with_spares(spares.len() as u32).finish()?
         });
         let config = RailsConfig {
             me,
@@ -147,8 +148,6 @@ impl Runtime {
         let alarm = keeper::Alarm::new()
             .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
         let has_deadline = terms.deadline.is_some();
-        let has_spares = options.level > Level::Fatal && !spares.is_empty();
-        let supply = if has_spares { Supply::Spares } else { Supply::Nothing };
         let runtime: &Self = Box::leak(Box::new(Self {
             state,
             host,
@@ -183,6 +182,16 @@ impl Runtime {
 
 fn ask_birth(launcher: &Client) -> Result<Birth, StartError> {
     Call::Birth.ask::<Option<_>>(launcher)?.ok_or(StartError::Late)
+}
+
+fn supply(level: Level, has_spares: bool, launcher: Option<&Client>) -> Result<Supply, StartError> {
+    let respawns = settings::respawns(has_spares)? && launcher.is_some_and(Client::is_staunch_run);
+    Ok(match level {
+        Level::Fatal => Supply::Nothing,
+        _ if respawns => Supply::SparesAndNew,
+        _ if has_spares => Supply::Spares,
+        _ => Supply::Nothing,
+    })
 }
 
 /// The last barriers, after which addresses can be read and a death does what `policy` says.

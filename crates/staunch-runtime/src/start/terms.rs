@@ -63,7 +63,7 @@ impl Terms {
     }
 
     /// The version comes first, since it decides what follows.
-    fn shared(&self) -> [(&'static str, String); 6] {
+    fn shared(&self) -> [(&'static str, String); 7] {
         let deadline = self.deadline.map(|time| humantime::format_duration(time).to_string());
         [
             ("version of Staunch", env!("CARGO_PKG_VERSION").to_owned()),
@@ -72,6 +72,7 @@ impl Terms {
             (settings::DEADLINE.name, deadline.unwrap_or_else(|| "never".into())),
             (settings::PARTITION.name, settings::PARTITION.word()),
             (settings::SPARES.name, settings::SPARES.word()),
+            (settings::RESPAWN.name, settings::RESPAWN.word()),
         ]
     }
 

@@ -10,8 +10,8 @@ use crate::world::World;
 /// With nothing in flight, every death and every revoke has reached every living rank.
 pub fn convergence(world: &World, running: &[&Process]) {
     for process in running {
-        for peer in 0..world.scenario.size {
-            let (me, is_known) = (process.me, process.engine().has_failed(peer));
+        for peer in world.born() {
+            let (me, is_known) = (process.me, process.engine().is_gone(peer));
             assert!(is_known != world.is_running(peer), "rank {me} is wrong about {peer}'s life");
         }
         world.ledger.borrow().check_reactions(process);
@@ -33,7 +33,8 @@ pub fn convergence(world: &World, running: &[&Process]) {
 pub fn census(process: &Process) {
     let Process { world, me, .. } = process;
     let Some(kept) = world.ledger.borrow().worlds_kept(process) else { return };
-    let own = 3 + usize::from(world.scenario.ranks() < world.scenario.size);
+    let own =
+        3 + usize::from(world.scenario.ranks() < world.scenario.size && *me < world.scenario.size);
     world.cover(Path::Audit);
     // A victim's last messages wait until the program has been told of its death.
     process.engine().failed(CommId::WORLD);
@@ -43,11 +44,13 @@ pub fn census(process: &Process) {
     assert!(!process.engine().has_backlog(), "rank {me} has frames that it never sends");
 }
 
-/// Finalize succeeds whoever dies, and not before all the living have entered it.
+/// Finalize succeeds whoever dies, and not before all the living of the cohort have entered it.
 pub fn finalized(process: &Process, outcome: Outcome) {
     let Process { world, me, .. } = process;
     assert_eq!(outcome, Outcome::DONE, "rank {me} failed to finalize");
-    let behind = world.running().find(|&it| world.ledger.borrow().phase(it) != Phase::Finalizing);
+    let cohort = process.engine().cohort();
+    let mut cohort = world.running().filter(|peer| cohort.contains(peer));
+    let behind = cohort.find(|&it| world.ledger.borrow().phase(it) != Phase::Finalizing);
     assert_eq!(behind, None, "rank {me} finalized while another still works");
 }
 

@@ -53,7 +53,10 @@ impl Ledger {
         let living = welcomed.keys().filter(|&&peer| has_world && process.world.is_running(peer));
         let worlds = living.map(|peer| &places[peer].0);
         let kept = worlds.filter(|it| it.peers.contains(&process.me) && Some(it.name) != own);
-        abandoners.is_empty().then(|| BTreeSet::from_iter(kept.map(|it| it.name)).len())
+        // Finalize lets go of a communicator that holds a new process, and then keeps its record.
+        let may_grow = process.world.scenario.capacity() > process.world.scenario.size;
+        (abandoners.is_empty() && (!may_grow || self.quitters.is_empty()))
+            .then(|| BTreeSet::from_iter(kept.map(|it| it.name)).len())
     }
 
     /// Whether a communicator has no member left that could tell a replacement of it.
@@ -73,20 +76,23 @@ impl Ledger {
     }
 }
 
-/// A spare is let go only if it has no place, and no rank is at work.
+/// A spare is let go only if it has no place, and no rank that the job began with is at work.
 pub fn unneeded(process: &Process) {
     let Process { world, me, .. } = process;
     let mut ledger = world.ledger.borrow_mut();
     if let Some((Made { name, peers, .. }, _)) = ledger.teams.places.get(me) {
         assert!(ledger.is_orphaned(world, *name, peers), "spare {me} never heard of its place");
     }
+    if *me >= world.scenario.size {
+        return world.cover(Path::UnneededNewcomer);
+    }
     let is_rank =
         |peer: &Peer| *peer < world.scenario.ranks() || ledger.teams.welcomed.contains_key(peer);
-    let mut ranks = world.running().filter(is_rank);
-    let busy = ranks.find(|&peer| ledger.phase(peer) != Phase::Finalizing);
+    let ranks = || world.running().filter(is_rank).filter(|&peer| peer < world.scenario.size);
+    let busy = ranks().find(|&peer| ledger.phase(peer) != Phase::Finalizing);
     assert_eq!(busy, None, "spare {me} left while a rank could need it");
     if process.engine().has_lost_every_rank() {
-        assert_eq!(world.running().find(is_rank), None, "spare {me} took the job for lost");
+        assert_eq!(ranks().next(), None, "spare {me} took the job for lost");
         world.cover(Path::LostJob);
     }
     world.cover(Path::UnneededSpare);
@@ -115,7 +121,8 @@ impl<'p> Team<'p> {
         let team = Self::new(process, CommId::WORLD);
         team.check_place(process.me, predecessor);
         process.world.ledger.borrow_mut().teams.welcomed.insert(process.me, team.name);
-        process.world.cover(Path::Replacement);
+        let is_new = process.me >= process.world.scenario.size;
+        process.world.cover(if is_new { Path::NewReplacement } else { Path::Replacement });
         team
     }
 

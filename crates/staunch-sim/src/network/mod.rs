@@ -49,7 +49,7 @@ fn is_lossless(world: &World, from: Peer, to: Peer) -> bool {
 
 impl Network {
     pub fn new(scenario: &Scenario) -> Self {
-        let ranks = || 0..scenario.size;
+        let ranks = || 0..scenario.capacity();
         Self {
             lanes: ranks().map(|_| ranks().map(|_| Lane::default()).collect()).collect(),
             ports: ranks().map(|_| Port::default()).collect(),

@@ -3,11 +3,11 @@
 use std::cell::RefMut;
 use std::rc::Rc;
 
-use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
     BATCH_FRAMES, Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency,
 };
+use staunch_core::{Peer, Roster};
 
 use super::{Network, is_lossless};
 use crate::agenda::{Due, Time};
@@ -64,6 +64,10 @@ unsafe impl Rail for SimulatedRail {
         self.network(peer).send(&self.world, (me, peer), header, payload, urgency)?;
         self.world.burn_fuse(me);
         Ok(())
+    }
+
+    fn roster(&mut self) -> Option<Roster> {
+        self.world.launcher.roster(self.me).filter(|_| self.world.is_running(self.me))
     }
 
     fn prefers_batch(&mut self, _: Peer, _: usize) -> bool {

@@ -74,7 +74,7 @@ impl<'p> Program<'p> {
         let process @ Process { world, me, .. } = self.process;
         process.step.replace("start-up".into());
         world.ledger.borrow_mut().enter(*me, Phase::Finished);
-        process.engine().stand_by(None);
+        process.engine().stand_by(world.launcher.asker_of(*me));
         let role = || Some(process.engine().role()).filter(|&role| role != Role::Spare);
         let Role::Replacement(predecessor) = process.block("a place".into(), role, || ()).await
         else {
@@ -136,7 +136,7 @@ impl<'p> Program<'p> {
         let is_twofold = self.shared_dice(team).chance(self.plan.twofold_chance);
         let twin = if is_twofold { Some(self.shrink(team).await) } else { None };
         let all = world.dice.shuffled(twin.iter().chain([team]));
-        world.tempt(*me, Moment::Shrink, &Vec::from_iter(world.running()));
+        self.tempt_spares();
         let requests = Vec::from_iter(all.iter().map(|team| {
             team.begin_rebuild();
             process.engine().start_rebuild(team.id, self.plan.supply)
@@ -164,15 +164,50 @@ impl<'p> Program<'p> {
         })
     }
 
+    /// The lowest spare, which is the next to be claimed, is the likeliest victim.
+    fn tempt_spares(&self) {
+        let Process { world, me, .. } = self.process;
+        let is_waiting = |&peer: &Peer| world.ledger.borrow().phase(peer) == Phase::Finished;
+        let spares = Vec::from_iter(world.running().filter(is_waiting));
+        if !spares.is_empty() {
+            world.tempt(*me, Moment::Shrink, &spares);
+        }
+    }
+
     async fn await_rebuilds(&self, requests: &[RequestId]) -> Vec<Outcome> {
         let process = self.process;
-        let outcomes = || {
-            let mut engine = process.engine();
-            let are_done = requests.iter().all(|&it| engine.is_done(it));
-            are_done.then(|| requests.iter().filter_map(|&it| engine.take(it)).collect())
-        };
-        let stalled = || _ = process.engine().outlooks(requests.iter().copied());
-        process.block("a rebuild".into(), outcomes, stalled).await
+        loop {
+            let news = || {
+                let mut engine = process.engine();
+                let mut comms = requests.iter().map(|&it| engine.comm_of(it));
+                let want = comms.find_map(|it| Some((it, engine.wanted_processes(it)?.len())));
+                if let Some(want) = want {
+                    return Some(Err(want));
+                }
+                let are_done = requests.iter().all(|&it| engine.is_done(it));
+                are_done.then(|| Ok(requests.iter().filter_map(|&it| engine.take(it)).collect()))
+            };
+            let stalled = || _ = process.engine().outlooks(requests.iter().copied());
+            match process.block("a rebuild".into(), news, stalled).await {
+                Ok(outcomes) => return outcomes,
+                Err((comm, count)) => self.start_processes(comm, count as u32).await,
+            }
+        }
+    }
+
+    async fn start_processes(&self, comm: CommId, count: u32) {
+        let process @ Process { world, me, .. } = self.process;
+        let mut started = world.spawn(*me, count);
+        if let Some(cohort) = started.clone() {
+            world.tempt(*me, Moment::Creation, &[*me]);
+            let verdict = || process.engine().was_admitted(cohort.start);
+            if process.block("new processes".into(), verdict, || ()).await {
+                world.tempt(*me, Moment::Creation, &Vec::from_iter(cohort));
+            } else {
+                started = Some(0..0);
+            }
+        }
+        process.engine().processes_started(comm, started);
     }
 
     async fn shrink(&self, team: &Team<'_>) -> Team<'p> {

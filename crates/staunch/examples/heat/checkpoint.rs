@@ -39,7 +39,14 @@ impl Checkpoint {
         let (rank, ranks, distance) = (world.rank(), world.size(), buddy_distance(job, world)?);
         let [own_rows, ward_rows] = [rank, (rank + ranks - distance) % ranks]
             .map(|owner| initial_temperatures(size, share(size, owner, ranks)));
-        Ok(Self { step: 0, size, holders: world.group().job_ranks().collect(), distance, own_rows, ward_rows })
+        Ok(Self {
+            step: 0,
+            size,
+            holders: world.group().job_ranks().collect(),
+            distance,
+            own_rows,
+            ward_rows,
+        })
     }
 
     /// Copies `slab`, here and to the buddy. It is complete only if this succeeds on every rank.
@@ -71,7 +78,8 @@ impl Checkpoint {
             let mut holders = holders.clone();
             holders.resize(count, 0);
             world.allreduce_in_place(&mut holders, Op::max())?;
-            (self.step, self.size, self.distance, self.holders) = (step as u64, size, distance, holders);
+            (self.step, self.size, self.distance, self.holders) =
+                (step as u64, size, distance, holders);
         }
         Ok(())
     }
@@ -119,8 +127,8 @@ impl Checkpoint {
 
     /// The rank of `world` that still has `owner`'s rows, and the rows if that is this rank.
     fn find_copy(&self, world: &Communicator, owner: usize) -> Result<(usize, &[f64]), Failure> {
-        let [owner, buddy] = [owner, (owner + self.distance) % self.holders.len()]
-            .map(|rank| self.holders[rank]);
+        let [owner, buddy] =
+            [owner, (owner + self.distance) % self.holders.len()].map(|rank| self.holders[rank]);
         let survivors = world.group();
         match (survivors.rank_of(owner), survivors.rank_of(buddy)) {
             (Some(keeper), _) => Ok((keeper, &self.own_rows)),

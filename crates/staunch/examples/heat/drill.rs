@@ -123,7 +123,10 @@ impl Drill {
             world.size()
         );
         line("detected by one survivor", first_detected);
-        line(if self.everyone.is_some() { "detected by all" } else { "known to all, old and new" }, all_detected);
+        line(
+            if self.everyone.is_some() { "detected by all" } else { "known to all, old and new" },
+            all_detected,
+        );
         line("recovered and saved again", all_saved);
         Ok(())
     }
