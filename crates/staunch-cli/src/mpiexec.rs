@@ -26,6 +26,7 @@ For the whole job:
   --with-ft WHAT             What a death does. It ends the job at fatal (or off, no); ranks go on
                              at return (or on, ulfm, mpi), fail-atomic and interactive
   --spares N                 Start N more of the last program, which wait to replace ranks that die
+  -usize N                   The value of MPI_UNIVERSE_SIZE, for programs that spawn that many
   --initial-errhandler WHAT  mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return
   --timeline FILE            Record faults, failovers and recoveries. %r stands for the rank
   -h, --help                 Print help
@@ -104,6 +105,9 @@ fn parse_program(
         match flag.name.trim_start_matches('-') {
             "n" | "np" => program.ranks = flag.count(1)?,
             "spares" => *spares = Some(flag.count(0)?),
+            "usize" => {
+                shared.push(("MPIEXEC_UNIVERSE_SIZE".into(), flag.count(1)?.to_string().into()))
+            }
             "x" => program.environment.extend(flag.export()?),
             "env" => program.environment.push(flag.variable()?),
             "wdir" => program.directory = Some(flag.value()?.into()),

@@ -61,7 +61,6 @@ pub struct Server {
     peers: Vec<Peer>,
     /// The first so many of the peers started together.
     founders: usize,
-    universe: usize,
     /// Each value, and who put it.
     store: HashMap<String, (String, Option<u32>)>,
     /// The calls that are arriving, and the answers that are being read.
@@ -81,7 +80,6 @@ impl Server {
         Self {
             name: format!("{STORE_PREFIX}{job_id}"),
             founders: peers.len(),
-            universe: peers.len(),
             peers,
             questions: HashMap::new(),
             answers: HashMap::new(),
@@ -90,11 +88,6 @@ impl Server {
             announced: None,
             policy: None,
         }
-    }
-
-    /// Sets how many processes the job is said to have room for.
-    pub fn set_universe_size(&mut self, size: u32) {
-        self.universe = size as usize;
     }
 
     /// Serves one more process, which has the next number.
@@ -187,7 +180,7 @@ impl Server {
                 )
             }
             ("get_appnum", _) => format!("appnum rc=0 appnum={}", peer.app_number),
-            ("get_universe_size", _) => format!("universe_size rc=0 size={}", self.universe),
+            ("get_universe_size", _) => format!("universe_size rc=0 size={}", self.founders),
             ("staunch_call", _) => return self.hear_call(rank, request),
             ("get_my_kvsname", _) if is_newcomer => {
                 format!("my_kvsname rc=0 kvsname={} {NEWCOMER}=1", self.name)

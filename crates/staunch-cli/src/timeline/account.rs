@@ -72,6 +72,12 @@ impl Teller {
                     }
                 }
                 let rails = if all_rails.is_empty() { "none".into() } else { list(all_rails) };
+                if let Subject::Start(Some(_)) = subject {
+                    return format!(
+                        "{who} joined the running job on {} (rails {rails})",
+                        list(hosts)
+                    );
+                }
                 format!("{who} of {size} started on {} (level {level}; rails {rails})", list(hosts))
             }
             What::Excluded => format!("{who} learnt of being excluded from the job"),
@@ -216,7 +222,7 @@ fn summary(job: &Job, story: &[Happening]) -> String {
             Happening::Moment(Subject::Death(rank) | Subject::Fatal(Some(rank)), _) => {
                 dead.insert(*rank);
             }
-            Happening::Moment(Subject::Finalize, lines) => finalized = lines.len(),
+            Happening::Moment(Subject::Finalize(_), lines) => finalized += lines.len(),
             Happening::Moment(Subject::Abort(..), _) => aborts += 1,
             Happening::Moment(Subject::Revoke(_), _) => revokes += 1,
             Happening::Moment(Subject::Successor(_) | Subject::Recover(..), _) => repairs += 1,

@@ -15,8 +15,9 @@ const LULL_US: u64 = 60_000_000;
 /// Lines with the same subject tell of one happening.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    Start,
-    Finalize,
+    /// With the rank, if the job began without it.
+    Start(Option<u32>),
+    Finalize(Option<u32>),
     Death(u32),
     Exclusion,
     Abort(i32, Option<u64>),
@@ -73,12 +74,17 @@ pub fn of(job: &Job) -> Vec<Happening<'_>> {
 
 fn moments(job: &Job) -> Vec<(Subject, Vec<&Line>)> {
     let (mut moments, mut places, mut epochs) = (Vec::new(), HashMap::new(), HashMap::new());
+    let mut newcomers = std::collections::HashSet::new();
     for line in &job.lines {
         let subject = match (&line.what, line.rank) {
             (What::End { .. }, _) => Subject::End,
             (_, None) => continue,
-            (What::Start { .. }, _) => Subject::Start,
-            (What::Finalize, _) => Subject::Finalize,
+            (&What::Start { size, .. }, rank) => {
+                let newcomer = rank.filter(|&rank| rank >= size);
+                newcomers.extend(newcomer);
+                Subject::Start(newcomer)
+            }
+            (What::Finalize, rank) => Subject::Finalize(rank.filter(|it| newcomers.contains(it))),
             (&What::Death { peer, .. }, _) | (What::Exit { .. }, Some(peer)) => {
                 Subject::Death(peer)
             }

@@ -29,7 +29,9 @@ fn predefined(key: c_int) -> Result<Option<Option<*mut c_void>>> {
         MPI_WTIME_IS_GLOBAL => truth(runtime.is_on_one_host()),
         MPI_APPNUM => APP_NUMBER.get_or_init(|| runtime.app_number()?.try_into().ok()).as_ref(),
         MPI_UNIVERSE_SIZE => {
-            UNIVERSE_SIZE.get_or_init(|| runtime.universe_size()?.try_into().ok()).as_ref()
+            let given = || std::env::var("MPIEXEC_UNIVERSE_SIZE").ok()?.parse().ok();
+            let size = || given().or_else(|| runtime.universe_size())?.try_into().ok();
+            UNIVERSE_SIZE.get_or_init(size).as_ref()
         }
         MPI_LASTUSEDCODE => return Ok(Some(Some(codes::LAST_USED.as_ptr().cast()))),
         MPIX_FT | MPIX_SUPPORT_PROC_FAILURE => truth(runtime.can(Capability::Survive)),

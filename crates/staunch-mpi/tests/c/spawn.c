@@ -3,7 +3,7 @@
  * run: -n 1 -- family
  * run: -n 3 -- family
  * run: -n 3 -env HOSTS 2 -- family
- * run: -n 2 -- multiple
+ * run: -n 2 -usize 6 -- multiple
  * run: -n 2 -- errors => 0 exited with status 3 without finalizing
  * run: -n 1 -- alone
  * run: -n 2 -- independent
@@ -98,6 +98,8 @@ static void check_child(MPI_Comm parent, int argc, char **argv)
     CHECK(!strcmp(name, "MPI_COMM_PARENT") && size == 4);
     OK(MPI_Comm_get_attr(WORLD, MPI_APPNUM, &number, &found));
     CHECK(found && *number == ((int[]){0, 1, 1, 9})[rank] && argc == (rank == 1 || rank == 2 ? 4 : 1));
+    OK(MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &number, &found));
+    CHECK(found && *number == 6);
     MPI_Comm_get_errhandler(parent, &handler);
     CHECK(handler == (argc == 4 ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL));
     CHECK(getcwd(directory, sizeof directory));
@@ -208,6 +210,18 @@ static void lose_child(char *role, int class)
     OK(MPI_Comm_disconnect(&children));
 }
 
+/* The process that takes the user's signals is the parent of the one that starts ranks. */
+static int launcher(void)
+{
+    char path[64];
+    int pid;
+    snprintf(path, sizeof path, "/proc/%d/stat", getppid());
+    FILE *file = fopen(path, "r");
+    CHECK(file && fscanf(file, "%*d (staunch-job) %*c %d", &pid) == 1);
+    fclose(file);
+    return pid;
+}
+
 static void be_child(MPI_Comm parent, int argc, char **argv)
 {
     const char *role = argc == 2 ? argv[1] : "checked";
@@ -253,7 +267,7 @@ int main(int argc, char **argv)
     start(MPI_THREAD_SINGLE);
     OK(MPI_Comm_get_parent(&parent));
     if (!strcmp(mode, "signalled")) {
-        kill(getppid(), SIGUSR1);
+        kill(launcher(), SIGUSR1);
         CHECK(sigwaitinfo(&user_signal, NULL) == SIGUSR1);
         fputs("the child was signalled\n", stderr);
     } else if (parent != MPI_COMM_NULL) {

@@ -53,6 +53,8 @@ struct Job {
     processes: BTreeMap<Peer, Process>,
     founders: u32,
     has_outages: bool,
+    /// The chance that a process hears the launcher's ring in one of its turns.
+    hearing: f64,
 }
 
 impl Job {
@@ -62,6 +64,7 @@ impl Job {
         let count = dice.within(1..=founders.min(4));
         let host = |peer| if peer < founders { peer % count } else { dice.within(0..count) };
         let hosts: Vec<_> = (0..MOST_PROCESSES).map(host).collect();
+        let hearing = dice.pick(&[0.5, 0.1, 0.02]);
         let mut register = Register::new(founders, founders);
         (0..founders)
             .for_each(|peer| register.place(peer, Place { host: hosts[peer as usize], seat: 0 }));
@@ -80,8 +83,13 @@ impl Job {
             spawns,
             last_teams,
         });
-        let mut job =
-            Self { shared, processes: BTreeMap::new(), founders, has_outages: seed % 2 == 1 };
+        let mut job = Self {
+            shared,
+            processes: BTreeMap::new(),
+            founders,
+            has_outages: seed % 2 == 1,
+            hearing,
+        };
         (0..founders).for_each(|me| job.start(me, 0..founders, None));
         job
     }
@@ -181,7 +189,7 @@ impl Job {
             }
         }
         // Frames from newcomers often come before the ring.
-        if cluster.borrow().dice.chance(0.2) && launcher.borrow_mut().rung.remove(&me) {
+        if cluster.borrow().dice.chance(self.hearing) && launcher.borrow_mut().rung.remove(&me) {
             engine.read_roster();
         }
         engine.catch_up();

@@ -68,6 +68,11 @@ impl Program {
             Some((parents, _)) if role == Role::Worker => self.merge(parents, true).await?,
             Some((parents, _)) => {
                 self.help(parents).await?;
+                // It needs no one else, so it goes on asking for processes on either side of a split.
+                while self.draw(3) == 0 && !self.shared.must_end.get() {
+                    self.spawn_helpers().await?;
+                    turns(self.draw(DEADLINE)).await;
+                }
                 None
             }
         };
@@ -88,10 +93,7 @@ impl Program {
         loop {
             turns(self.draw(16)).await;
             if self.draw(24) == 0 && !self.shared.must_end.get() {
-                let count = 1 + self.draw(3);
-                if let Some(helpers) = self.spawn(CommId::SELF, count, Role::Helper).await? {
-                    self.help(helpers).await?;
-                }
+                self.spawn_helpers().await?;
             }
             let succeeded = self.reduce(team).await?;
             let members = self.members(team);
@@ -121,6 +123,13 @@ impl Program {
             };
             self.engine.borrow_mut().free(std::mem::replace(&mut team, next));
             spawns = 0;
+        }
+    }
+
+    async fn spawn_helpers(&self) -> Result<(), Fault> {
+        match self.spawn(CommId::SELF, 1 + self.draw(3), Role::Helper).await? {
+            Some(helpers) => self.help(helpers).await,
+            None => Ok(()),
         }
     }
 
