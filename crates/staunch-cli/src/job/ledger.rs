@@ -129,8 +129,10 @@ impl Ledger {
     pub fn died(&mut self, death: Death) {
         if self.is_starting(death.rank) {
             self.dismiss(death.rank);
-            self.messages.push(death.to_string());
-            self.obituaries.push(death);
+            if self.interruption.is_none_or(|signal| death.exit != Exit::Signal(signal)) {
+                self.messages.push(death.to_string());
+                self.obituaries.push(death);
+            }
         }
         if let fate @ (Fate::Open | Fate::Dying) = &mut self.fates[death.rank as usize] {
             *fate = Fate::Dead;

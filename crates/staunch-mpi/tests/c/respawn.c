@@ -180,7 +180,7 @@ int main(int argc, char **argv)
             CHECK(code == MPI_SUCCESS && sum == size * (size - 1) / 2);
             if ((round = latest + 1) > rounds)
                 break;
-            if (round == 10)
+            if (round == 1 + rounds / 4)
                 own = holdings_of(getpid()), launchers = holdings_of(getppid());
             if (rank == (is_chaos ? round % size : 1 + round % (size - 1)))
                 raise(SIGKILL);

@@ -115,7 +115,6 @@ impl Runtime {
             // After a timeout no address could ever be read again.
             launcher.set_timeout(None);
         }
-        recorder::record_start(size, options.level, &rails);
 
         let events = (options.level == Level::Interactive).then(Events::new).transpose();
         let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
@@ -139,6 +138,7 @@ impl Runtime {
             tuning: Tuning { most_requests, ..Tuning::for_job(size) },
         };
         let mut engine = Engine::new(config, rails);
+        recorder::record_start(size, options.level, engine.rail());
         let parents = match birth.as_ref().map(|birth| &birth.errand) {
             Some(Errand::Child(note)) => engine.meet_parents(note),
             _ => None,
