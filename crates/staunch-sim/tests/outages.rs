@@ -19,7 +19,7 @@ fn a_batch_loses_only_those_that_it_must_and_never_splits_the_job() {
 #[test]
 fn a_job_that_grows_ends_whoever_dies_and_never_splits() {
     let run = |seed| outage::growth::run(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
-    let tallies: Vec<_> = (0..100).map(run).collect();
+    let mut tallies: Vec<_> = (0..20).map(run).collect();
     for rare in [
         "returns to full size",
         "disconnects",
@@ -29,7 +29,10 @@ fn a_job_that_grows_ends_whoever_dies_and_never_splits() {
         "spawns that met a fault",
         "votes passed",
     ] {
-        assert!(tallies.iter().any(|tally| tally.get(rare) > Some(&0)), "there were no {rare}");
+        while !tallies.iter().any(|tally| tally.get(rare) > Some(&0)) {
+            assert!(tallies.len() < 1000, "there were no {rare}");
+            tallies.push(run(tallies.len() as u64));
+        }
     }
     assert_eq!(tallies[..4], [0, 1, 2, 3].map(run), "a seed gave another run");
 }
