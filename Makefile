@@ -14,7 +14,7 @@ NUMPY ?= no
 SOAK_SECONDS ?= 3600
 export RANKS NUMPY
 # The two rails' own tests, and the groups of whole jobs that do most with the adapter.
-RDMA_TESTS ?= verbs:: fabric:: messages:: promises:: deaths:: repair:: kill::
+RDMA_TESTS ?= verbs:: fabric:: messages:: promises:: deaths:: repair:: kill:: windows::paths::puts_and_gets
 
 CHECKED = $(CARGO_TARGET_DIR)/checked
 MPI_TESTS = crates/staunch-mpi/tests

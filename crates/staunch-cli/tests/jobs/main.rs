@@ -39,3 +39,4 @@ mod threads;
 mod timeline;
 mod uniform;
 mod verbs;
+mod windows;
