@@ -63,6 +63,7 @@ test-models: programs
 	$(CHECKED)/staunch-sim --seeds $(SEEDS)
 	$(CHECKED)/staunch-sim --seeds $(SEEDS) --outages
 	$(CHECKED)/staunch-sim --seeds $(SEEDS) --rebuilds
+	$(CHECKED)/staunch-sim --seeds $(SEEDS) --windows
 	$(CHECKED)/staunch-sim --seeds $(SEEDS) --growth
 	ci/planted-bug
 

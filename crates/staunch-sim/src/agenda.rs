@@ -39,6 +39,10 @@ pub enum Due {
     Ring {
         peer: Peer,
     },
+    /// The last thread of a dead rank stops.
+    Exit {
+        victim: Peer,
+    },
     Network(Happening),
 }
 
@@ -49,6 +53,8 @@ pub enum Happening {
     Break { from: Peer, to: Peer },
     BreakNotice { from: Peer, to: Peer },
     ReadPiece { serial: u64 },
+    AccessPiece { serial: u64 },
+    Stray { serial: u64 },
 }
 
 #[derive(Default)]

@@ -24,6 +24,7 @@ mod world;
 use std::{fmt, panic};
 
 pub use coverage::{Coverage, Path};
+use scenario::Scenario;
 
 /// What a run that passed has to show.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,12 +56,19 @@ impl std::error::Error for Failure {}
 
 /// Runs the job that `seed` stands for. With `tracing`, it prints all that happens.
 pub fn run(seed: u64, tracing: bool) -> Result<Report, Failure> {
-    catch(seed, "", || simulation::Simulation::new(seed, false, tracing).run())
+    catch(seed, "", || simulation::Simulation::new(seed, Scenario::draw, tracing).run())
 }
 
 /// As [`run`], for a job that has spares and replaces its dead.
 pub fn run_rebuilds(seed: u64, tracing: bool) -> Result<Report, Failure> {
-    catch(seed, "--rebuilds ", || simulation::Simulation::new(seed, true, tracing).run())
+    let draw = |dice: &_| Scenario::draw(dice).with_rebuilds(dice);
+    catch(seed, "--rebuilds ", || simulation::Simulation::new(seed, draw, tracing).run())
+}
+
+/// As [`run`], for a job that uses windows.
+pub fn run_windows(seed: u64, tracing: bool) -> Result<Report, Failure> {
+    let draw = |dice: &_| Scenario::draw(dice).with_windows(dice);
+    catch(seed, "--windows ", || simulation::Simulation::new(seed, draw, tracing).run())
 }
 
 fn catch<T>(

@@ -28,6 +28,9 @@ struct Arguments {
     /// Spawn processes on that clock, to replace the dead and as helpers that leave early
     #[arg(long, conflicts_with_all = ["outages", "rebuilds"])]
     growth: bool,
+    /// Have the job use one-sided windows
+    #[arg(long, conflicts_with_all = ["outages", "rebuilds", "growth"])]
+    windows: bool,
     /// Count the rounds and frames of each protocol in larger and larger jobs, and check their growth
     #[arg(long, exclusive = true)]
     scale: bool,
@@ -46,16 +49,19 @@ fn tabulate() -> Result<(), String> {
     table.check()
 }
 
-fn run(
-    Arguments { seeds, first, seed, outages, rebuilds, growth, .. }: Arguments,
-) -> Result<(), Failure> {
+fn run(arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { seeds, first, seed, outages, rebuilds, growth, windows, .. } = arguments;
     let (mut coverage, mut tally) = (Coverage::default(), outage::Tally::new());
     let mut run = |seed, tracing| {
         if outages || growth {
             let counts = if growth { outage::growth::run } else { outage::run }(seed, tracing)?;
             counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
         } else {
-            let run = if rebuilds { staunch_sim::run_rebuilds } else { staunch_sim::run };
+            let run = match (rebuilds, windows) {
+                (true, _) => staunch_sim::run_rebuilds,
+                (_, true) => staunch_sim::run_windows,
+                _ => staunch_sim::run,
+            };
             coverage.absorb(&run(seed, tracing)?.coverage);
         }
         Ok(())

@@ -1,10 +1,11 @@
 //! One rank: its engine, and the ways in which its program waits, as the runtime does.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::fmt::Arguments;
+use std::fmt::{Arguments, Debug};
 use std::rc::Rc;
 use std::task::Poll;
 
+use staunch_core::memory::Sink;
 use staunch_core::rail::Urgency;
 use staunch_core::{Engine, Fault, Outcome, Outlook, Peer, Piggyback, RequestId};
 
@@ -34,6 +35,8 @@ pub struct Process {
     pub wants_quiet: Cell<bool>,
     /// What came with the request that was last taken.
     pub piggyback: Cell<Piggyback>,
+    /// A byte of mapped memory that it is writing, and would still store to after its death.
+    pub last_store: Cell<Option<Sink<'static>>>,
     engine: RefCell<Engine<SimulatedRail>>,
     activity: Cell<Activity>,
     next_turn: Cell<u64>,
@@ -53,6 +56,7 @@ impl Process {
             awaited: RefCell::default(),
             wants_quiet: Cell::new(false),
             piggyback: Cell::default(),
+            last_store: Cell::default(),
             activity: Cell::new(Activity::Running),
             next_turn: Cell::new(0),
             keeper_timer: Cell::new(0),
@@ -110,8 +114,41 @@ impl Process {
     pub fn run_keeper(&self) {
         if self.activity.get() == Activity::Computing && self.world.is_running(self.me) {
             self.engine().catch_up();
+            self.tend_windows();
             self.arm_keeper();
         }
+    }
+
+    /// What the keeper does for windows.
+    fn tend_windows(&self) {
+        let mut engine = self.engine();
+        engine.free_abandoned_windows();
+        for peer in engine.lingering_peers().to_vec() {
+            if self.world.has_exited(peer) {
+                self.world.cover(Path::LingeringHolder);
+                engine.peer_is_gone(peer);
+            }
+        }
+    }
+
+    /// Never returns to a rank that has died.
+    pub async fn stop_if_dead(&self) {
+        if !self.world.is_running(self.me) {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Waits for a call that has no request. `poll` is told whether the wait has just stalled.
+    pub async fn poll_call<T: Debug>(
+        &self,
+        what: &str,
+        mut poll: impl FnMut(&mut Engine<SimulatedRail>, bool) -> Option<T>,
+    ) -> T {
+        let is_stalled = Cell::new(false);
+        let poll = || poll(&mut self.engine(), is_stalled.take());
+        let ending = self.block(what.into(), poll, || is_stalled.set(true)).await;
+        self.trace(format_args!("{what}: {ending:?}"));
+        ending
     }
 
     fn arm_keeper(&self) {
@@ -169,10 +206,9 @@ impl Process {
         self.awaited.replace(awaited);
         let mut timeout = Some(self.world.scenario.stall);
         loop {
+            self.tend_windows();
             let answer = poll();
-            if !self.world.is_running(self.me) {
-                std::future::pending::<()>().await;
-            }
+            self.stop_if_dead().await;
             if let Some(answer) = answer {
                 return answer;
             }

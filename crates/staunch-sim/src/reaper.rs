@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use staunch_core::Peer;
+use staunch_core::rail::Urgency;
 
 use crate::agenda::Due;
 use crate::coverage::Path;
@@ -56,6 +57,8 @@ pub struct Reaper {
     /// How many more frames each doomed rank sends. So it can die inside a call of the engine.
     fuses: Vec<Cell<Option<u32>>>,
     deaths_left: Cell<u32>,
+    /// Victims whose last threads have yet to stop.
+    exiting: RefCell<Vec<Peer>>,
     /// For each rank that is gone, those that have been or will be told directly.
     witnesses: RefCell<Vec<Vec<Peer>>>,
 }
@@ -68,6 +71,7 @@ impl Reaper {
             lives: (0..scenario.capacity()).map(life).map(Cell::new).collect(),
             fuses: vec![Cell::new(None); size],
             deaths_left: Cell::new(scenario.deaths.most),
+            exiting: RefCell::default(),
             witnesses: RefCell::new(vec![Vec::new(); size]),
         }
     }
@@ -80,6 +84,15 @@ impl World {
 
     pub fn was_killed(&self, peer: Peer) -> bool {
         self.reaper.lives[peer as usize].get() == Life::Killed
+    }
+
+    pub fn has_exited(&self, peer: Peer) -> bool {
+        !self.is_running(peer) && !self.reaper.exiting.borrow().contains(&peer)
+    }
+
+    pub fn end_exit(&self, victim: Peer) {
+        self.reaper.exiting.borrow_mut().retain(|&peer| peer != victim);
+        self.running().for_each(|peer| self.wake(peer, Urgency::Urgent));
     }
 
     pub fn running(&self) -> impl Iterator<Item = Peer> {
@@ -161,6 +174,10 @@ impl World {
         self.cover(Path::Death);
         self.ledger.borrow().cover_death(self, victim);
         self.end_life(victim, Life::Killed);
+        if self.scenario.windows.is_some() {
+            self.reaper.exiting.borrow_mut().push(victim);
+            self.schedule(self.dice.skewed(30) * self.latency(), Due::Exit { victim });
+        }
         if self.dice.chance(self.scenario.deaths.cascade_chance) {
             self.doom(self.choose_victim(&Vec::from_iter(self.born())));
         }

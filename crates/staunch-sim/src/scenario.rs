@@ -22,6 +22,8 @@ pub struct Scenario {
     pub rebuilds: Option<RebuildPlan>,
     /// The longest that one turn of each rank takes.
     pub paces: Vec<Time>,
+    /// Present if the program is the one that uses windows.
+    pub windows: Option<WindowPlan>,
     /// Between the timed turns of a keeper.
     pub keeper_period: Time,
     /// How long a call sleeps before it asks for its outlook.
@@ -42,6 +44,14 @@ pub struct NetworkPlan {
     pub expose_chance: f64,
     /// For a read to be declined, and again for it to fail.
     pub read_trouble_chance: f64,
+}
+
+#[derive(Debug)]
+pub struct WindowPlan {
+    /// Ranks of one host map each other's memory.
+    pub maps: bool,
+    /// A fault at a rank outdates all of its keys.
+    pub outdates_keys: bool,
 }
 
 #[derive(Debug)]
@@ -162,10 +172,30 @@ impl Scenario {
             program: ProgramPlan::draw(dice, size),
             rebuilds: None,
             paces: (0..size).map(|_| if dice.chance(slow_chance) { 5000 } else { 100 }).collect(),
+            windows: None,
             keeper_period: dice.pick(&[10_000, 100_000]),
             stall: dice.pick(&[2000, 50_000, 5_000_000]),
             hosts: draw_hosts(dice, size),
         }
+    }
+
+    /// Makes it a job that uses windows.
+    pub fn with_windows(mut self, dice: &Dice) -> Self {
+        self.size = self.size.min(dice.pick(&[4, 8, 12]));
+        self.hosts = draw_hosts(dice, self.size);
+        self.program = ProgramPlan::draw(dice, self.size);
+        // The least would cut every operation into single bytes, which makes a long run.
+        self.tuning.replay_bytes =
+            self.tuning.replay_bytes.max(dice.pick(&[128, 384, 512, 512, 512, 512]));
+        self.deaths = DeathPlan {
+            most: dice.pick(&[0, 1, 2, self.size - 1]).min(self.size - 1),
+            aims: Moment::ALL.into_iter().filter(|_| dice.chance(0.5)).collect(),
+            chance: dice.pick(&[0.03, 0.1, 0.5]) / f64::from(self.size),
+            scattered: 0,
+            ..self.deaths
+        };
+        let windows = WindowPlan { maps: dice.chance(0.5), outdates_keys: dice.chance(0.5) };
+        Self { windows: Some(windows), ..self }
     }
 
     pub fn config(&self, me: Peer) -> Config {

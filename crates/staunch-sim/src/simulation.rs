@@ -11,7 +11,9 @@ use staunch_core::rail::Urgency;
 use crate::agenda::Due;
 use crate::check::{self, Phase};
 use crate::coverage::Path;
+use crate::dice::Dice;
 use crate::process::Process;
+use crate::scenario::Scenario;
 use crate::world::World;
 use crate::{Report, workload};
 
@@ -27,15 +29,16 @@ pub struct Simulation {
 type Program = Pin<Box<dyn Future<Output = ()>>>;
 
 fn program_of(process: &Rc<Process>) -> Program {
-    match process.world.scenario.rebuilds {
-        Some(_) => Box::pin(workload::rebuild::main(Rc::clone(process))),
-        None => Box::pin(workload::main(Rc::clone(process))),
+    match process.world.scenario {
+        Scenario { rebuilds: Some(_), .. } => Box::pin(workload::rebuild::main(Rc::clone(process))),
+        Scenario { windows: Some(_), .. } => Box::pin(workload::windows::main(Rc::clone(process))),
+        _ => Box::pin(workload::main(Rc::clone(process))),
     }
 }
 
 impl Simulation {
-    pub fn new(seed: u64, rebuilds: bool, tracing: bool) -> Self {
-        let world = Rc::new(World::new(seed, rebuilds, tracing));
+    pub fn new(seed: u64, draw: fn(&Dice) -> Scenario, tracing: bool) -> Self {
+        let world = Rc::new(World::new(seed, draw, tracing));
         let mut simulation = Self { world, processes: BTreeMap::new(), programs: BTreeMap::new() };
         (0..simulation.world.scenario.size).for_each(|me| simulation.start(me));
         simulation
@@ -92,6 +95,11 @@ impl Simulation {
             }
             Due::Keeper { peer } => self.processes[&peer].run_keeper(),
             Due::Death { victim } => world.kill(victim),
+            Due::Exit { victim } => {
+                let last_store = self.processes[&victim].last_store.take();
+                last_store.into_iter().for_each(|byte| byte.fill_from([0xee][..].into()));
+                world.end_exit(victim);
+            }
             Due::Network(happening) => world.network.borrow_mut().happen(world, happening),
         }
     }
@@ -138,6 +146,7 @@ impl Simulation {
             coverage.add(Path::Replay, counters.frames_replayed);
             coverage.add(Path::Duplicate, counters.duplicates_dropped);
             coverage.add(Path::DroppedStage, counters.stages_dropped);
+            coverage.add(Path::ServedPiece, counters.pieces_served);
             coverage.add(Path::Fragment, counters.fragments_sent);
             coverage.add(Path::SendWithoutCredit, counters.sends_without_credit);
         }

@@ -1,6 +1,7 @@
 //! What all the ranks of one run share.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::io::{self, Write};
 
@@ -8,7 +9,7 @@ use staunch_core::Peer;
 use staunch_core::rail::Urgency;
 
 use crate::agenda::{Agenda, Due, Time};
-use crate::check::Ledger;
+use crate::check::{Ledger, WindowRecord};
 use crate::coverage::{Coverage, Path};
 use crate::dice::Dice;
 use crate::launcher::Launcher;
@@ -24,6 +25,8 @@ pub struct World {
     pub reaper: Reaper,
     pub launcher: Launcher,
     pub ledger: RefCell<Ledger>,
+    /// By the name that each has on all its members.
+    pub windows: RefCell<BTreeMap<u64, WindowRecord>>,
     pub coverage: RefCell<Coverage>,
     pub fingerprint: Cell<u64>,
     /// Ranks whose rails have news or room.
@@ -32,10 +35,9 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, rebuilds: bool, tracing: bool) -> Self {
+    pub fn new(seed: u64, draw: fn(&Dice) -> Scenario, tracing: bool) -> Self {
         let dice = Dice::new(seed);
-        let scenario = Scenario::draw(&dice);
-        let scenario = if rebuilds { scenario.with_rebuilds(&dice) } else { scenario };
+        let scenario = draw(&dice);
         let world = Self {
             dice,
             agenda: RefCell::default(),
@@ -43,6 +45,7 @@ impl World {
             reaper: Reaper::new(&scenario),
             launcher: Launcher::new(&scenario),
             ledger: RefCell::default(),
+            windows: RefCell::default(),
             coverage: RefCell::default(),
             fingerprint: Cell::new(0),
             wakes: RefCell::default(),

@@ -16,6 +16,8 @@ fn a_batch_keeps_every_promise_and_reaches_every_rare_path() {
         coverage.absorb(&run(seed).coverage);
         let rebuilds = staunch_sim::run_rebuilds(seed, false);
         coverage.absorb(&rebuilds.unwrap_or_else(|failure| panic!("{failure}")).coverage);
+        let windows = staunch_sim::run_windows(seed, false);
+        coverage.absorb(&windows.unwrap_or_else(|failure| panic!("{failure}")).coverage);
         if seed >= 50 && Path::ALL.iter().all(|&path| coverage.count(path) > 0) {
             return;
         }

@@ -141,6 +141,31 @@ fn check_pieces(map: &TypeMap, places: &[isize], len: usize, piece: usize) {
     assert_eq!(memory, expected);
 }
 
+/// As [`check_pieces`], in a window that is just long enough.
+fn check_footprint(map: &TypeMap, count: usize, places: &[isize], piece: usize) {
+    let origin = places.iter().min().map_or(0, |&lowest| -lowest.min(0));
+    let places: Vec<_> = places.iter().map(|it| (it + origin) as usize).collect();
+    let mut window = pattern(places.iter().max().map_or(0, |it| it + 1));
+    let mut listing = Footprint::of(map, count).unwrap();
+    let fits = |len| listing.clone().place(origin as u64, usize::MAX, len);
+    assert!(window.is_empty() || !fits(window.len() - 1));
+    assert!(listing.place(origin as u64, usize::MAX, window.len()));
+    let mut packing = listing.clone();
+    for expected in places.chunks(piece) {
+        assert!(listing.as_run().is_none_or(|offset| offset == expected[0]));
+        let (mut listed, mut packed) = (Vec::new(), vec![0; expected.len()]);
+        listing.take_runs(|offset, len| {
+            let len = len.min(piece - listed.len());
+            listed.extend(offset..offset + len);
+            len
+        });
+        assert_eq!(listed, expected);
+        packing.pack_next((&mut window[..]).into(), (&mut packed[..]).into());
+        assert_eq!(packed, Vec::from_iter(expected.iter().map(|&at| window[at])));
+    }
+    assert_eq!((listing.left(), packing.left()), (0, 0));
+}
+
 proptest! {
     #[test]
     fn measures_agree((map, naive) in maps()) {
@@ -165,6 +190,13 @@ proptest! {
         let places = naive.repeated(count, naive.extent()).bytes();
         check_pieces(&map, &places, places.len(), piece);
         check_pieces(&map, &places, cut % (places.len() + 1), piece);
+    }
+
+    #[test]
+    fn a_footprint_lists_and_moves_its_bytes_in_any_pieces((map, naive) in maps(), count in 0..4_usize, piece in 1..40_usize) {
+        let places = naive.repeated(count, naive.extent()).bytes();
+        check_footprint(&map, count, &places, piece);
+        check_footprint(&map.flattened(), count, &places, piece);
     }
 
     #[test]

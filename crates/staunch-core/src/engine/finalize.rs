@@ -31,6 +31,7 @@ impl<R: Rail> Engine<R> {
     /// every other that shares a communicator with this one has freed that. Until then this
     /// engine goes on answering the others. The program starts nothing more.
     pub fn start_finalize(&mut self) -> RequestId {
+        self.leave_windows();
         self.leaving = true;
         for claimed in std::mem::take(&mut self.claimed).drain() {
             self.refuse(claimed.envelope, &claimed.arrival);

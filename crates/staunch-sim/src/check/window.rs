@@ -82,7 +82,8 @@ pub fn has_gone(world: &World, peer: Peer) -> bool {
 
 impl WindowRecord {
     pub fn check_creation(&mut self, world: &World, me: Peer, is_made: bool) {
-        let differs = |(&peer, &other): &(&Peer, &bool)| other != is_made && world.is_running(peer);
+        let differs =
+            |&(&peer, &other): &(&Peer, &bool)| other != is_made && world.is_running(peer);
         let other = self.made.iter().find(differs);
         assert_eq!(other, None, "rank {me} differs from another on whether a window was made");
         self.made.insert(me, is_made);
@@ -99,7 +100,10 @@ impl Part {
         if let Some(Slot { place, contents: Some(contents), .. }) = self.slots.get(&origin)
             && let Some(found) = self.read(place.clone())
         {
-            assert!(found == *contents, "rank {origin} has put {contents:?}, and there is {found:?}");
+            assert!(
+                found == *contents,
+                "rank {origin} has put {contents:?}, and there is {found:?}"
+            );
         }
     }
 

@@ -72,7 +72,8 @@ impl Accesses {
     pub(super) fn allocate(&mut self, len: usize) -> Allotment {
         let words: Arc<Vec<_>> = Arc::new((0..len / 8 + 1).map(|_| AtomicU64::new(0)).collect());
         // SAFETY: atomics may be written through any pointer, and the mapping keeps them.
-        let mapping = unsafe { Mapping::new(Sink::from_raw(words.as_ptr() as *mut u8, len), words) };
+        let mapping =
+            unsafe { Mapping::new(Sink::from_raw(words.as_ptr() as *mut u8, len), words) };
         let (serial, offer) = (self.next_serial(), Arc::new(mapping.clone()));
         self.offers.insert(serial, Arc::downgrade(&offer));
         Allotment { mapping, key: RemoteKey([serial, 0, 0, 0]), offer: Box::new(offer) }
@@ -102,7 +103,8 @@ impl Accesses {
         let (owner, _) = self.openings.remove(&opening).expect("it is open");
         let flights = self.flights.values().map(|flight| flight.aim);
         let mut aims = flights.chain(self.strays.values().map(|stray| stray.0));
-        let is_wrong = is_settled && world.is_running(owner) && aims.any(|it| it.opening == opening);
+        let is_wrong =
+            is_settled && world.is_running(owner) && aims.any(|it| it.opening == opening);
         assert!(!is_wrong, "rank {owner} took a window for settled that is still being accessed");
         if !is_settled {
             self.outdate(world, owner);
@@ -189,7 +191,8 @@ impl Network {
             return Err(Declined);
         }
         let accesses = &mut self.transfers.accesses;
-        let (serial, aim) = (accesses.next_serial(), Aim { origin, target, opening, offset: offset as usize });
+        let (serial, aim) =
+            (accesses.next_serial(), Aim { origin, target, opening, offset: offset as usize });
         let is_spoilt = world.dice.chance(trouble_chance);
         accesses.flights.insert(serial, Flight { aim, id, generation, rest, is_spoilt });
         schedule(world, world.latency(), Happening::AccessPiece { serial });

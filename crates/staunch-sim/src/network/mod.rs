@@ -3,6 +3,7 @@
 //! A lossless one is like shared memory: all that a rank sent arrives, even after its death. The
 //! other kind is like verbs: it dials, breaks, and loses the last frames of a broken connection.
 
+mod accesses;
 mod lane;
 mod rail;
 mod reads;
@@ -71,10 +72,13 @@ impl Network {
                 self.notify(world, from, Event::Broken { peer: to });
             }
             Happening::ReadPiece { serial } => self.read_piece(world, serial),
+            Happening::AccessPiece { serial } => self.access_piece(world, serial),
+            Happening::Stray { serial } => self.transfers.accesses.land_stray(world, serial),
         }
     }
 
     pub fn on_death(&mut self, world: &World, victim: Peer) {
+        self.transfers.accesses.on_death(world, victim);
         for peer in world.running().filter(|&peer| !is_lossless(world, victim, peer)) {
             self.break_connection(world, victim, peer);
         }
@@ -164,6 +168,7 @@ impl Network {
                 Event::Broken { peer } if self.lane(peer, me).closed => continue,
                 Event::Broken { peer } => self.lane(me, peer).connection = Connection::Idle,
                 Event::Read { id, .. } if !self.transfers.end_read(me, id) => continue,
+                Event::Access { id, .. } => _ = self.transfers.accesses.end(world, me, id),
                 _ => {}
             }
             world.trace(me, format_args!("  {notice:?}"));
@@ -191,5 +196,6 @@ impl Network {
         schedule(world, world.latency(), Happening::BreakNotice { from, to });
         world.wake(from, Urgency::Normal);
         self.transfers.spoil_reads(from, to);
+        self.transfers.accesses.spoil(from, to);
     }
 }

@@ -5,13 +5,15 @@ use std::rc::Rc;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    BATCH_FRAMES, Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency,
+    Access, AccessId, Allotment, BATCH_FRAMES, Declined, Event, Full, Header, Limits, Mapping,
+    Opening, Rail, ReadId, RemoteKey, Urgency,
 };
 use staunch_core::{Peer, Roster};
 
 use super::{Network, is_lossless};
 use crate::agenda::{Due, Time};
 use crate::coverage::Path;
+use crate::scenario::Scenario;
 use crate::world::World;
 
 /// A rank can die inside a call of its engine. The call goes on, but nothing more gets in or out.
@@ -43,6 +45,7 @@ impl SimulatedRail {
 
 // SAFETY: `payload` is replaced only by `poll` and `drain`, and `send` copies. A read writes only
 // to parts of its sink while it is in `Transfers`, and reads only memory that is exposed then.
+// The same holds for an access, and a window is touched only while it is among the openings.
 unsafe impl Rail for SimulatedRail {
     fn limits(&self, peer: Peer) -> Limits {
         let lossless = is_lossless(&self.world, self.me, peer);
@@ -120,6 +123,7 @@ unsafe impl Rail for SimulatedRail {
         assert!(!self.world.is_running(peer), "rank {me} gave up rank {peer}, which is alive");
         assert!(!network.transfers.involve(me, peer), "rank {me} closed {peer} in mid-transfer");
         network.lane(peer, me).closed = true;
+        network.transfers.accesses.shut_out(&self.world, (peer, me), u64::MAX);
         network.ports[me as usize].senders.retain(|&sender| sender != peer);
     }
 
@@ -159,5 +163,64 @@ unsafe impl Rail for SimulatedRail {
         let (mut network, me) = (self.network(peer), self.me);
         assert!(network.transfers.end_read(me, id), "rank {me} cancelled a read that had ended");
         network.disturb(&self.world, me, peer);
+    }
+
+    fn allocate_window(&mut self, len: usize) -> std::io::Result<Allotment> {
+        Ok(self.network(self.me).transfers.accesses.allocate(len))
+    }
+
+    fn map_window(&mut self, peer: Peer, key: RemoteKey) -> Option<Mapping> {
+        let hosts = &self.world.scenario.hosts;
+        let is_there = hosts.of(peer) == hosts.of(self.me) && self.world.is_running(peer);
+        self.network(peer).transfers.accesses.map(key).filter(|_| is_there)
+    }
+
+    fn prefers_mapping(&self, peer: Peer) -> bool {
+        let Scenario { hosts, windows, .. } = &self.world.scenario;
+        hosts.of(peer) == hosts.of(self.me) && windows.as_ref().is_some_and(|plan| plan.maps)
+    }
+
+    fn open_window(&mut self, bytes: Sink<'static>) -> Option<Opening> {
+        let opens = self.world.dice.chance(self.world.scenario.network.expose_chance);
+        opens.then(|| self.network(self.me).transfers.accesses.open(self.me, bytes))
+    }
+
+    fn window_key(&mut self, window: Opening) -> Option<RemoteKey> {
+        Some(self.network(self.me).transfers.accesses.key(window))
+    }
+
+    fn close_window(&mut self, window: Opening, is_settled: bool) {
+        self.network(self.me).transfers.accesses.close(&self.world, window, is_settled);
+    }
+
+    fn access(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        offset: u64,
+        access: Access,
+        id: AccessId,
+    ) -> Result<(), Declined> {
+        self.network(peer).start_access(&self.world, (self.me, peer), (key, offset), access, id)
+    }
+
+    fn cancel_access(&mut self, peer: Peer, id: AccessId) {
+        self.world.cover(Path::CancelledAccess);
+        let (mut network, me) = (self.network(peer), self.me);
+        let was_under_way = network.transfers.accesses.end(&self.world, me, id);
+        assert!(was_under_way || !self.world.is_running(me), "rank {me} cancelled what had ended");
+        // Its id may be used again at once.
+        let is_its_end =
+            |notice: &Event<'_>| matches!(*notice, Event::Access { id: it, .. } if it == id);
+        network.ports[me as usize].notices.retain(|notice| !is_its_end(notice));
+        network.disturb(&self.world, me, peer);
+    }
+
+    fn lost_puts(&mut self, peer: Peer) -> u64 {
+        self.network(peer).transfers.accesses.lost_puts(self.me, peer)
+    }
+
+    fn shut_out(&mut self, peer: Peer, lost: u64) {
+        self.network(peer).transfers.accesses.shut_out(&self.world, (peer, self.me), lost);
     }
 }

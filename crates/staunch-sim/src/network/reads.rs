@@ -7,6 +7,7 @@ use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Declined, Event, ReadId, RemoteKey};
 
+use super::accesses::Accesses;
 use super::{Network, is_lossless, schedule};
 use crate::agenda::Happening;
 use crate::coverage::Path;
@@ -36,6 +37,7 @@ pub struct Transfers {
     made: u64,
     exposures: BTreeMap<u64, Exposure>,
     reads: BTreeMap<u64, Read>,
+    pub(super) accesses: Accesses,
 }
 
 impl Transfers {
@@ -45,11 +47,13 @@ impl Transfers {
         let filling = self.reads.values().filter(|it| it.reader == me);
         let mut open = exposed.chain(filling.map(|read| read.into.as_source()));
         open.any(|bytes| addresses.contains(&bytes.as_ptr().addr()))
+            || self.accesses.reach(me, &addresses)
     }
 
     pub(super) fn involve(&self, me: Peer, peer: Peer) -> bool {
         self.exposures.values().any(|it| (it.owner, it.reader) == (me, peer))
             || self.reads.values().any(|it| (it.reader, it.owner) == (me, peer))
+            || self.accesses.involve(me, peer)
     }
 
     pub(super) fn expose(

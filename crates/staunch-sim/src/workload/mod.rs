@@ -15,6 +15,7 @@ pub mod rebuild;
 mod repair;
 mod transfer;
 mod wildcard;
+pub mod windows;
 
 use std::rc::Rc;
 

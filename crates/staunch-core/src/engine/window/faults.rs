@@ -74,6 +74,18 @@ impl<R: Rail> Engine<R> {
         }
     }
 
+    /// This process enters finalize, which costs it its locks. Operations that are under way in their
+    /// epochs would then meet the next holder's, so their windows are revoked.
+    pub(in crate::engine) fn leave_windows(&mut self) {
+        for id in self.find_windows() {
+            let window = &self.windows[id];
+            if window.busy.iter().any(|target| window.lanes[target as usize].holds_lock) {
+                self.revoke(id.comm());
+            }
+        }
+        self.forfeit_locks(self.config.me);
+    }
+
     /// This process has left the job, or been given up, so it may reuse any of its memory.
     pub(in crate::engine) fn halt_windows(&mut self, fault: Fault) {
         for id in self.find_windows() {

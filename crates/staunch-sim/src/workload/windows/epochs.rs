@@ -26,7 +26,8 @@ impl Holder<'_> {
 
     /// `shared` decides who accesses whom.
     pub async fn use_posts(&self, shared: &Dice) {
-        let (mut origins, mut targets, density) = (Vec::new(), Vec::new(), shared.pick(&[0.2, 0.7]));
+        let (mut origins, mut targets, density) =
+            (Vec::new(), Vec::new(), shared.pick(&[0.2, 0.7]));
         for origin in self.everyone() {
             for target in self.everyone().into_iter().filter(|_| shared.chance(density)) {
                 origins.extend((target == self.rank).then_some(origin));
@@ -34,7 +35,9 @@ impl Holder<'_> {
             }
         }
         self.record().posts.insert((self.process.me, self.step.get()));
-        for call in [Synchronisation::Post(origins.clone()), Synchronisation::Start(targets.clone())] {
+        for call in
+            [Synchronisation::Post(origins.clone()), Synchronisation::Start(targets.clone())]
+        {
             if let Err(error) = self.synchronise(call).await {
                 return self.check_error(error, &[]);
             }
@@ -77,9 +80,12 @@ impl Holder<'_> {
     }
 
     async fn lock(&self, target: Rank, kind: LockKind) -> bool {
-        let granted = self.synchronise(Synchronisation::Lock { target, kind, is_unchecked: false }).await;
+        let granted =
+            self.synchronise(Synchronisation::Lock { target, kind, is_unchecked: false }).await;
         match granted {
-            Ok(warning) => self.part(target).check_grant(self.world, self.process.me, kind, warning),
+            Ok(warning) => {
+                self.part(target).check_grant(self.world, self.process.me, kind, warning)
+            }
             Err(error) => self.check_error(error, &[target]),
         }
         granted.is_ok()
@@ -107,7 +113,8 @@ impl Holder<'_> {
 
     async fn use_lock_all(&self) {
         let (me, everyone) = (self.process.me, self.everyone());
-        let warning = match self.synchronise(Synchronisation::LockAll { is_unchecked: false }).await {
+        let warning = match self.synchronise(Synchronisation::LockAll { is_unchecked: false }).await
+        {
             Ok(warning) => warning,
             Err(error) => return self.check_error(error, &[]),
         };
@@ -137,7 +144,8 @@ impl Holder<'_> {
     }
 
     async fn work_on_some(&self, targets: &[Rank]) {
-        for &target in self.world.dice.shuffled(targets).into_iter().take(self.world.dice.below(4)) {
+        for &target in self.world.dice.shuffled(targets).into_iter().take(self.world.dice.below(4))
+        {
             self.work_on(target).await;
         }
     }

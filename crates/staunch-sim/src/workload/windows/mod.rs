@@ -72,7 +72,11 @@ pub async fn main(process: Rc<Process>) {
 
 /// Gives the communicator to go on with, which has blanks if the repair is `in_place`.
 async fn repair(process: &Process, comm: CommId, in_place: bool) -> CommId {
-    let start = if in_place { staunch_core::Engine::start_recover } else { staunch_core::Engine::start_shrink };
+    let start = if in_place {
+        staunch_core::Engine::start_recover
+    } else {
+        staunch_core::Engine::start_shrink
+    };
     let request = start(&mut process.engine(), comm);
     let Value::Communicator(shrunk) = process.wait(request, "a repair".into()).await.value else {
         return comm;
@@ -107,7 +111,9 @@ async fn use_window(process: &Process, comm: CommId, round: u32) -> bool {
         match dice.below(10) {
             0..2 => holder.use_fences().await,
             2..4 => holder.use_posts(&dice).await,
-            4 if plan.disrupts && dice.below(holder.peers.len()) == holder.rank as usize => holder.revoke(),
+            4 if plan.disrupts && dice.below(holder.peers.len()) == holder.rank as usize => {
+                holder.revoke()
+            }
             _ => holder.use_locks().await,
         }
         holder.attach_anew();
@@ -119,7 +125,12 @@ async fn use_window(process: &Process, comm: CommId, round: u32) -> bool {
 
 impl<'p> Holder<'p> {
     /// Gives the program's own memory too, unless the window has allocated that.
-    async fn create(process: &'p Process, comm: CommId, name: u64, shared: &Dice) -> Option<(Self, Option<Buffer>)> {
+    async fn create(
+        process: &'p Process,
+        comm: CommId,
+        name: u64,
+        shared: &Dice,
+    ) -> Option<(Self, Option<Buffer>)> {
         let (world, me) = (&*process.world, process.me);
         let peers: Vec<_> = process.engine().group(comm).peers().collect();
         let layout = Layout::draw(shared, peers.len());
@@ -134,15 +145,23 @@ impl<'p> Holder<'p> {
         world.tempt(me, Moment::Creation, &peers);
         let unit = world.dice.pick(&[1, 8]);
         let founding = RefCell::new(process.engine().start_window(comm, memory, unit, kernel_of));
-        let made = process.poll_call("a window", |engine, is_stalled| engine.poll_window(&mut founding.borrow_mut(), is_stalled)).await;
+        let made = process
+            .poll_call("a window", |engine, is_stalled| {
+                engine.poll_window(&mut founding.borrow_mut(), is_stalled)
+            })
+            .await;
         world.windows.borrow_mut().entry(name).or_default().check_creation(world, me, made.is_ok());
         let is_apart = |&peer: &Peer| world.scenario.hosts.of(peer) != world.scenario.hosts.of(me);
         let id = match made {
             Ok(id) => id,
             Err(error) => {
                 let is_true = match error {
-                    WindowError::Fault(Fault::ProcFailed(peer) | Fault::Left(peer)) => has_gone(world, peer),
-                    WindowError::Unshared => peers.iter().any(|it| is_apart(it) || has_gone(world, *it)),
+                    WindowError::Fault(Fault::ProcFailed(peer) | Fault::Left(peer)) => {
+                        has_gone(world, peer)
+                    }
+                    WindowError::Unshared => {
+                        peers.iter().any(|it| is_apart(it) || has_gone(world, *it))
+                    }
                     _ => false,
                 };
                 assert!(is_true, "rank {me} made no window of {peers:?}, for {error:?}");
@@ -150,14 +169,14 @@ impl<'p> Holder<'p> {
                 return None;
             }
         };
-        let (portal, rank) = (Arc::clone(process.engine().portal(id)), process.engine().rank(comm));
+        let portal = Arc::clone(process.engine().portal(id));
+        let rank = process.engine().rank(comm);
         let (step, pending) = Default::default();
         let holder = Self { process, world, id, portal, name, peers, rank, layout, step, pending };
         // SAFETY: the ledger keeps the portal along with this.
         let own = holder.portal.memory(rank).map(|memory| unsafe { memory.detach() });
-        let mut part = holder.part(rank);
-        (part.memory, part.portal) = (buffer.as_ref().map(Buffer::sink).or(own), Some(holder.portal.clone()));
-        drop(part);
+        holder.part(rank).memory = buffer.as_ref().map(Buffer::sink).or(own);
+        holder.part(rank).portal = Some(Arc::clone(&holder.portal));
         if holder.portal.flavour() == Flavour::Dynamic {
             holder.regions().into_iter().for_each(|region| holder.attach(region));
             let all_attached = process.engine().start_agree(comm, 0);
@@ -218,15 +237,23 @@ impl<'p> Holder<'p> {
         let started = self.process.engine().start_synchronising(self.id, call);
         self.process.stop_if_dead().await;
         let call = RefCell::new(started?);
-        self.process.poll_call(&what, |engine, is_stalled| engine.poll_synchronising(&mut call.borrow_mut(), is_stalled)).await
+        self.process
+            .poll_call(&what, |engine, is_stalled| {
+                engine.poll_synchronising(&mut call.borrow_mut(), is_stalled)
+            })
+            .await
     }
 
     /// An error must have a real cause, which is a revoke or one of the ranks that are `involved`.
     fn check_error(&self, error: WindowError, involved: &[Rank]) {
         let is_involved = |peer| involved.iter().any(|&rank| self.peer(rank) == peer);
         let is_true = match error {
-            WindowError::Fault(Fault::ProcFailed(peer)) => self.world.was_killed(peer) && is_involved(peer),
-            WindowError::Fault(Fault::Left(peer)) => has_gone(self.world, peer) && is_involved(peer),
+            WindowError::Fault(Fault::ProcFailed(peer)) => {
+                self.world.was_killed(peer) && is_involved(peer)
+            }
+            WindowError::Fault(Fault::Left(peer)) => {
+                has_gone(self.world, peer) && is_involved(peer)
+            }
             WindowError::Fault(Fault::Revoked) => self.record().is_revoked,
             _ => false,
         };

@@ -71,7 +71,10 @@ enum Meaning {
     Raise,
     /// With the raises that were complete when it started.
     FetchAndRaise(u64),
-    Swap { expected: u64, floor: u64 },
+    Swap {
+        expected: u64,
+        floor: u64,
+    },
 }
 
 pub fn word_of(bytes: &[u8]) -> u64 {
@@ -93,7 +96,11 @@ impl Holder<'_> {
         self.tempt(Moment::Transfer);
         self.use_slot(target).await;
         for _ in 0..dice.pick(&[0, 1, 2, 3, 12]) {
-            if dice.chance(0.3) { self.replace_and_load(target).await } else { self.raise(target).await }
+            if dice.chance(0.3) {
+                self.replace_and_load(target).await
+            } else {
+                self.raise(target).await
+            }
         }
     }
 
@@ -154,7 +161,8 @@ impl Holder<'_> {
         let (dice, at) = (&self.world.dice, self.layout.own_words(self.rank));
         let (value, count) = (dice.word().to_ne_bytes(), 1 + dice.below(2));
         let (data, replace) = (value.repeat(count), Some(Update::Replace));
-        self.start(target, (at, strided(WORD, count)), Some(&data), replace, Meaning::Nothing).await;
+        self.start(target, (at, strided(WORD, count)), Some(&data), replace, Meaning::Nothing)
+            .await;
         let load = Meaning::Fetch(value.to_vec());
         self.start(target, (at, Footprint::bytes(WORD)), None, Some(Update::Keep), load).await;
     }
@@ -212,21 +220,26 @@ impl Holder<'_> {
         process.stop_if_dead().await;
         let fetches = !matches!(meaning, Meaning::Nothing | Meaning::Put | Meaning::Raise);
         let result = fetches.then(|| process.lend_in_any_shape(&vec![0; footprint.left()]));
-        let room = result.as_ref().map(|it| it.scattered_sink().map_or(Room::Plain(it.sink()), Room::Scattered));
+        let room = result
+            .as_ref()
+            .map(|it| it.scattered_sink().map_or(Room::Plain(it.sink()), Room::Scattered));
         let operand = data.filter(|_| dice.chance(0.8)).map(|data| process.lend_in_any_shape(data));
         let data = match &operand {
             Some(it) => it.scattered_source().map_or(Data::Plain(it.source()), Data::Scattered),
             None => Data::copy_of(data.unwrap_or_default().into()),
         };
         let action = match (update, room) {
-            (Some(update), result) => Action::Update { update, element: WORD, operand: data, result },
+            (Some(update), result) => {
+                Action::Update { update, element: WORD, operand: data, result }
+            }
             (None, Some(room)) => Action::Get(room),
             (None, None) => Action::Put(data),
         };
         let base = if self.portal.flavour() == Flavour::Dynamic { ATTACHED_AT } else { 0 };
         let displacement = ((base + offset) / self.portal.unit(target).max(1)) as u64;
         let transfer = Transfer { target, displacement, footprint, action };
-        let mut pending = Pending { operand, result, fetched: Vec::new(), has_failed: false, meaning };
+        let mut pending =
+            Pending { operand, result, fetched: Vec::new(), has_failed: false, meaning };
 
         if !process.engine().has_room_for_transfer(self.id, target) {
             self.world.cover(Path::FullLane);
@@ -296,7 +309,9 @@ impl Holder<'_> {
                 assert!(fetched == expected, "{self}: {target} gave {fetched:?} for {expected:?}");
             }
             Meaning::Raise => part.counters[BLIND].completed += 1,
-            Meaning::FetchAndRaise(floor) => part.counters[FETCHED].check_raise(word_of(&fetched), floor),
+            Meaning::FetchAndRaise(floor) => {
+                part.counters[FETCHED].check_raise(word_of(&fetched), floor)
+            }
             Meaning::Swap { expected, floor } if word_of(&fetched) == expected => {
                 part.counters[SWAPPED].check_raise(expected, floor);
             }
