@@ -19,6 +19,8 @@ use crate::{Runtime, Turn, code, exit_now};
 const SHORTEST_WAIT: Duration = Duration::from_micros(250);
 /// The wait while the program is calling the library, and so needs little help.
 const TICK: Duration = Duration::from_millis(20);
+/// How long it stays ready for a window's frames, after it has had to serve some.
+const SERVING: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// Long waits end at a multiple of this on the host's clock.
 const STEP: Duration = Duration::from_millis(100);
@@ -52,6 +54,8 @@ struct Keeper {
     wait: Duration,
     /// A descriptor was readable, and the engine has not been idle since.
     rung: bool,
+    /// When it last served a window while no caller was there to do so.
+    last_served: Option<Instant>,
     vigil: Vigil,
 }
 
@@ -70,7 +74,8 @@ pub(crate) fn run(runtime: &'static Runtime) {
     let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
-    let mut keeper = Keeper { runtime, wait: TICK, rung: false, vigil: Vigil::new() };
+    let mut keeper =
+        Keeper { runtime, wait: TICK, rung: false, last_served: None, vigil: Vigil::new() };
     let (mut started, mut slices) = (Some(Instant::now()), None);
     while let Some(wait) = keeper.take_turn() {
         if started.take_if(|started| started.elapsed() >= FAULT_IN_AFTER).is_some() {
@@ -102,11 +107,17 @@ impl Keeper {
     /// Gives the time until the next turn, or `None` once the process has left the job.
     fn take_turn(&mut self) -> Option<Duration> {
         let runtime = self.runtime;
-        let mut turn = Turn { state: runtime.state.lock(), runtime };
+        let free = runtime.state.try_lock();
+        let is_alone = free.is_some();
+        let mut turn = Turn { state: free.unwrap_or_else(|| runtime.state.lock()), runtime };
         if turn.state.phase == Phase::Left {
             return None;
         }
-        let interest = match (turn.state.sleepers, turn.state.was_called) {
+        // A program that calls now and then would leave a window's origins to wait for the timer.
+        self.last_served.take_if(|served| served.elapsed() > SERVING);
+        let is_attended = turn.state.was_called && self.last_served.is_none();
+        let demands = turn.window_demands();
+        let interest = match (turn.state.sleepers, is_attended) {
             (0, true) => Interest::Attended,
             (0, false) => Interest::Urgent,
             _ => Interest::Everything,
@@ -117,6 +128,11 @@ impl Keeper {
         turn.notice_exits();
         turn.hear_witnesses();
         let progressed = turn.catch_up() | turn.release_orphaned_locks();
+        if is_alone && turn.state.sleepers == 0 && turn.window_demands() != demands {
+            self.last_served = Some(Instant::now());
+            // The next turn, which arms the rail for them, comes at once.
+            self.rung |= is_attended;
+        }
         turn.free_abandoned_windows();
         let next_watch = turn.keep_watch(&mut self.vigil);
         turn.collect_events();

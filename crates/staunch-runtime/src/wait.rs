@@ -16,6 +16,8 @@ use crate::{Engine, Turn, unwind};
 
 /// Polls between looks at the clock, the lock and the host's deaths.
 const BURST: u32 = 128;
+/// As many bursts are spun at a time by a rank that has windows.
+const COVERED_BURSTS: u32 = 16;
 /// How long a wait with no progress spins, where each rank has a core.
 const SPIN: Duration = Duration::from_micros(50);
 /// How long it then yields, before it sleeps.
@@ -315,6 +317,8 @@ impl Turn {
         if is_busy || (idle < SPIN && !host.crowded()) {
             if self.state.is_wanted() {
                 self.state.give_way();
+            } else if self.has_windows() && !host.crowded() {
+                return self.spin_as_target(&mut waiting.idle_since, condition);
             }
         } else if idle < YIELD && !self.state.departures.is_teardown_likely(now) {
             if self.state.unlocked(|| host.cover(std::thread::yield_now)) {
@@ -326,6 +330,37 @@ impl Turn {
             return value;
         }
         None
+    }
+
+    /// Spins for a while and covers for the keeper, which each frame of a window would otherwise ring.
+    fn spin_as_target<T>(
+        &mut self,
+        idle_since: &mut Instant,
+        condition: &mut dyn FnMut(&mut Engine, Moment) -> Option<T>,
+    ) -> Option<T> {
+        let runtime = self.runtime;
+        let (mut value, mut progressed) = (None, false);
+        let had_urgent_news = runtime.host.cover(|| {
+            for _ in 0..COVERED_BURSTS * BURST {
+                let is_due =
+                    self.has_announced() | self.has_user_reduction() | self.is_called_away();
+                if value.is_some() || is_due {
+                    break;
+                }
+                if self.progress() {
+                    (value, progressed) = (condition(self, Moment::default()), true);
+                } else {
+                    std::hint::spin_loop();
+                }
+            }
+        });
+        if progressed {
+            (*idle_since, self.state.has_news) = (Instant::now(), true);
+        }
+        if had_urgent_news {
+            self.take_urgent_news();
+        }
+        value
     }
 
     /// Does what the keeper was not rung for, while this caller covered for it.

@@ -291,6 +291,7 @@ impl<R: Rail> Engine<R> {
             self.windows.all.resize_with(comm.index() + 1, || None);
         }
         self.windows.all[comm.index()] = Some(Box::new(window));
+        self.windows.count += 1;
         self.close_creation();
         WindowId(comm)
     }

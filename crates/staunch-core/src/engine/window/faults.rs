@@ -54,6 +54,7 @@ impl<R: Rail> Engine<R> {
         self.halt_window(id.comm(), Fault::Revoked);
         self.close_openings(id, is_settled);
         self.windows.all[id.comm().index()] = None;
+        self.windows.count -= 1;
         self.free(id.comm());
     }
 

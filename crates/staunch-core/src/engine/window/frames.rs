@@ -86,6 +86,13 @@ pub struct Grant {
     pub serial: u32,
 }
 
+impl Topic {
+    fn is_demand(self) -> bool {
+        use Topic::*;
+        matches!(self, Piece | LockShared | LockExclusive | TryShared | Unlock)
+    }
+}
+
 impl Verb {
     pub fn fetches(self) -> bool {
         matches!(self, Self::Get | Self::Update { fetches: true, .. })
@@ -170,7 +177,9 @@ impl<R: Rail> Engine<R> {
         if window.halt.is_some() || window.lost.contains(from) {
             return Ok(());
         }
-        match Topic::try_read_from_bytes(label.tag.as_bytes()).map_err(|_| Malformed)? {
+        let topic = Topic::try_read_from_bytes(label.tag.as_bytes()).map_err(|_| Malformed)?;
+        self.windows.demands += u64::from(from != window.me && topic.is_demand());
+        match topic {
             Topic::Piece => self.on_piece(id, from, payload)?,
             Topic::Answer => self.on_piece_answer(id, from, payload)?,
             Topic::Detached => {

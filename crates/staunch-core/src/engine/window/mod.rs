@@ -64,6 +64,9 @@ pub(super) struct Window {
 pub(super) struct Windows {
     /// By communicator.
     all: Vec<Option<Box<Window>>>,
+    /// How many there are, and how many frames have asked something of a passive target.
+    count: usize,
+    demands: u64,
     /// The job of each access that the rail has.
     flights: Slab<(WindowId, Rank, u64)>,
     /// Dead holders of locks on mapped memory, whose threads may still be storing to it.
@@ -147,7 +150,21 @@ impl<R: Rail> Engine<R> {
         &self.windows[window].portal
     }
 
+    /// Whether other ranks may ask things of this one as a window's target.
+    #[inline]
+    pub fn has_windows(&self) -> bool {
+        self.windows.count > 0
+    }
+
+    /// Grows with each piece and each frame for a lock that another rank sends.
+    pub fn window_demands(&self) -> u64 {
+        self.windows.demands
+    }
+
     fn find_windows(&self) -> Vec<WindowId> {
+        if !self.has_windows() {
+            return Vec::new();
+        }
         let ids = self.find_comms(|_| true).into_iter().map(WindowId);
         ids.filter(|&id| self.windows.get(id).is_some()).collect()
     }
