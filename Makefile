@@ -12,6 +12,7 @@ FAULTS ?= 20
 RANKS ?= 2
 NUMPY ?= no
 SOAK_SECONDS ?= 3600
+FUZZ_SECONDS ?= 600
 export RANKS NUMPY
 # The two rails' own tests, and the groups of whole jobs that do most with the adapter.
 RDMA_TESTS ?= verbs:: fabric:: messages:: promises:: deaths:: repair:: kill:: windows::paths::puts_and_gets
@@ -33,7 +34,7 @@ IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
 .PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    test-programs soak false-alarms demo demo-rdma bench-faults programs test-tree packages \
+    test-programs soak fuzz false-alarms demo demo-rdma bench-faults programs test-tree packages \
     cluster-packages rdma-packages
 
 lint:
@@ -98,6 +99,9 @@ test-programs: demo
 
 soak: test-tree cluster-packages rdma-packages
 	$(SOAK) --seconds $(SOAK_SECONDS) $(if $(SOAK_SEED),--seed $(SOAK_SEED))
+
+fuzz:
+	fuzz/run $(FUZZ_SECONDS)
 
 false-alarms: test-tree cluster-packages
 	STAUNCH_TEST_TIMEOUT=900 $(NOTICES) --only health --healthy-for 600

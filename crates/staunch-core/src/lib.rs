@@ -6,6 +6,8 @@
 
 pub mod collective;
 pub mod datatype;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod matching;
 pub mod memory;
 pub mod rail;

@@ -2,20 +2,19 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, ioctl_fionbio, read, retry_on_intr};
-use rustix::net::{SendFlags, send};
+use rustix::io::ioctl_fionbio;
 
+use crate::socket::Socket;
 use crate::wire::{CALL_PIECE, DEAD_RANK, LineBuffer, MAX_CALL, Message, NEWCOMER, STORE_PREFIX};
 use crate::{Error, OnDeath, environment};
 
 /// Slurm takes each request in one read of this many bytes, whatever value length it advertises.
 const MAX_REQUEST: usize = 1024;
 
-/// A wait counts its time in this many slices, so that a suspension costs it one at most.
-const SLICES: u32 = 16;
+/// The most pieces of an answer or of a long value, so that a broken launcher cannot give them for ever.
+const MOST_PIECES: usize = MAX_CALL.div_ceil(CALL_PIECE);
 
 /// Ends each piece of a long value but the last.
 const MORE: char = '+';
@@ -25,8 +24,8 @@ const MORE: char = '+';
 /// Any thread may call any method. Requests take turns, except that [`abort`](Self::abort) and
 /// [`report_death`](Self::report_death) never wait for another thread's reply.
 #[derive(Debug)]
-pub struct Client {
-    socket: OwnedFd,
+pub struct Client<S = OwnedFd> {
+    socket: S,
     rank: u32,
     size: u32,
     store: String,
@@ -52,6 +51,12 @@ impl Client {
     /// Joins a job over a socket whose other end is its launcher.
     pub fn connect(socket: OwnedFd, rank: u32, size: u32) -> Result<Self, Error> {
         ioctl_fionbio(&socket, false)?;
+        Self::over(socket, rank, size)
+    }
+}
+
+impl<S: Socket> Client<S> {
+    pub(crate) fn over(socket: S, rank: u32, size: u32) -> Result<Self, Error> {
         let mut client = Self {
             socket,
             rank,
@@ -113,7 +118,7 @@ impl Client {
         }
         let _turn = self.calling.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut pieces, mut answer) = (question.chunks(CALL_PIECE), Vec::new());
-        loop {
+        for _ in 0..pieces.len() + MOST_PIECES {
             let (data, more) = (hex::encode(pieces.next().unwrap_or_default()), pieces.len() > 0);
             let reply = self.request(
                 "staunch_call",
@@ -126,6 +131,7 @@ impl Client {
                 return Ok(answer);
             }
         }
+        Err(Error::Protocol("the launcher's answer has no end".into()))
     }
 
     /// Bounds the wait for each later reply, which at first is unbounded. Time for which this
@@ -171,13 +177,13 @@ impl Client {
 
     /// Reads what [`put_long`](Self::put_long) published.
     pub fn get_long(&self, key: &str) -> Result<Option<String>, Error> {
-        let (mut value, mut index) = (String::new(), 0);
-        while let Some(piece) = self.get(&piece_key(key, index))? {
+        let mut value = String::new();
+        for index in 0..MOST_PIECES {
+            let Some(piece) = self.get(&piece_key(key, index))? else { return Ok(None) };
             let Some(piece) = piece.strip_suffix(MORE) else { return Ok(Some(value + &piece)) };
             value += piece;
-            index += 1;
         }
-        Ok(None)
+        Err(Error::Protocol(format!("the value of {key} has no end")))
     }
 
     /// Which of the launcher's programs this process runs, or `None` if the launcher does not know.
@@ -246,43 +252,22 @@ impl Client {
         }
     }
 
-    /// With one request outstanding the socket has room, so the line goes in one piece and needs no lock.
     fn send_line(&self, line: &str) -> Result<(), Error> {
-        let sent = retry_on_intr(|| send(&self.socket, line.as_bytes(), SendFlags::NOSIGNAL))?;
-        if sent < line.len() {
-            return Err(Error::Io(std::io::ErrorKind::WriteZero.into()));
-        }
-        Ok(())
+        self.socket.send(line.as_bytes())
     }
 
     fn read_line(&self, replies: &mut LineBuffer) -> Result<String, Error> {
-        let mut bytes = [0; 1024];
+        let mut bytes = [0; 2048];
         loop {
             if let Some(line) = replies.next_line()? {
                 return Ok(line);
             }
-            self.await_bytes()?;
-            match retry_on_intr(|| read(&self.socket, &mut bytes))? {
+            let timeout = *self.timeout.lock().unwrap_or_else(PoisonError::into_inner);
+            match self.socket.receive(&mut bytes, timeout)? {
                 0 => return Err(Error::Closed),
                 count => replies.extend(&bytes[..count]),
             }
         }
-    }
-
-    fn await_bytes(&self) -> Result<(), Error> {
-        let timeout = *self.timeout.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(mut left) = timeout else { return Ok(()) };
-        let slice = (left / SLICES).max(Duration::from_millis(1));
-        while !left.is_zero() {
-            let (wait, began) = (slice.min(left), Instant::now());
-            let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
-            match poll(&mut socket, Timespec::try_from(wait).ok().as_ref()) {
-                Ok(0) | Err(Errno::INTR) => left -= began.elapsed().min(wait),
-                Ok(_) => return Ok(()),
-                Err(other) => return Err(other.into()),
-            }
-        }
-        Err(Error::TimedOut)
     }
 }
 

@@ -31,7 +31,10 @@ mod deputy;
 mod environment;
 mod error;
 mod foreign;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod server;
+mod socket;
 mod wire;
 
 pub use client::Client;

@@ -3,6 +3,8 @@
 mod driven;
 mod errand;
 mod fabric;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod host;
 mod interfaces;
 mod loopback;

@@ -12,6 +12,8 @@
 //! All three use the judgement in [`staunch_rails::Subject`]. A rank holds [`Witnesses`].
 
 mod case;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod guards;
 mod job_witness;
 mod link;

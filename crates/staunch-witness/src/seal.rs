@@ -31,7 +31,7 @@ struct Body {
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-struct Datagram {
+pub(crate) struct Datagram {
     body: Body,
     proof: Proof,
 }
@@ -74,14 +74,14 @@ impl Seal {
         messages
     }
 
-    fn close(&mut self, to: Peer, message: Message) -> Datagram {
+    pub fn close(&mut self, to: Peer, message: Message) -> Datagram {
         self.sent += 1;
         let (from, sequence) = (self.me.into(), self.sent.into());
         let body = Body { from, to: to.into(), sequence, packet: message.pack() };
         Datagram { proof: self.secret.prove(self.outward, &[body.as_bytes()]), body }
     }
 
-    fn open(&mut self, bytes: &[u8]) -> Option<(Peer, Message)> {
+    pub fn open(&mut self, bytes: &[u8]) -> Option<(Peer, Message)> {
         let Datagram { body, proof } = Datagram::read_from_bytes(bytes).ok()?;
         if body.to != self.me || !self.secret.accepts(self.inward, &[body.as_bytes()], &proof) {
             return None;

@@ -224,6 +224,9 @@ impl<R: Rail> Engine<R> {
         frame: Frame<'_>,
     ) -> Result<(), Malformed> {
         if let Some((from, number, message)) = self.read_agreement_frame(comm, frame)? {
+            if matches!(&message, Message::Decision(it) if self.is_left_out(comm, number, it)) {
+                return Err(Malformed);
+            }
             self.run_agreements(comm, |agreements, view, effects| {
                 agreements.on_message(view, from, number, message, effects);
             });
@@ -258,6 +261,18 @@ impl<R: Rail> Engine<R> {
             ballot.dead.iter().try_for_each(|rank| self.hear_of_death(members.peer(rank)))?;
         }
         Ok(Some((from, number, message)))
+    }
+
+    /// Whether a repair that this process has joined was decided without it, though it is not dead.
+    fn is_left_out(&self, comm: CommId, number: u64, decision: &Ballot) -> bool {
+        let state = self.comm(comm);
+        let is_repair = |it: &Agreeing| {
+            it.number == number
+                && matches!(it.purpose, Purpose::Shrink | Purpose::Rebuild | Purpose::Recover)
+        };
+        !decision.contributors.contains(state.view.me)
+            && !self.is_excluded
+            && state.agreeing.iter().any(is_repair)
     }
 
     fn on_decided(&mut self, comm: CommId, number: u64, decision: &Ballot) {

@@ -175,7 +175,10 @@ impl<R: Rail> Engine<R> {
         made: Option<(u64, Membership)>,
         Heritage { parent, origin, policy, forecast, blanks }: Heritage,
     ) -> Outcome {
-        let comm = made.and_then(|(name, members)| self.add_comm(Context(name).base(), members));
+        let comm = made.and_then(|(name, members)| {
+            let context = self.unused_context(name);
+            self.add_comm(context, members)
+        });
         if let Some(comm) = comm {
             let state = self.comm_mut(comm);
             (state.origin, state.blanks, state.forecast) = (origin, blanks, forecast);
@@ -184,6 +187,18 @@ impl<R: Rail> Engine<R> {
         }
         self.close_creation();
         comm.map_or(Value::Nothing, Value::Communicator).into()
+    }
+
+    /// The context that has won. One that is in use was forged, and must not take over another's
+    /// frames, so this process gets one that no other knows.
+    pub(super) fn unused_context(&mut self, name: u64) -> Context {
+        let mut context = Context(name).base();
+        while self.contexts.contains_key(&context) {
+            self.counters.malformed_frames += 1;
+            context = Context::proposed(self.next_serial, self.config.me);
+            self.next_serial += 1;
+        }
+        context
     }
 
     /// The name that was agreed on is known by now, or never will be.

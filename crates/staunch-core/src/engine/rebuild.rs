@@ -165,6 +165,8 @@ impl<R: Rail> Engine<R> {
         let fill =
             |(rank, peer)| if rebuild.blanks.contains(rank) { recruits.next() } else { Some(peer) };
         let made: Option<Group> = (0..).zip(members.peers()).map(fill).collect();
+        // A forged recruit may be a member already.
+        let made = made.filter(|made| made.size() == members.size());
         if made.is_some() || decision.flag == TOO_FEW {
             self.vote_in_rebuild(index, Stage::Confirming(made), |_| ());
         } else if self.known_blanks(index).first_missing_from(0) == self.comm(comm).view.me {
@@ -230,6 +232,9 @@ impl<R: Rail> Engine<R> {
         match self.rebuilds.iter().position(|it| it.key == key) {
             Some(index) if self.rebuilds[index].stage == Stage::Abandoned => {
                 self.send_recruitment(spare, key, &Recruitment::Pass, Urgency::Normal);
+            }
+            Some(index) if !self.comm(self.rebuilds[index].comm).is_stranger(spare) => {
+                self.counters.malformed_frames += 1;
             }
             Some(index) => {
                 self.rebuilds[index].claimed.set(spare, false);

@@ -12,7 +12,6 @@ use super::{CommId, Engine, MessageMode, Notice, RequestId, Trace};
 use crate::matching::Pattern;
 use crate::membership::{Ballot, RankSet, View};
 use crate::rail::Rail;
-use crate::wire::Context;
 use crate::{Fault, Outcome, Peer};
 
 /// The view among those that know the epoch. Blanks that are alive have left, and do not.
@@ -85,7 +84,7 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn open_epoch(&mut self, comm: CommId, decision: &Ballot) -> Outcome {
-        let fresh = Context(decision.proposal).base();
+        let fresh = self.unused_context(decision.proposal);
         let renews_messages = self.policy(comm).mode == MessageMode::Reset;
         if renews_messages {
             self.empty(comm, Fault::Reset);

@@ -86,7 +86,9 @@ impl<R: Rail> Engine<R> {
         }
         if label.kind != Kind::Scout {
             self.send_control(to, label, frame, Urgency::Urgent);
-        } else if let Some(link) = &mut self.links[to as usize] {
+        } else if let Some(link) = &mut self.links[to as usize]
+            && frame.len() <= link.channel.limits.max_payload
+        {
             let header = label.pack(Sequence::default());
             _ = link.channel.send_aside(&mut self.rail, header, frame.into(), Urgency::Urgent);
         }

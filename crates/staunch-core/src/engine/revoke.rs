@@ -100,7 +100,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn on_notice(&mut self, comm: CommId, frame: Frame<'_>) -> Result<(), Malformed> {
         let notice: NoticeBody = Reader(frame.payload).read()?;
-        if let Some((first, fault)) = notice.abort()? {
+        if let Some((first, fault)) = notice.abort(self.config.size)? {
             if let Fault::ProcFailed(peer) = fault {
                 self.hear_of_death(peer)?;
             }

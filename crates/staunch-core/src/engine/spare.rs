@@ -81,7 +81,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn on_recruitment(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
         let (from, (key, message)) = (frame.peer, Recruitment::read(&mut Reader(frame.payload))?);
-        if !message.peers().into_iter().all(|peer| self.meet(peer)) {
+        if !message.peers().all(|peer| self.meet(peer)) {
             return Err(Malformed);
         }
         let holding = self.claims.holding.as_ref().filter(|claim| claim.key == key);
@@ -178,7 +178,7 @@ impl<R: Rail> Engine<R> {
         self.forget_comm(CommId::WORLD);
         let heritage = Heritage { policy, ..Heritage::default() };
         self.end_creation_with(Some((name, members.into())), heritage);
-        debug_assert_eq!(self.name(CommId::WORLD), name);
+        debug_assert!(self.comm_exists(CommId::WORLD));
         self.review_claims();
         Ok(())
     }

@@ -195,7 +195,9 @@ impl<R: Rail> Engine<R> {
             let left = Fault::Left(state.members.all.peer(rank));
             state.fault_at(self.runs[index].number).unwrap_or(left)
         });
-        let blank_root = decision.proposal.checked_sub(1).map(|it| Fault::ProcFailed(it as Peer));
+        let blank_root =
+            decision.proposal.checked_sub(1).filter(|&it| it < self.config.size.into());
+        let blank_root = blank_root.map(|it| Fault::ProcFailed(it as Peer));
         self.runs[index].vote = Vote::Carried(blank_root);
         self.runs[index].fault = self.runs[index].fault.or(fault);
         self.ready_runs.push_back(index);

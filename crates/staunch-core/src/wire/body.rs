@@ -85,9 +85,10 @@ impl NoticeBody {
     }
 
     /// The first aborted collective, and why.
-    pub fn abort(self) -> Result<Option<(u64, Fault)>, Malformed> {
+    pub fn abort(self, job_size: u32) -> Result<Option<(u64, Fault)>, Malformed> {
         let fault = match self.cause {
             0 => return Ok(None),
+            _ if self.culprit >= job_size => return Err(Malformed),
             1 => Fault::ProcFailed,
             2 => Fault::Left,
             3 => Fault::Abandoned,

@@ -82,12 +82,13 @@ impl Recruitment {
     }
 
     /// Every process that it names.
-    pub fn peers(&self) -> Vec<Peer> {
-        match self {
-            Self::Claim(members) => members.peers().collect(),
-            Self::Welcome(it) => it.members.peers().chain(it.dead.iter()).collect(),
-            Self::Held | Self::Taken | Self::Release | Self::Pass => Vec::new(),
-        }
+    pub fn peers(&self) -> impl Iterator<Item = Peer> {
+        let (members, dead) = match self {
+            Self::Claim(members) => (Some(members), None),
+            Self::Welcome(it) => (Some(&it.members), Some(&it.dead)),
+            Self::Held | Self::Taken | Self::Release | Self::Pass => (None, None),
+        };
+        members.into_iter().flat_map(Group::peers).chain(dead.into_iter().flat_map(RankSet::iter))
     }
 }
 

@@ -13,10 +13,10 @@ use staunch_core::memory::Source;
 use staunch_core::{MAX_JOB_SIZE, Peer};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::Fabric;
 use super::inbox::Ready;
 use super::link::{Debts, Flow, Link};
 use super::wire::{Challenge, Hello, Prefix, SignedHello, VERSION, is_older};
+use super::{Fabric, name_in};
 use crate::Secret;
 use crate::stall::explain_stall;
 
@@ -49,7 +49,7 @@ impl Identity {
         SignedHello { hello, proof }
     }
 
-    fn verify(&self, prefix: &Prefix, body: Source<'_>) -> Option<Hello> {
+    pub fn verify(&self, prefix: &Prefix, body: Source<'_>) -> Option<Hello> {
         let (SignedHello { hello, proof }, rest) = body.split_value()?;
         let context = self.context(prefix.sender(), self.me);
         let is_proven = prefix.token == VERSION
@@ -93,7 +93,7 @@ impl Fabric {
 
     fn look_up(&mut self, peer: Peer) -> Result<u64, Box<dyn std::error::Error>> {
         let published = (self.directory)(peer).ok_or("it has published no fabric address")?;
-        let name = self.name_in(&published)?;
+        let name = name_in(&self.dialect, &published)?;
         Ok(self.endpoint.resolve(name)?)
     }
 

@@ -8,6 +8,8 @@ mod alarm;
 mod counters;
 mod error;
 mod exposures;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod handshake;
 mod inbox;
 mod link;
@@ -208,17 +210,18 @@ impl Fabric {
     /// Says whether the rail that published `address` speaks as this one does. Sends to a peer that
     /// does not stay full.
     pub fn check_address(&self, address: &[u8]) -> Result<(), FabricError> {
-        self.name_in(address).map(drop)
+        name_in(&self.dialect, address).map(drop)
     }
+}
 
-    fn name_in<'a>(&self, address: &'a [u8]) -> Result<&'a [u8], FabricError> {
-        let mut parts = address.splitn(2, |&byte| byte == 0);
-        let dialect = parts.next().unwrap_or_default();
-        parts.next().filter(|_| dialect == self.dialect.as_bytes()).ok_or_else(|| {
-            let theirs = dialect.escape_ascii().to_string();
-            FabricError::Mismatch { ours: self.dialect.clone(), theirs }
-        })
-    }
+/// The endpoint's name in a published address, if that is of the same dialect.
+fn name_in<'a>(dialect: &str, address: &'a [u8]) -> Result<&'a [u8], FabricError> {
+    let mut parts = address.splitn(2, |&byte| byte == 0);
+    let theirs = parts.next().unwrap_or_default();
+    parts.next().filter(|_| theirs == dialect.as_bytes()).ok_or_else(|| FabricError::Mismatch {
+        ours: dialect.into(),
+        theirs: theirs.escape_ascii().to_string(),
+    })
 }
 
 impl Drop for Fabric {

@@ -177,6 +177,9 @@ impl Board {
     }
 
     pub(super) fn open(file: Memfd) -> Result<Self, HostError> {
+        if !file.never_shrinks() {
+            return Err(HostError::OtherVersion);
+        }
         let mapping = file.map(0, size_of::<Layout>()).map_err(failed_to("map shared memory"))?;
         let part = NonNull::new(mapping.as_mut_ptr().cast()).expect("mappings are never at zero");
         let layout: Shared<Layout> = Shared { part, mapping: Arc::new(mapping) };
@@ -219,6 +222,11 @@ impl Board {
         &self.layout.slots[index]
     }
 
+    /// Whatever the count says, which any rank can write.
+    pub(super) fn try_slot(&self, index: usize) -> Option<&Slot> {
+        self.layout.slots.get(index)
+    }
+
     pub fn share_slot(&self, index: usize) -> Shared<Slot> {
         self.layout.project(|layout| &layout.slots[index])
     }
@@ -226,5 +234,19 @@ impl Board {
     /// How many ranks have been announced as departed.
     pub(super) fn departures(&self) -> Shared<AtomicU32> {
         self.layout.project(|layout| &*layout.departures)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_could_shrink_is_no_board() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(RINGS_OFFSET).unwrap();
+        file.write_all_at(&VERSION.to_ne_bytes(), 0).unwrap();
+        assert!(Board::open(Memfd(file)).is_err());
+        assert!(Board::open(Board::create().unwrap()).is_ok());
     }
 }

@@ -41,12 +41,16 @@ impl Memfd {
             .write(is_writable)
             .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
             .open(format!("/proc/{pid}/fd/{descriptor}"))?;
-        let never_shrinks =
-            || fs::fcntl_get_seals(&file).is_ok_and(|it| it.contains(SealFlags::SHRINK));
-        if file.metadata()?.ino() != inode || !slot.life.is_held() || !never_shrinks() {
+        let file = Self(file);
+        if file.0.metadata()?.ino() != inode || !slot.life.is_held() || !file.never_shrinks() {
             return Err(io::ErrorKind::NotFound.into());
         }
-        Ok(Self(file))
+        Ok(file)
+    }
+
+    /// If it could, its owner could have any process that maps it killed by SIGBUS.
+    pub fn never_shrinks(&self) -> bool {
+        fs::fcntl_get_seals(&self.0).is_ok_and(|it| it.contains(SealFlags::SHRINK))
     }
 
     /// Makes the file at least `len` bytes long, which takes no memory.

@@ -64,7 +64,7 @@ impl Sentinel {
     pub fn watch(&self) {
         let Post { seat, edition, watching, .. } = &*self.post;
         edition.fetch_add(1, SeqCst);
-        if let Some(watched) = seat.board.slots().get(watching.load(SeqCst)) {
+        if let Some(watched) = seat.board.try_slot(watching.load(SeqCst)) {
             watched.life.interrupt();
         }
         self.thread.unpark();

@@ -3,6 +3,8 @@
 mod card;
 mod choice;
 mod dispatch;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod growth;
 mod network;
 mod pace;

@@ -116,7 +116,7 @@ impl Inbox {
             memory.control().signs.watched.store(0, Relaxed);
             self.senders[slot] = Sender::Dormant(Inbound::new(memory, &self.rings, slot));
         }
-        matches!(self.senders[slot], Sender::Active | Sender::Dormant(_))
+        matches!(self.senders.get(slot), Some(Sender::Active | Sender::Dormant(_)))
     }
 
     /// Stops reading the ring from `slot`, and gives its mapping.
@@ -131,13 +131,15 @@ impl Inbox {
     /// Makes a closed slot ready for its next holder.
     pub fn reopen(&mut self, slot: usize) {
         self.own.knocks.remove(slot);
-        self.senders[slot] = Sender::Unheard;
+        self.sender(slot).into_iter().for_each(|sender| *sender = Sender::Unheard);
     }
 
     /// `None` for a slot that no one has ever had.
     fn sender(&mut self, slot: usize) -> Option<&mut Sender> {
         if slot >= self.senders.len() {
-            self.senders.resize_with(self.rings.host.board().slots().len(), || Sender::Unheard);
+            // Any rank can write the board's count, so it may even fall.
+            let count = self.rings.host.board().slots().len().max(self.senders.len());
+            self.senders.resize_with(count, || Sender::Unheard);
         }
         self.senders.get_mut(slot)
     }
@@ -240,5 +242,27 @@ impl Inbound {
         if std::mem::replace(&mut self.watched, watched) != watched {
             self.ring.memory.control().signs.watched.store(watched.into(), Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+    use std::sync::Arc;
+
+    use crate::{Host, Shm};
+
+    #[test]
+    fn a_count_of_slots_that_falls_does_no_harm() {
+        const COUNT_AT: u64 = 8;
+        let job = fastrand::u64(..);
+        let joining = [0, 1, 2].map(|me| Host::join(job, me, 3).unwrap());
+        let hosts = joining.map(|it| Arc::new(it.finish().unwrap()));
+        let mut shm = Shm::open(hosts[0].clone()).unwrap();
+        assert!(shm.inbox.prepare(2));
+        hosts[0].board().file.0.write_all_at(&1_u32.to_ne_bytes(), COUNT_AT).unwrap();
+        assert!(!shm.inbox.prepare(3));
+        shm.inbox.reopen(3);
+        assert!(shm.inbox.close(2).is_some());
     }
 }

@@ -228,7 +228,8 @@ impl Consumer {
     #[inline(never)]
     fn attend(&mut self, len: usize, tell: impl Fn(Notice)) -> bool {
         let capacity = self.memory.capacity();
-        if len == WRAP {
+        // An empty lap is corrupt, or a producer could keep this end going round for ever.
+        if len == WRAP && self.at > 0 {
             (self.at, self.limit) = (0, 0);
             self.lap = u64::from((self.lap as u32).wrapping_add(1));
             self.lap_start += capacity as u64;

@@ -9,7 +9,6 @@ use zerocopy::FromBytes;
 
 use super::counters::Counters;
 use super::record::Prefix;
-use super::stream::Stream;
 use super::tuning::{BUFFER_BYTES, LOOKAHEAD_BYTES, MAX_PAYLOAD, MAX_READS, SPARE_BUFFERS};
 
 /// The buffers that no connection is using.
@@ -72,7 +71,7 @@ impl Inbox {
     #[inline]
     pub fn receive(
         &mut self,
-        stream: &Stream,
+        read: impl FnOnce(Sink<'_>, Sink<'_>) -> io::Result<usize>,
         spare: &mut Buffers,
         counters: &mut Counters,
     ) -> io::Result<usize> {
@@ -92,7 +91,7 @@ impl Inbox {
             }
             _ => (Sink::EMPTY, BUFFER_BYTES),
         };
-        let len = stream.read(direct, (&mut self.buffer[self.end..limit]).into())?;
+        let len = read(direct, (&mut self.buffer[self.end..limit]).into())?;
         counters.receives += u64::from(len > 0);
         self.end += len.saturating_sub(direct.len());
         self.count_piece(len.min(direct.len()), counters);

@@ -5,6 +5,8 @@ mod address;
 mod burst;
 mod counters;
 mod dial;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod handshake;
 mod health;
 mod inbox;

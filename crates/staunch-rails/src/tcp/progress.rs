@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use staunch_core::Peer;
+use staunch_core::memory::Sink;
 use staunch_core::rail::Event;
 
 use super::Tcp;
@@ -136,7 +137,9 @@ impl Tcp {
                     return None;
                 }
                 Ok(None) => {
-                    match inbox.receive(&connection.stream, &mut self.buffers, &mut self.counters) {
+                    let stream = &connection.stream;
+                    let read = |first: Sink<'_>, second: Sink<'_>| stream.read(first, second);
+                    match inbox.receive(read, &mut self.buffers, &mut self.counters) {
                         Ok(0) | Err(_) if has_ended => connection.is_spent = true,
                         Ok(0) => {
                             link.allowance = 0;

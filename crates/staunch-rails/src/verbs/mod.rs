@@ -12,6 +12,8 @@ mod dial;
 mod error;
 mod exposures;
 mod frame;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod handshake;
 mod inbox;
 mod link;

@@ -167,3 +167,20 @@ fn a_rank_that_corrupts_its_ring_is_ended() {
     assert_eq!(host.departures(), 1);
     assert_eq!(culprit.status(), -libc::SIGKILL);
 }
+
+#[test]
+fn an_empty_lap_is_corruption() {
+    const WRAP: u64 = u32::MAX as u64;
+    let (host, [mut culprit]) = crate::process::job();
+    let mut shm = staunch_rails::Shm::open(host.clone()).unwrap();
+    culprit.ask("send 2");
+    let first = payload(shm.poll());
+    // SAFETY: the first frame is empty, so these are the commit words of the ring's first two lines.
+    unsafe {
+        first.as_ptr().add(40).cast::<u64>().cast_mut().write_volatile(1 << 32 | WRAP);
+        first.as_ptr().sub(24).cast::<u64>().cast_mut().write_volatile(2 << 32 | WRAP);
+    }
+    assert!(shm.poll().is_none());
+    assert_eq!(host.departures(), 1);
+    assert_eq!(culprit.status(), -libc::SIGKILL);
+}
