@@ -47,6 +47,7 @@ test: test-tree
 	$(MPI_TESTS)/run "$(TEST_TREE)"
 	STAUNCH_RAILS=tcp $(MPI_TESTS)/run "$(TEST_TREE)"
 	$(MPI_TESTS)/support "$(TEST_TREE)"
+	$(MPI_TESTS)/manual "$(TEST_TREE)"
 	benches/check "$(TEST_TREE)"
 
 # .ci/run names each of these too.

@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
+use staunch_runtime::did_you_mean;
+
 use crate::job::{Binding, Job, Program};
 
 const HELP: &str = "\
@@ -33,10 +35,29 @@ For the whole job:
   -V, --version              Print version
 
 Accepted, with no effect: --oversubscribe, --allow-run-as-root, -disable-auto-cleanup
+
+Examples:
+  mpiexec -n 4 ./solver input.dat
+  mpiexec --with-ft ulfm -n 1 ./master : -n 8 ./worker
 ";
 
 const VERSION: &str = concat!("mpiexec (Staunch) ", env!("CARGO_PKG_VERSION"), "\n");
 
+/// Those that are long enough to be mistyped recognisably.
+const FLAGS: [&str; 12] = [
+    "np",
+    "env",
+    "genv",
+    "wdir",
+    "-bind-to",
+    "-with-ft",
+    "-initial-errhandler",
+    "-timeline",
+    "-spares",
+    "-oversubscribe",
+    "-help",
+    "-version",
+];
 const BINDINGS: &[(&str, Binding)] =
     &[("auto", Binding::Auto), ("core", Binding::Core), ("none", Binding::None)];
 /// Open MPI's words, and then every value of `STAUNCH_FT`.
@@ -73,7 +94,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Ok(job) => job.run(),
         Err(Stop::Print(text)) => u8::from(io::stdout().write_all(text.as_bytes()).is_err()).into(),
         Err(Stop::Mistake(message)) => {
-            eprintln!("staunch: {message}; see mpiexec --help");
+            let stop = if message.ends_with('?') { " See" } else { "; see" };
+            eprintln!("staunch: {message}{stop} mpiexec --help");
             ExitCode::from(2)
         }
     }
@@ -122,7 +144,10 @@ fn parse_program(
             "h" | "help" => return Err(Stop::Print(HELP)),
             "V" | "version" => return Err(Stop::Print(VERSION)),
             "" if flag.name == "--" => break,
-            _ => return Err(flag.mistake("is not a flag that Staunch knows")),
+            name => {
+                let hint = did_you_mean(name, FLAGS).replacen('`', "`-", 1);
+                return Err(flag.mistake(&format!("is not a flag that Staunch knows{hint}")));
+            }
         }
         if flag.attached.is_some() {
             return Err(flag.mistake("takes no value"));
@@ -171,10 +196,12 @@ impl<'a, 'words> Flag<'a, 'words> {
 
     fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T, Stop> {
         let value = self.value()?;
-        let chosen = choices.iter().find(|(name, _)| value.eq_ignore_ascii_case(name));
+        let word = value.to_string_lossy();
+        let chosen = choices.iter().find(|(name, _)| word.trim().eq_ignore_ascii_case(name));
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-            self.needs(&format!("one of {}", names.join(", ")), value)
+            let (list, hint) = (names.join(", "), did_you_mean(word.trim(), &names));
+            self.mistake(&format!("needs one of {list}, not {value:?}{hint}"))
         })
     }
 

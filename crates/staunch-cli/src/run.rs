@@ -16,7 +16,7 @@ pub struct Arguments {
     spares: Option<u32>,
 
     /// Which CPUs each rank may use
-    #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
+    #[arg(long, value_enum, ignore_case = true, value_name = "WHAT", default_value_t)]
     bind_to: Binding,
 
     /// Record faults, failovers and recoveries in FILE, in which %r stands for the rank

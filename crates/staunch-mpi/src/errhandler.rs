@@ -114,8 +114,7 @@ pub struct Verdict {
 pub fn judge(call: &str, comm: impl Holder, error: Error) -> Verdict {
     let code = error.record(call);
     let comm = error.0.comm.as_ref().or(comm::get(comm).or(comm::get(MPI_COMM_SELF)).ok());
-    let initial = || settings::initial_errhandler().map_or(Errhandler::Fatal, |it| it.1);
-    let handler = match comm.map_or_else(initial, |comm| comm.errhandler()) {
+    let handler = match comm.map_or_else(settings::initial_errhandler, |comm| comm.errhandler()) {
         handler @ (Errhandler::Fatal | Errhandler::Abort) => {
             let scope = comm.filter(|_| matches!(handler, Errhandler::Abort));
             let status = if code == MPI_SUCCESS { MPI_ERR_UNKNOWN } else { code };

@@ -3,11 +3,10 @@
 use std::env;
 use std::os::unix::ffi::OsStringExt;
 
-use staunch_runtime::Level;
+use staunch_runtime::settings;
 
 use crate::abi::*;
 use crate::errhandler::Errhandler;
-use crate::error::{Error, Result};
 use crate::info::Info;
 use crate::process::PROCESS;
 
@@ -25,43 +24,13 @@ pub const THREAD_LEVELS: [(&str, c_int); 4] = [
     ("MPI_THREAD_MULTIPLE", MPI_THREAD_MULTIPLE),
 ];
 
-/// The values of `STAUNCH_FT`.
-pub const LEVELS: [(&str, Level); 6] = [
-    ("off", Level::Fatal),
-    ("on", Level::Return),
-    ("fatal", Level::Fatal),
-    ("return", Level::Return),
-    ("fail-atomic", Level::FailAtomic),
-    ("interactive", Level::Interactive),
-];
-
-pub fn level() -> Result<Level> {
-    Ok(choice("STAUNCH_FT", LEVELS)?.1)
-}
-
-/// The handler that the predefined communicators start with, and its name.
-pub fn initial_errhandler() -> Result<(&'static str, Errhandler)> {
-    let choices = [
-        ("mpi_errors_are_fatal", Errhandler::Fatal),
-        ("mpi_errors_abort", Errhandler::Abort),
-        ("mpi_errors_return", Errhandler::Return),
-    ];
-    choice("STAUNCH_INITIAL_ERRHANDLER", choices)
-}
-
-/// The choice that a variable names, in any case. The first is the default.
-fn choice<T, const N: usize>(
-    variable: &str,
-    choices: [(&'static str, T); N],
-) -> Result<(&'static str, T)> {
-    let value = env::var_os(variable).unwrap_or_default();
-    let value = value.to_string_lossy();
-    let (word, names) = (value.trim(), choices.each_ref().map(|&(name, _)| name));
-    let chosen = choices.into_iter().find(|it| word.is_empty() || it.0.eq_ignore_ascii_case(word));
-    chosen.ok_or_else(|| {
-        let names = names.join(", ");
-        Error::new(MPI_ERR_OTHER, format_args!("{variable} is `{word}`, not one of: {names}"))
-    })
+/// The handler that the predefined communicators start with. Start-up refuses a name that is none's.
+pub fn initial_errhandler() -> Errhandler {
+    match settings::initial_errhandler() {
+        Ok("mpi_errors_abort") => Errhandler::Abort,
+        Ok("mpi_errors_return") => Errhandler::Return,
+        _ => Errhandler::Fatal,
+    }
 }
 
 pub fn host_name() -> Vec<u8> {
@@ -85,7 +54,7 @@ pub fn description(command_line: Option<Vec<Vec<u8>>>) -> Info {
         ("arch", Some(env::consts::ARCH.into())),
         ("wdir", directory.map(|path| path.into_os_string().into_vec())),
         ("thread_level", thread_level.map(|it| it.0.into())),
-        ("mpi_initial_errhandler", initial_errhandler().ok().map(|it| it.0.into())),
+        ("mpi_initial_errhandler", settings::initial_errhandler().ok().map(Vec::from)),
         (MEMORY_KINDS.0, Some(MEMORY_KINDS.1.into())),
     ];
     // A cut value would be a wrong one.

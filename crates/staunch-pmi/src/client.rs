@@ -48,6 +48,13 @@ impl Client {
         environment::inherit()?.map(|job| Self::connect(job.socket, job.rank, job.size)).transpose()
     }
 
+    /// Waits for the launcher to end this process or the connection, but for no longer than `patience`.
+    pub fn await_hang_up(&self, patience: Duration) {
+        let (mut hang_up, began) = ([PollFd::new(&self.socket, PollFlags::RDHUP)], Instant::now());
+        let left = || Timespec::try_from(patience.saturating_sub(began.elapsed())).ok();
+        _ = retry_on_intr(|| poll(&mut hang_up, left().as_ref()));
+    }
+
     /// Joins a job over a socket whose other end is its launcher.
     pub fn connect(socket: OwnedFd, rank: u32, size: u32) -> Result<Self, Error> {
         ioctl_fionbio(&socket, false)?;

@@ -5,6 +5,7 @@ mod errand;
 mod fabric;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod hint;
 mod host;
 mod interfaces;
 mod loopback;
@@ -18,13 +19,14 @@ mod verbs;
 
 pub use driven::{Directory, Driven, Interest};
 pub use fabric::{Fabric, FabricConfig, FabricError};
+pub use hint::did_you_mean;
 pub use host::{
     Cause, Departure, Host, HostError, Joining, Seating, Subject, Testimony, Ticket, quiet_threads,
     spawn_quietly,
 };
 pub use interfaces::{InterfaceError, addresses};
 pub use loopback::Loopback;
-pub use rails::{Rails, RailsConfig, RailsError, Registrar};
+pub use rails::{Rails, RailsConfig, RailsError, Registrar, Survey};
 pub use registrations::keep_no_registrations;
 pub use secret::{Proof, Secret, random_bytes};
 pub use shm::{Allocation, Shm};

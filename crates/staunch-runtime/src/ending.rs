@@ -1,11 +1,9 @@
 //! The ways out of a job: finalize, abort and kill.
 
 use std::io::Write;
-use std::os::fd::AsFd;
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use staunch_core::{CommId, Fault, Peer};
 use staunch_pmi::Client;
 use staunch_rails::Driven;
@@ -114,9 +112,7 @@ impl Runtime {
     ) -> ! {
         recorder::flush();
         if let Some(launcher) = self.launcher.as_deref().filter(|launcher| ask(launcher).is_ok()) {
-            let mut hang_up = [PollFd::from_borrowed_fd(launcher.as_fd(), PollFlags::RDHUP)];
-            let patience = Timespec { tv_sec: 5, tv_nsec: 0 };
-            _ = rustix::io::retry_on_intr(|| poll(&mut hang_up, Some(&patience)));
+            launcher.await_hang_up(Duration::from_secs(5));
         }
         exit_now(code)
     }

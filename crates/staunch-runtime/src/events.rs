@@ -224,7 +224,7 @@ impl Turn {
     /// Moves the engine's notices to the queue.
     pub(crate) fn collect_events(&mut self) {
         while let Some(notice) = self.next_notice() {
-            crate::timeline::recorder::record_notice(self, notice);
+            crate::timeline::recorder::record_notice(self, self.runtime.me(), notice);
             // What happened before a replacement had its world is no news to its program.
             let has_world = self.role() != Role::Spare;
             let Some(events) = self.runtime.events().filter(|_| has_world) else { continue };

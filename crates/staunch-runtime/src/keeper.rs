@@ -71,6 +71,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
         .collect();
     let alarm = watched.len();
     watched.push(PollFd::new(&runtime.alarm.0, PollFlags::IN));
+    watched.push(PollFd::new(&runtime.desk, PollFlags::IN));
     let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
@@ -96,7 +97,10 @@ pub(crate) fn run(runtime: &'static Runtime) {
         if is_ready(&watched[alarm]) {
             runtime.alarm.quiet();
         }
-        if watched[alarm + 1..].iter().any(is_ready) {
+        if is_ready(&watched[alarm + 1]) {
+            runtime.desk.answer(runtime);
+        }
+        if watched[alarm + 2..].iter().any(is_ready) {
             // With the launcher gone, no one would ever end this process or read its output.
             exit_now(1);
         }

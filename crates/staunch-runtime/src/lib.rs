@@ -5,6 +5,8 @@
 
 pub mod growth;
 pub mod settings;
+pub mod status;
+pub mod survey;
 pub mod timeline;
 
 mod code;
@@ -16,6 +18,7 @@ mod gathering;
 mod keeper;
 mod level;
 mod lock;
+mod log;
 mod spare;
 mod start;
 mod turn;
@@ -30,7 +33,7 @@ use std::thread::JoinHandle;
 
 use staunch_core::{Peer, Supply};
 use staunch_pmi::Client;
-pub use staunch_rails::Allocation;
+pub use staunch_rails::{Allocation, did_you_mean};
 use staunch_rails::{Driven, Host, Rails};
 
 pub use ending::{KILL_CODE, exit_now};
@@ -66,6 +69,7 @@ pub struct Runtime {
     pid: u32,
     keeper: Mutex<Option<JoinHandle<()>>>,
     alarm: keeper::Alarm,
+    desk: status::Desk,
 }
 
 impl Runtime {

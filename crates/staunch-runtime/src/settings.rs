@@ -1,10 +1,27 @@
 //! The environment variables that Staunch reads.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use staunch_core::Partition;
+use staunch_rails::{Rails, did_you_mean};
+use tracing::level_filters::LevelFilter;
 
-use crate::StartError;
+use crate::Level;
+
+const PREFIX: &str = "STAUNCH_";
+/// Variables of the compiler wrappers, the launcher and the benchmarks, and the prefix of the tests'.
+const OTHERS: [&str; 4] = ["STAUNCH_CC", "STAUNCH_CXX", "STAUNCH_WITNESS", "STAUNCH_PEERS"];
+const TESTS: &str = "STAUNCH_TEST_";
+
+/// A value that its setting cannot have.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Mistake {
+    /// The variable.
+    pub name: &'static str,
+    message: String,
+}
 
 /// An environment variable that a user can set.
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +52,18 @@ impl Setting {
         self.current().split_whitespace().collect::<String>().to_lowercase()
     }
 
-    fn refuse(&self, expected: &'static str) -> StartError {
-        StartError::Setting { name: self.name, value: self.current(), expected }
+    fn refuse(&self, expected: impl Display) -> Mistake {
+        let Self { name, .. } = *self;
+        Mistake { name, message: format!("{name} is `{}`, but must be {expected}", self.current()) }
+    }
+
+    fn choose<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, Mistake> {
+        let (word, names) = (self.word(), choices.iter().map(|choice| choice.0));
+        choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or_else(|| {
+            let mut quoted: Vec<_> = names.clone().map(|name| format!("`{name}`")).collect();
+            let last = quoted.pop().unwrap_or_default();
+            self.refuse(format!("{} or {last}{}", quoted.join(", "), did_you_mean(&word, names)))
+        })
     }
 }
 
@@ -67,8 +94,9 @@ settings! {
     RESPAWN = "auto", "Whether a rebuild that has no spares starts new processes: `on`, `off`, or `auto`, which is on in a job that began without spares. The same on every rank.";
     MAX_REQUESTS = "16777216", "How many requests a process may hold at once. Beyond that, calls give Exhausted.";
     TIMELINE = "", "A file to which faults, failovers and recoveries are appended. `%r` stands for the rank.";
+    LOG = "off", "What ranks say on stderr: `off`, `warn` for what makes them slower, `info` for their choices and each fault, or `debug`.";
     FT = "off", "The level that MPI_Init gives: `off` or `fatal`, `on` or `return`, `fail-atomic`, or `interactive`.";
-    INITIAL_ERRHANDLER = "mpi_errors_are_fatal", "An MPI program's first error handler.";
+    INITIAL_ERRHANDLER = "mpi_errors_are_fatal", "An MPI program's first error handler: `mpi_errors_are_fatal`, `mpi_errors_abort` or `mpi_errors_return`.";
 }
 
 /// Below this, an ordinary delay in scheduling would pass for a death.
@@ -76,7 +104,7 @@ const SHORTEST_DEADLINE: Duration = Duration::from_millis(100);
 /// Keeps sums of times far from overflow.
 const LONGEST_DEADLINE: Duration = Duration::from_secs(366 * 24 * 3600);
 
-pub(crate) fn deadline() -> Result<Option<Duration>, StartError> {
+pub(crate) fn deadline() -> Result<Option<Duration>, Mistake> {
     parse_deadline(&DEADLINE.word()).map_err(|expected| DEADLINE.refuse(expected))
 }
 
@@ -89,46 +117,106 @@ fn parse_deadline(word: &str) -> Result<Option<Duration>, &'static str> {
     }
 }
 
-pub(crate) fn partition() -> Result<Partition, StartError> {
-    match PARTITION.word().as_str() {
-        "majority" => Ok(Partition::Majority),
-        "both" => Ok(Partition::Both),
-        _ => Err(PARTITION.refuse("`majority` or `both`")),
-    }
+pub(crate) fn partition() -> Result<Partition, Mistake> {
+    PARTITION.choose(&[("majority", Partition::Majority), ("both", Partition::Both)])
 }
 
 /// At least one of the job's `size` processes is a rank.
-pub(crate) fn spares(size: u32) -> Result<u32, StartError> {
+pub(crate) fn spares(size: u32) -> Result<u32, Mistake> {
     let count = SPARES.word().parse().ok().filter(|&count| count < size);
     count.ok_or_else(|| SPARES.refuse("a number below that of the job's processes"))
 }
 
-pub(crate) fn respawns(has_spares: bool) -> Result<bool, StartError> {
-    match RESPAWN.word().as_str() {
-        "auto" => Ok(!has_spares),
-        "on" => Ok(true),
-        "off" => Ok(false),
-        _ => Err(RESPAWN.refuse("`auto`, `on` or `off`")),
-    }
+pub(crate) fn respawns(has_spares: bool) -> Result<bool, Mistake> {
+    RESPAWN.choose(&[("auto", !has_spares), ("on", true), ("off", false)])
 }
 
-pub(crate) fn keeps_registrations() -> Result<bool, StartError> {
-    match REGISTRATIONS.word().as_str() {
-        "keep" => Ok(true),
-        "drop" => Ok(false),
-        _ => Err(REGISTRATIONS.refuse("`keep` or `drop`")),
-    }
+pub(crate) fn keeps_registrations() -> Result<bool, Mistake> {
+    REGISTRATIONS.choose(&[("keep", true), ("drop", false)])
+}
+
+pub(crate) fn log() -> Result<LevelFilter, Mistake> {
+    LOG.choose(&[
+        ("off", LevelFilter::OFF),
+        ("warn", LevelFilter::WARN),
+        ("info", LevelFilter::INFO),
+        ("debug", LevelFilter::DEBUG),
+    ])
+}
+
+/// The values of [`FT`].
+pub const LEVELS: [(&str, Level); 6] = [
+    ("off", Level::Fatal),
+    ("on", Level::Return),
+    ("fatal", Level::Fatal),
+    ("return", Level::Return),
+    ("fail-atomic", Level::FailAtomic),
+    ("interactive", Level::Interactive),
+];
+
+/// The level that `MPI_Init` gives.
+pub fn level() -> Result<Level, Mistake> {
+    FT.choose(&LEVELS)
+}
+
+/// The standard's name for an MPI program's first error handler.
+pub fn initial_errhandler() -> Result<&'static str, Mistake> {
+    let names = ["mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"];
+    INITIAL_ERRHANDLER.choose(&names.map(|name| (name, name)))
 }
 
 /// An exchange needs two requests, and a request's place in the table has 32 bits.
-pub(crate) fn max_requests() -> Result<usize, StartError> {
+pub(crate) fn max_requests() -> Result<usize, Mistake> {
     let count = MAX_REQUESTS.word().parse().ok().filter(|count| (2..=1 << 30).contains(count));
     count.ok_or_else(|| MAX_REQUESTS.refuse("a number from 2 to 1073741824"))
+}
+
+/// What is wrong with the values, as far as can be told without looking at the host.
+pub fn mistakes() -> Vec<Mistake> {
+    let rails = Rails::check_names(&RAILS.current());
+    let all = [
+        rails.err().map(|error| Mistake { name: RAILS.name, message: error.to_string() }),
+        keeps_registrations().err(),
+        deadline().err(),
+        partition().err(),
+        spares(u32::MAX).err(),
+        respawns(false).err(),
+        max_requests().err(),
+        log().err(),
+        level().err(),
+        initial_errhandler().err(),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// A sentence about each variable that looks like a setting, and is none.
+pub fn strays() -> Vec<String> {
+    let names = || ALL.iter().map(|setting| setting.name).chain(OTHERS);
+    let complain = |name: String| {
+        // The prefix that they share would make any two look alike.
+        let rest = name.get(..PREFIX.len()).filter(|it| it.eq_ignore_ascii_case(PREFIX));
+        let hint = did_you_mean(&name[rest?.len()..], names().map(|it| &it[PREFIX.len()..]));
+        let hint = hint.replacen('`', &format!("`{PREFIX}"), 1);
+        Some(format!("{name} is not a setting, and has no effect{hint}"))
+    };
+    let given = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    let unknown = given.filter(|name| !name.starts_with(TESTS) && names().all(|it| it != name));
+    unknown.filter_map(complain).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_manual_has_every_setting_and_its_default() {
+        let manual = include_str!("../../../docs/settings.md");
+        for Setting { name, default, .. } in ALL {
+            let row = manual.lines().find(|line| line.starts_with(&format!("| `{name}` |")));
+            let cell = row.and_then(|row| row.split('|').nth(2)).expect(name);
+            assert_eq!(cell.trim().trim_matches('`'), *default, "{name}");
+        }
+    }
 
     #[test]
     fn a_deadline_is_a_time_within_bounds_or_never() {

@@ -29,6 +29,11 @@ pub const LOWEST_WITNESS_FD: RawFd = 20;
 const DESCRIPTORS_PER_RANK: u64 = 6;
 const SPARE_DESCRIPTORS: u64 = 32;
 
+/// How many ranks a launcher can serve with so many descriptors.
+pub fn most_ranks(descriptors: u64) -> u64 {
+    descriptors.saturating_sub(SPARE_DESCRIPTORS) / DESCRIPTORS_PER_RANK
+}
+
 /// A job that has been checked against this machine, and can start.
 pub struct Launcher<'a> {
     pub job: &'a Job,

@@ -29,7 +29,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub use binding::Binding;
-pub use launch::LOWEST_WITNESS_FD;
+pub use launch::{LOWEST_WITNESS_FD, most_ranks};
 pub use signals::intercept;
 use staunch_runtime::settings::SPARES;
 
@@ -97,7 +97,7 @@ impl Job {
 /// A failure of the launcher itself.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot run {}: {source}", path.display())]
+    #[error("{}", crate::search::cannot_run(path, source))]
     Program { path: OsString, source: io::Error },
     #[error("cannot work in {}: it is not a directory", .0.display())]
     Directory(PathBuf),

@@ -11,6 +11,7 @@ pub struct Stat {
     pub threads: u32,
     /// Known while the process is a zombie.
     pub wait_status: Option<i32>,
+    pub is_stopped: bool,
     parent: Option<Pid>,
     start_time: u64,
 }
@@ -28,6 +29,7 @@ impl Stat {
             wait_status: field(52)
                 .filter(|_| field(3) == Some("Z"))
                 .and_then(|text| text.parse().ok()),
+            is_stopped: matches!(field(3)?, "T" | "t"),
             parent: Pid::from_raw(field(4)?.parse().ok()?),
             start_time: field(22)?.parse().ok()?,
         })
@@ -43,9 +45,13 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(getpid()))?)
 }
 
+/// The process, its parent, and so on.
+pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
+    std::iter::successors(Some(pid), |&pid| Stat::read(pid)?.parent)
+}
+
 pub fn is_descendant(pid: Pid) -> bool {
-    let parent = |pid: &Pid| Stat::read(*pid)?.parent;
-    std::iter::successors(parent(&pid), parent).any(|ancestor| ancestor == getpid())
+    lineage(pid).skip(1).any(|ancestor| ancestor == getpid())
 }
 
 pub fn children() -> Vec<Pid> {

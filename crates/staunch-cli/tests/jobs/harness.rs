@@ -171,6 +171,17 @@ impl Running {
         }
     }
 
+    pub fn launcher(&self) -> u32 {
+        self.launcher.id()
+    }
+
+    /// For each turn of a test's own wait, which has so far `seen` this.
+    pub fn assert_running(&mut self, seen: &str) {
+        let is_running = !self.has_exited() && Instant::now() < self.deadline;
+        assert!(is_running, "saw only:\n{seen}\n{}", self.outcome());
+        thread::sleep(10 * POLL);
+    }
+
     pub fn finish(mut self) -> Outcome {
         while !self.has_exited() {
             self.pause(POLL);

@@ -17,6 +17,7 @@ mod collectives;
 mod communicators;
 mod deaths;
 mod descriptors;
+mod diagnosis;
 mod events;
 mod exhausted;
 mod harness;

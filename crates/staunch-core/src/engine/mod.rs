@@ -1,5 +1,6 @@
 //! One process's side of every protocol. Each file here handles one kind of event.
 
+mod account;
 mod agree;
 mod arrive;
 mod batch;

@@ -139,6 +139,11 @@ impl<T> Posted<T> {
         self.queue.remove(position).1
     }
 
+    /// What the receive for which `push` gave `ticket` accepts.
+    pub fn pattern(&self, ticket: Ticket) -> Pattern {
+        self.queue.get(self.queue.position(ticket)).0
+    }
+
     /// Takes the receive for which `push` gave `ticket`.
     pub fn remove(&mut self, ticket: Ticket) -> T {
         self.queue.remove(self.queue.position(ticket)).1
@@ -219,6 +224,11 @@ impl<T> Unexpected<T> {
             picked(envelope, message)
         });
         found.into_iter().map(|position| self.remove(position)).collect()
+    }
+
+    /// Earliest first.
+    pub fn envelopes(&self) -> impl Iterator<Item = Pattern> {
+        self.queue.patterns()
     }
 
     /// The number of messages.

@@ -108,6 +108,10 @@ impl<T, const INDEXES: usize> Queue<T, INDEXES> {
         (entry.pattern, entry.value.as_ref().expect("a position is not used after its removal"))
     }
 
+    pub fn patterns(&self) -> impl Iterator<Item = Pattern> {
+        self.entries.iter().filter(|entry| entry.value.is_some()).map(|entry| entry.pattern)
+    }
+
     pub fn position(&self, ticket: Ticket) -> Position {
         let found = self.entries.binary_search_by_key(&ticket, |entry| entry.ticket);
         Position(found.expect("a ticket is not used after its removal") as u32)

@@ -1,5 +1,6 @@
 //! Sets of ranks, as runs: a subtree, or everyone but a few, takes a few words at any size.
 
+use std::fmt;
 use std::ops::Range;
 
 use zerocopy::IntoBytes;
@@ -149,6 +150,17 @@ impl RankSet {
             set.insert_run(Run { start, end });
         }
         Ok(set)
+    }
+}
+
+/// As "0-3, 7".
+impl fmt::Display for RankSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.runs().iter().map(|&Run { start, end }| match end - 1 {
+            last if last == start => start.to_string(),
+            last => format!("{start}-{last}"),
+        });
+        f.write_str(&words.collect::<Vec<_>>().join(", "))
     }
 }
 

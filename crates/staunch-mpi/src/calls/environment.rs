@@ -48,7 +48,8 @@ pub unsafe fn init_ft(required: c_int, provided: *mut c_int) -> Result {
 
 fn start_threads(level: c_int) -> Result {
     if PROCESS.get().is_none() {
-        start(settings::level()?, level)?;
+        // Start-up refuses a bad value, and sees to it that only one rank says so.
+        start(staunch_runtime::settings::level().unwrap_or(Level::Fatal), level)?;
     }
     let threads = Threads { level, main: std::thread::current().id() };
     let is_first = process::running().is_ok_and(|process| process.threads.set(threads).is_ok());
@@ -57,7 +58,7 @@ fn start_threads(level: c_int) -> Result {
 }
 
 fn start(level: Level, thread_level: c_int) -> Result {
-    let (_, errhandler) = settings::initial_errhandler()?;
+    let errhandler = settings::initial_errhandler();
     let runtime = Runtime::start(Options { level, serial: thread_level != MPI_THREAD_MULTIPLE })
         .map_err(|cause| Error::new(MPI_ERR_OTHER, cause))?;
     let predefined = |handle, id, name: &str| {

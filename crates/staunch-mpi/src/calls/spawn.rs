@@ -182,7 +182,7 @@ unsafe fn read_command(
     let directory = hint("wdir")?.map_or_else(|| here.clone(), |wdir| here.join(wdir));
 
     let level = process::running()?.runtime.level();
-    let level = settings::LEVELS.iter().filter(|it| it.1 == level).take(1);
+    let level = staunch_runtime::settings::LEVELS.iter().filter(|it| it.1 == level).take(1);
     let mut environment: Vec<_> = level.map(|it| (FT.name.into(), it.0.into())).collect();
     environment
         .extend(hint("mpi_initial_errhandler")?.map(|it| (INITIAL_ERRHANDLER.name.into(), it)));

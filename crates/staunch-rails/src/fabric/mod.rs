@@ -161,7 +161,6 @@ impl Fabric {
             Endpoint::open(&Domain::open(&offers, index)?, size, config.uses_wait_objects)
         })?;
         let (offer, domain) = (&offers.all[index], endpoint.domain.clone());
-        tracing::debug!(offer.provider, offer.domain, "opened the fabric rail");
         let mut rail = Self {
             identity: Identity { me, job, secret, nonce: random_bytes()? },
             size,

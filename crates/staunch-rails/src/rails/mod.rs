@@ -9,6 +9,7 @@ mod growth;
 mod network;
 mod pace;
 mod route;
+mod survey;
 
 use std::cell::Cell;
 use std::error::Error;
@@ -26,6 +27,7 @@ pub use self::growth::Registrar;
 use self::network::Network;
 use self::pace::Pace;
 use self::route::Route;
+pub use self::survey::Survey;
 use crate::{Allocation, Directory, Fabric, Host, InterfaceError, Loopback, Secret, Shm};
 
 /// What [`Rails::open`] needs.
@@ -55,7 +57,7 @@ pub struct RailsConfig {
 #[non_exhaustive]
 pub enum RailsError {
     /// A name in the list is no rail's.
-    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}", known = Kind::names(Kind::ALL))]
+    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}{hint}", known = Kind::names(Kind::ALL), hint = crate::did_you_mean(.0, Kind::ALL.map(Kind::name)))]
     Unknown(String),
     /// A rail that was asked for, or is needed, cannot be used.
     #[error("the {rail} rail is not available: {cause}")]
@@ -186,6 +188,11 @@ impl Rails {
             registered: FxHashMap::default(),
             host,
         })
+    }
+
+    /// Checks the spelling of a list of rails.
+    pub fn check_names(list: &str) -> Result<(), RailsError> {
+        choice::parse(list).map(drop)
     }
 
     /// What to publish for other ranks' directories: the address of each open network rail, if

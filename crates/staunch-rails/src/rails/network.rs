@@ -45,11 +45,17 @@ impl Network {
 
     /// Whether to open a rail that no setting asks for.
     fn suits_host(kind: Kind, config: &RailsConfig) -> bool {
-        match kind {
+        let why_not = match kind {
             // Elsewhere our own rails do as well, and libfabric is slow to load.
-            Kind::Fabric => Fabric::is_native(),
-            _ => Self::probe(kind, config).is_ok(),
-        }
+            Kind::Fabric if Fabric::is_native() => return true,
+            Kind::Fabric => "this host has no EFA, Slingshot or Omni-Path adapter".into(),
+            _ => match Self::probe(kind, config) {
+                Ok(()) => return true,
+                Err(error) => error.to_string(),
+            },
+        };
+        tracing::info!("passes over {}: {why_not}", kind.name());
+        false
     }
 
     /// Opens a rail, unless it is not a network's.
@@ -101,7 +107,22 @@ impl Network {
                 }
             }
         }
+        for network in &networks {
+            tracing::info!("has opened {} on {}", network.kind().name(), network.place());
+        }
         Ok(networks)
+    }
+
+    /// Its device, or its addresses.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Fabric(fabric) => format!("{} through {}", fabric.device(), fabric.provider()),
+            Self::Verbs(verbs) | Self::Spare(verbs) => verbs.device().into(),
+            Self::Tcp(tcp) => {
+                let addresses = tcp.listening_on().iter().map(|address| address.ip().to_string());
+                addresses.collect::<Vec<_>>().join(", ")
+            }
+        }
     }
 
     pub fn kind(&self) -> Kind {

@@ -99,6 +99,11 @@ impl Rails {
             }
         };
         self.routes[peer as usize].set(route);
+        tracing::info!(
+            "reaches rank {peer} by {}; both have {}{objections}",
+            self.rail_name(peer),
+            Kind::names(paths.networks().map(|index| self.networks[index].kind())),
+        );
         route
     }
 }

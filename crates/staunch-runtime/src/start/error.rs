@@ -12,8 +12,8 @@ pub enum StartError {
     Repeated,
     #[error("a job can have at most {MAX_JOB_SIZE} ranks, and this one has {0}")]
     TooLarge(u32),
-    #[error("{name} is `{value}`, but must be {expected}")]
-    Setting { name: &'static str, value: String, expected: &'static str },
+    #[error(transparent)]
+    Setting(#[from] crate::settings::Mistake),
     #[error(
         "every rank must have the same {what}, but rank 0 has `{first}` and rank {rank} has `{own}`"
     )]

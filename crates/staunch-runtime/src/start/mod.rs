@@ -1,5 +1,6 @@
 //! Start-up: from the launcher's descriptor to a running engine.
 
+mod complaints;
 mod error;
 mod placement;
 mod runs;
@@ -10,16 +11,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Supply, Tuning};
 use staunch_pmi::{Client, OnDeath};
-use staunch_rails::{Directory, Host, Rails, RailsConfig};
+use staunch_rails::{Directory, Host, Rails};
 use staunch_witness::{Link, NoSeat, Witnesses, WitnessesConfig};
 
+use self::complaints::Strays;
 pub use self::error::StartError;
-use self::terms::Terms;
+pub(crate) use self::terms::Terms;
 use crate::growth::{self, Birth, Call, Errand};
 use crate::lock::Lock;
+use crate::status::Desk;
 use crate::timeline::recorder;
 use crate::turn::State;
-use crate::{Engine, Events, Level, Runtime, keeper, settings, unwind};
+use crate::{Engine, Events, Level, Runtime, keeper, log, settings, unwind};
 
 /// The stems of the keys under which a rank publishes the addresses of its rails and of its guard.
 const RAIL_ADDRESS: &str = "staunch.address";
@@ -42,12 +45,21 @@ impl Runtime {
         if STARTED.swap(true, Ordering::Relaxed) {
             return Err(StartError::Repeated);
         }
+        let launcher = Client::from_env()?.map(Arc::new);
+        Self::join(options, launcher.clone()).inspect_err(|_| {
+            launcher.iter().for_each(|launcher| complaints::let_lower_ranks_speak(launcher));
+        })
+    }
+
+    fn join(options: Options, launcher: Option<Arc<Client>>) -> Result<&'static Self, StartError> {
+        if let Some(mistake) = settings::mistakes().into_iter().next() {
+            return Err(mistake.into());
+        }
         let mut terms = Terms::propose(options.level)?;
         let most_requests = settings::max_requests()?;
         if !settings::keeps_registrations()? {
             staunch_rails::keep_no_registrations();
         }
-        let launcher = Client::from_env()?.map(Arc::new);
         let link = launcher.as_ref().and_then(|_| Link::inherit());
         let birth = launcher.as_deref().filter(|it| it.is_newcomer()).map(ask_birth).transpose()?;
         let (me, size) = match (&birth, &launcher) {
@@ -65,12 +77,22 @@ impl Runtime {
         }
         let spares = size - settings::spares(size)?..size;
         let supply = supply(options.level, !spares.is_empty(), launcher.as_deref())?;
+        log::start(settings::log()?, me);
+        let strays = birth.is_none().then(|| Strays::publish(launcher.as_deref())).transpose()?;
         if let Some(launcher) = &launcher {
             // Other launchers may leave a barrier waiting for a dead rank.
             launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
             terms.settle(launcher, me)?;
         }
+        strays.into_iter().try_for_each(|strays| strays.report(launcher.as_deref()))?;
         recorder::open(terms.job, me)?;
+        // Whatever can fail comes before the last barrier, where no one takes that for a death.
+        let events = (options.level == Level::Interactive).then(Events::new).transpose();
+        let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
+        let alarm = keeper::Alarm::new()
+            .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
+        let desk = Desk::open(terms.board(), me)
+            .map_err(|cause| StartError::System("open the socket for `staunch status`", cause))?;
 
         let host = Arc::new(if birth.is_some() {
             let link = link.as_ref().ok_or(NoSeat::Unlinked)?;
@@ -81,17 +103,8 @@ impl Runtime {
             launcher.iter().try_for_each(|launcher| launcher.barrier())?;
             joining.with_spares(spares.len() as u32).finish()?
         });
-        let config = RailsConfig {
-            me,
-            size: cohort.end,
-            job: terms.job,
-            secret: terms.secret.clone(),
-            rails: settings::RAILS.given(),
-            devices: settings::DEVICE.given(),
-            interfaces: settings::INTERFACE.given(),
-            host: host.clone(),
-            directory: directory(launcher.clone(), RAIL_ADDRESS),
-        };
+        let config =
+            terms.rails_config((me, cohort.end), &host, directory(launcher.clone(), RAIL_ADDRESS));
         let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()))?;
         let witnesses = Witnesses::open(WitnessesConfig {
             me,
@@ -115,9 +128,8 @@ impl Runtime {
             // After a timeout no address could ever be read again.
             launcher.set_timeout(None);
         }
+        log::describe_host(&host);
 
-        let events = (options.level == Level::Interactive).then(Events::new).transpose();
-        let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
         let config = Config {
             me,
             size: cohort.end,
@@ -145,8 +157,6 @@ impl Runtime {
         };
         let state = Lock::new(State::new(engine, witnesses));
         let (pid, keeper) = (std::process::id(), Mutex::new(None));
-        let alarm = keeper::Alarm::new()
-            .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
         let has_deadline = terms.deadline.is_some();
         let runtime: &Self = Box::leak(Box::new(Self {
             state,
@@ -164,6 +174,7 @@ impl Runtime {
             pid,
             keeper,
             alarm,
+            desk,
         }));
         let keep = || unwind::or_abort(|| keeper::run(runtime));
         let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)

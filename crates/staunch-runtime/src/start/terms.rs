@@ -1,18 +1,19 @@
 //! What rank 0 lays down for the job: its id, its secret, and the settings that all must share.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use staunch_core::{Partition, Peer};
 use staunch_pmi::Client;
-use staunch_rails::{Secret, random_bytes};
+use staunch_rails::{Directory, Host, RailsConfig, Secret, random_bytes};
 
 use super::StartError;
 use crate::{Level, settings};
 
 const KEY: &str = "staunch.job";
 
-pub(super) struct Terms {
+pub(crate) struct Terms {
     pub job: u64,
     pub secret: Secret,
     pub level: Level,
@@ -21,16 +22,42 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    /// The terms that this rank would lay down.
-    pub fn propose(level: Level) -> Result<Self, StartError> {
+    /// Those of a new job, with no deadline.
+    pub fn new(level: Level) -> Result<Self, StartError> {
         let no_randomness = |cause: io::Error| StartError::System("make the job's secret", cause);
         Ok(Self {
             job: random_bytes().map(u64::from_ne_bytes).map_err(no_randomness)?,
             secret: Secret::random().map_err(no_randomness)?,
             level,
-            deadline: settings::deadline()?,
-            partition: settings::partition()?,
+            deadline: None,
+            partition: Partition::Majority,
         })
+    }
+
+    /// The terms that this rank would lay down.
+    pub fn propose(level: Level) -> Result<Self, StartError> {
+        let (deadline, partition) = (settings::deadline()?, settings::partition()?);
+        Ok(Self { deadline, partition, ..Self::new(level)? })
+    }
+
+    /// For rank `me` of `size`.
+    pub fn rails_config(
+        &self,
+        (me, size): (Peer, u32),
+        host: &Arc<Host>,
+        directory: Directory,
+    ) -> RailsConfig {
+        RailsConfig {
+            me,
+            size,
+            job: self.job,
+            secret: self.secret.clone(),
+            rails: settings::RAILS.given(),
+            devices: settings::DEVICE.given(),
+            interfaces: settings::INTERFACE.given(),
+            host: host.clone(),
+            directory,
+        }
     }
 
     /// Takes the id and the secret from rank 0, and checks that this rank was set up as that one was.

@@ -1,7 +1,8 @@
-//! What a rank writes. It belongs to the process, since every way out of that has to flush it.
+//! What a rank writes, to the timeline and to the log. It belongs to the process, since every way out of that has to flush it.
 
 use std::sync::OnceLock;
 
+use serde_json::Value;
 use staunch_core::{Condition, Evidence, Notice, Peer, Symptom, Trace, Way};
 use staunch_rails::Rails;
 
@@ -37,7 +38,7 @@ pub fn open(job: u64, me: Peer) -> Result<(), StartError> {
 
 #[inline]
 pub fn is_on() -> bool {
-    RECORDER.get().is_some()
+    RECORDER.get().is_some() || tracing::enabled!(tracing::Level::INFO)
 }
 
 fn recorder() -> Option<&'static Recorder> {
@@ -46,9 +47,18 @@ fn recorder() -> Option<&'static Recorder> {
 
 /// Never waits for the file, so it may be called under the engine's lock.
 pub fn record(what: What) {
+    tracing::info!("{}", in_words(&what));
     if let Some(Recorder { writer, job, me, .. }) = recorder() {
         writer.push(Line::now(Some(job.clone()), Some(*me), what));
     }
+}
+
+/// The kind, and then each field as `name=value`.
+fn in_words(what: &What) -> String {
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(what) else { return String::new() };
+    let kind = fields.remove("kind").unwrap_or_default().to_string();
+    let words = fields.iter().fold(kind, |words, (name, value)| format!("{words} {name}={value}"));
+    words.replace('"', "")
 }
 
 /// Waits for the file. Only a process that is ending may hold the engine's lock meanwhile.
@@ -84,8 +94,10 @@ pub fn record_fatal(reason: &str, peer: Option<Peer>) {
     record(What::Fatal { reason: reason.into(), peer });
 }
 
-pub fn record_notice(engine: &Engine, notice: Notice) {
-    let Some(me) = RECORDER.get().map(|recorder| recorder.me) else { return };
+pub fn record_notice(engine: &Engine, me: Peer, notice: Notice) {
+    if !is_on() {
+        return;
+    }
     record(match notice {
         Notice::Failed { peer, evidence } => {
             let evidence = match evidence {

@@ -27,7 +27,7 @@ pub enum Epoch {
 
 /// A target's epoch, from its post to the end of its wait.
 pub struct Exposure {
-    awaited: Vec<Rank>,
+    pub awaited: Vec<Rank>,
     fault: Option<Fault>,
 }
 

@@ -2,6 +2,7 @@
 //! fences. An origin keeps a lane to each target; the target keeps the lock and applies what comes
 //! in frames.
 
+mod account;
 mod creation;
 mod epochs;
 mod faults;
