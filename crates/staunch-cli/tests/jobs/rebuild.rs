@@ -146,6 +146,31 @@ fn a_new_process_that_dies_in_starting_is_tried_again_but_not_for_ever() {
 }
 
 #[test]
+fn a_new_process_takes_only_the_place_that_it_was_started_for() {
+    let program = Program::bare(|| {
+        let is_new = is_marked(&format!("process {}", number()));
+        // The first that is started for rank 2 makes a lower blank before it joins.
+        if is_new && !is_marked("second death") {
+            mark("second death");
+            signal(1, Signal::KILL);
+            wait_until(|| !Path::new(&format!("/proc/{}", pid_of(1))).exists());
+        }
+        let job = if is_new { checked(staunch::init()) } else { join(Level::Return) };
+        let mut world = job.world();
+        if !is_new {
+            lose_all(&world, &[2]);
+            world = world.rebuild().unwrap();
+        }
+        while world.agree(1).unwrap().into_result().is_err() {
+            world = world.rebuild().unwrap();
+        }
+        assert_eq!(world.rank(), number());
+        job.finalize().unwrap();
+    });
+    expect_deaths(&program.run(3), [1, 2], 3);
+}
+
+#[test]
 fn too_few_spares_are_an_error_that_takes_none_and_leaves_shrink() {
     let program = Program::new(|job| {
         let mut world = job.world();

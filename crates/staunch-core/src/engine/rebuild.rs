@@ -65,6 +65,8 @@ pub(super) struct Rebuild {
     claimed: RankSet,
     /// Spares that wait for this member to tell them the end.
     held: RankSet,
+    /// The processes that this member had started, in order, each with the member that it is like.
+    newcomers: Vec<(Peer, Peer)>,
     starts: u32,
 }
 
@@ -89,10 +91,21 @@ impl<R: Rail> Engine<R> {
         }
         self.stir_muster();
         let (key, name) = ([self.name(comm), self.next_agreement(comm)], self.begin_creation());
-        let (blanks, claimed, held) = Default::default();
+        let (blanks, claimed, held, newcomers) = Default::default();
         let (request, stage, starts) = (None, Stage::Choosing, 0);
-        let rebuild =
-            Rebuild { comm, key, request, supply, stage, name, blanks, claimed, held, starts };
+        let rebuild = Rebuild {
+            comm,
+            key,
+            request,
+            supply,
+            stage,
+            name,
+            blanks,
+            claimed,
+            held,
+            newcomers,
+            starts,
+        };
         self.rebuilds.push(rebuild);
         let ballot = Ballot { proposal: name, ..Ballot::of(self.comm(comm).view.me) };
         self.join(comm, ballot, Purpose::Rebuild)
@@ -113,7 +126,9 @@ impl<R: Rail> Engine<R> {
         let is_starting = |it: &Rebuild| it.comm == comm && matches!(it.stage, Stage::Starting(_));
         let Some(index) = self.rebuilds.iter().position(is_starting) else { return };
         let rebuild = &mut self.rebuilds[index];
-        rebuild.stage = Stage::Claiming;
+        if let Stage::Starting(places) = std::mem::replace(&mut rebuild.stage, Stage::Claiming) {
+            rebuild.newcomers.extend(started.clone().into_iter().flatten().zip(places));
+        }
         rebuild.starts = if started.is_some() { rebuild.starts + 1 } else { MOST_STARTS };
         started.into_iter().flatten().for_each(|peer| self.claim_spare(index, peer));
         self.recruit(index);
@@ -201,18 +216,27 @@ impl<R: Rail> Engine<R> {
         if rebuild.stage != Stage::Claiming || rebuild.claimed.iter().any(|it| is_alive(&it)) {
             return;
         }
-        let recruits: RankSet = rebuild.held.iter().filter(is_alive).collect();
+        let is_held = |peer: Peer| rebuild.held.contains(peer) && is_alive(&peer);
+        let mut recruits: RankSet = self.config.spares.clone().filter(|&it| is_held(it)).collect();
+        // Recruits fill the blanks in order, and new processes have the highest numbers. Each has
+        // one member's program and cores, so it is of no use in another's place.
+        let members = &self.comm(rebuild.comm).members.all;
+        let mut places: Vec<Peer> =
+            blanks.iter().skip(recruits.len() as usize).map(|it| members.peer(it)).collect();
+        for &(peer, place) in &rebuild.newcomers {
+            if is_held(peer) && places.first() == Some(&place) {
+                places.remove(0);
+                recruits.insert(peer);
+            }
+        }
         let spare = self.free_spares().find(|&peer| !recruits.contains(peer));
-        if recruits.len() >= blanks.len() {
+        if places.is_empty() {
             let recruits = Some(recruits.into());
             self.vote_in_rebuild(index, Stage::Choosing, |ballot| ballot.recruits = recruits);
         } else if let Some(spare) = spare.filter(|_| rebuild.supply != Supply::Nothing) {
             self.claim_spare(index, spare);
         } else if rebuild.supply == Supply::SparesAndNew && rebuild.starts < MOST_STARTS {
-            // Recruits fill the blanks in order, and new processes have the highest numbers.
-            let members = &self.comm(rebuild.comm).members.all;
-            let places = blanks.iter().skip(recruits.len() as usize).map(|it| members.peer(it));
-            self.rebuilds[index].stage = Stage::Starting(places.collect());
+            self.rebuilds[index].stage = Stage::Starting(places);
         } else {
             self.vote_in_rebuild(index, Stage::Choosing, |ballot| ballot.flag = TOO_FEW);
         }
