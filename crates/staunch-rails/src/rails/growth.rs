@@ -67,7 +67,10 @@ impl Rails {
         let is_known = |&peer: &Peer| {
             self.routes[peer as usize].get() != Route::Nowhere || self.host.is_local(peer)
         };
-        growth.ended.extend(roster.dead.iter().chain(roster.left.iter()).filter(is_known));
+        let (known, unknown): (Vec<Peer>, Vec<Peer>) =
+            roster.dead.iter().chain(roster.left.iter()).partition(is_known);
+        growth.ended.extend(known);
+        unknown.into_iter().for_each(|peer| self.shm.release_slot(peer));
         growth.ends = roster.ends;
         Some(roster)
     }

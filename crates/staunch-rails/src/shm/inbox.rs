@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::time::Instant;
 
-use staunch_core::Peer;
 use staunch_core::rail::Event;
+use staunch_core::{Peer, RankSet};
 
 use super::Rings;
 use super::memory::Memory;
@@ -29,6 +29,9 @@ pub(super) struct Inbox {
     pub frames_received: u64,
     /// By slot.
     senders: Vec<Sender>,
+    /// Those whose rings must not be opened, since nothing would close them before their slots are
+    /// used again. One that has been voted out may still send.
+    shunned: RankSet,
     fruitless: usize,
     reviewed: Instant,
     rings: Rings,
@@ -60,6 +63,7 @@ impl Inbox {
             own: host.board().share_slot(host.own_slot()),
             frames_received: 0,
             senders: Vec::new(),
+            shunned: RankSet::default(),
             fruitless: 0,
             reviewed: Instant::now(),
             rings,
@@ -134,6 +138,11 @@ impl Inbox {
         self.sender(slot).into_iter().for_each(|sender| *sender = Sender::Unheard);
     }
 
+    /// Never opens a ring from `peer` again.
+    pub fn shun(&mut self, peer: Peer) {
+        self.shunned.insert(peer);
+    }
+
     /// `None` for a slot that no one has ever had.
     fn sender(&mut self, slot: usize) -> Option<&mut Sender> {
         if slot >= self.senders.len() {
@@ -168,6 +177,10 @@ impl Inbox {
             Sender::Active => {}
             Sender::Dormant(inbound) => self.active.push(inbound),
             Sender::Unheard => {
+                if self.shunned.contains(self.rings.host.board().slot(slot).peer.load(Relaxed)) {
+                    self.senders[slot] = Sender::Unheard;
+                    return None;
+                }
                 let Some(memory) = self.rings.map(slot, self.rings.host.own_slot()) else {
                     // Try again at the next poll.
                     self.senders[slot] = Sender::Unheard;

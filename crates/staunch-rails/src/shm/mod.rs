@@ -111,8 +111,9 @@ impl Shm {
         self.outbox.grow(size);
     }
 
-    /// Lets go of a closed peer's slot, which may then be given to another.
+    /// Lets go of the slot of a peer that is closed or was never known. It may then be given to another.
     pub(crate) fn release_slot(&mut self, peer: Peer) {
+        self.inbox.shun(peer);
         if let Some(slot) = self.host.slot_of(peer) {
             self.discard_rings(|closed| closed.slot == slot);
             self.inbox.reopen(slot);
@@ -259,5 +260,25 @@ impl Driven for Shm {
         report("shm.bytes_read_mapped", self.reads.bytes_mapped);
         report("shm.bytes_read_by_kernel", self.reads.bytes_by_kernel);
         report("shm.reads_failed", self.reads.failed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_peer_that_still_runs_is_not_heard() {
+        let job = u64::from_ne_bytes(crate::random_bytes().unwrap());
+        let joining = [0, 1, 2].map(|me| Host::join(job, me, 3).unwrap());
+        let [mut own, mut dismissed, mut member] =
+            joining.map(|it| Shm::open(Arc::new(it.finish().unwrap())).unwrap());
+        own.close(1);
+        own.release_slot(1);
+        for sender in [&mut dismissed, &mut member] {
+            sender.send(0, Header::default(), Source::EMPTY, Urgency::Normal).unwrap();
+        }
+        assert!(matches!(own.poll(), Some(Event::Frame { peer: 2, .. })));
+        assert!(own.poll().is_none());
     }
 }
