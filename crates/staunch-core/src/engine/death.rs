@@ -87,7 +87,7 @@ impl<R: Rail> Engine<R> {
 
     /// Notes a death that a frame tells of.
     pub(super) fn hear_of_death(&mut self, peer: Peer) -> Result<(), Malformed> {
-        if peer >= self.config.size {
+        if !self.meet(peer) {
             return Err(Malformed);
         }
         self.note_death(peer, Evidence::Report);
