@@ -96,6 +96,8 @@ impl Portal {
     /// Whether a local flush has nothing to do.
     #[inline(always)]
     pub fn flush_local(&self, rank: Rank) -> bool {
+        // It completes a get, so later loads must not pass the ones that copied it.
+        fence(Acquire);
         let is_clear = |door: &Door| door.passage.load(Acquire) == Passage::Clear as u8;
         self.doors.get(rank as usize).is_some_and(is_clear)
     }
