@@ -189,7 +189,13 @@ impl Fabric {
                 Purpose::Source | Purpose::Lasting => FI_REMOTE_READ,
                 Purpose::Sink | Purpose::Put => 0,
             };
-            let local = FI_WRITE | if may_write || purpose == Purpose::Sink { FI_READ } else { 0 };
+            // The verbs provider may need writable pages even for `FI_WRITE`.
+            let local = match purpose {
+                _ if may_write => FI_READ | FI_WRITE,
+                Purpose::Sink => FI_READ,
+                Purpose::Put => FI_WRITE,
+                Purpose::Source | Purpose::Lasting | Purpose::Window => 0,
+            };
             // SAFETY: the caller's promise, and `Transfers::close` drops regions in time.
             let region = unsafe { Region::new(endpoint, bytes, remote | local) }.map_err(Some)?;
             self.counters.registrations += 1;
