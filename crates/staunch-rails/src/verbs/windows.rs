@@ -77,7 +77,8 @@ impl Verbs {
         let place = WindowKey::locate(key, RAIL, offset, bytes)?;
         let link = self.links.get(peer);
         let can_read = link.path.is_some_and(|path| path.reads_issued != 0);
-        if link.usable().is_none() || (is_get && !can_read) {
+        // A spare leads to the spare of the peer, whose keys are of its other adapter.
+        if self.is_spare || link.usable().is_none() || (is_get && !can_read) {
             return Err(Declined);
         }
         let mut region = self.registered_around(bytes);
