@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{JoinHandle, Thread, park};
+use std::time::Duration;
 use std::{io, mem, process};
 
 use staunch_core::Peer;
@@ -84,7 +85,12 @@ impl Sentinel {
         let Post { seat, stop, .. } = &*self.post;
         seat.announce(seat.own(), how, None);
         stop.store(true, SeqCst);
-        self.watch();
+        // While news of a newcomer spreads, two sentinels can share a futex, and one can undo the
+        // other's interrupt.
+        while !running.is_finished() {
+            self.watch();
+            std::thread::sleep(Duration::from_micros(20));
+        }
         let _ = running.join();
     }
 }
