@@ -136,6 +136,24 @@ fn a_rank_that_finalizes_gives_up_its_lock_and_its_part() {
     program.run(2).expect_survival(&[]);
 }
 
+#[test]
+fn a_window_that_is_dropped_after_a_death_does_not_pass_its_lock_on_as_sound() {
+    let program = Program::new(|job| {
+        let world = job.world();
+        let window = world.allocate_window::<u8>(2).unwrap();
+        lose(&world, 1);
+        if world.rank() == 0 {
+            _ = window.lock(2).unwrap();
+            window.put(&[1], 2, 0).unwrap();
+            mark("half written");
+        } else {
+            compute_until("half written");
+            assert_eq!(window.lock(2), Err(Error::Revoked));
+        }
+    });
+    program.run(3).expect_survival(&[1]);
+}
+
 /// Each rank has a record, all of whose words are the same between two holders of its lock, and
 /// before it a count of each origin's visits. Gives the count of this one's.
 fn visit(window: &Window<u64>, target: usize, victim: usize) -> Result<u64> {

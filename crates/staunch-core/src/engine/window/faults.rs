@@ -1,6 +1,7 @@
 //! What deaths, revokes and the end of the job do to windows, and the end of a window.
 
 use super::super::{CommId, Engine};
+use super::epochs::Epoch;
 use super::job::Stage;
 use crate::rail::Rail;
 use crate::window::{Synchronisation, WindowId};
@@ -18,6 +19,10 @@ impl<R: Rail> Engine<R> {
     /// Frees a window in the background, and then drops `memory`, which runs none of the program's
     /// code. Other members' later fences fail. If it cannot be freed as it is, it is closed.
     pub fn abandon_window(&mut self, id: WindowId, memory: Box<dyn Send>) {
+        // After a death a free would end these epochs too, as if their work were whole.
+        if !matches!(self.windows[id].epoch, Epoch::None | Epoch::Fence) {
+            return self.close_window(id);
+        }
         let Ok(free) = self.start_synchronising(id, Synchronisation::Free) else {
             return self.close_window(id);
         };
