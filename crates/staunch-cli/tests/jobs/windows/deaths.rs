@@ -154,6 +154,20 @@ fn a_window_that_is_dropped_after_a_death_does_not_pass_its_lock_on_as_sound() {
     program.run(3).expect_survival(&[1]);
 }
 
+#[test]
+fn a_fence_fails_though_the_ranks_that_saw_the_death_have_gone_on_to_free() {
+    let program = Program::new(|job| {
+        let world = job.world();
+        let window = world.allocate_window::<u8>(1).unwrap();
+        lose(&world, 3);
+        if world.rank() == 1 {
+            assert_died(window.fence(), 3);
+        }
+        window.free().unwrap();
+    });
+    program.run(5).expect_survival(&[3]);
+}
+
 /// Each rank has a record, all of whose words are the same between two holders of its lock, and
 /// before it a count of each origin's visits. Gives the count of this one's.
 fn visit(window: &Window<u64>, target: usize, victim: usize) -> Result<u64> {

@@ -249,7 +249,16 @@ impl<R: Rail> Engine<R> {
                     self.start_creation_step(id.comm(), &Collective::Barrier, Sink::EMPTY, None);
                 Step::Fencing { barrier: barrier.expect("a barrier is always valid"), is_last }
             }
-            Sequel::Free => Step::Parting(self.start_agree(id.comm(), 0)),
+            Sequel::Free => {
+                // A death may have made this process skip a fence, in which others wait for it.
+                let state = self.comm(id.comm());
+                let next = state.collectives_started;
+                let victim = state.failed.iter().copied().find(|&peer| !state.is_blank(peer));
+                if let Some(victim) = victim {
+                    self.abort_collectives(id.comm(), next, Fault::ProcFailed(victim));
+                }
+                Step::Parting(self.start_agree(id.comm(), 0))
+            }
             _ => Step::Done,
         }
     }
