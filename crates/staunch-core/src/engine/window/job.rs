@@ -58,7 +58,9 @@ impl Job {
             }
         };
         let len = if verb.has_data() { data.left() } else { footprint.left() };
-        let fits = len <= footprint.left() && room.as_ref().is_none_or(|room| len <= room.left());
+        // A result holds all of the target, so an update that fetches must cover that.
+        let fills = |room: &Room| len == footprint.left() && len <= room.left();
+        let fits = len <= footprint.left() && room.as_ref().is_none_or(fills);
         if !fits || !len.is_multiple_of(verb.element()) {
             return Err(WindowError::Length);
         }
