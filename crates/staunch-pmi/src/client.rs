@@ -2,9 +2,10 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::io::ioctl_fionbio;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{ioctl_fionbio, retry_on_intr};
 
 use crate::socket::Socket;
 use crate::wire::{CALL_PIECE, DEAD_RANK, LineBuffer, MAX_CALL, Message, NEWCOMER, STORE_PREFIX};
