@@ -8,7 +8,6 @@ use staunch_witness::Witnesses;
 
 use crate::departures::Departures;
 use crate::lock::Guard;
-use crate::timeline::recorder;
 use crate::{Engine, Runtime};
 
 /// This process has entered finalize, so it can start nothing more.
@@ -141,8 +140,8 @@ impl Turn {
         if self.has_announced() {
             self.serve_recipients();
         }
-        // The keeper's next turn would be late for the time, and for a communicator that is freed.
-        if self.has_notice() && recorder::is_on() {
+        // The keeper would be late: for the time, the descriptor, and a communicator that is freed.
+        if self.has_notice() {
             self.collect_events();
         }
         if self.state.sleepers > 0 && std::mem::take(&mut self.state.has_news) {
