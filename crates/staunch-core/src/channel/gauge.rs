@@ -29,6 +29,9 @@ const ROUND_TRIP_SLACK: [f64; 2] = [0.06, 0.045];
 /// The same for the share of packets that are repeats.
 const REPEATS_SLACK: [f64; 2] = [0.02, 0.005];
 
+/// The least that a queue adds to the round trip of a throttled path, in seconds.
+const QUEUE: f64 = 0.01;
+
 /// How a degraded path shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {
@@ -135,9 +138,12 @@ impl Gauge {
 
         let rate =
             (health.delivered - before.delivered) as f64 / busy.max(STRETCH[0]).as_secs_f64();
-        self.take_rate(rate, health.is_saturated && busy >= STRETCH[0], now);
-        // A sender that fills the path makes a queue of its own.
         let round_trip = health.round_trip.as_secs_f64();
+        // A sender that waits to repeat a packet seems to fill the path too, but makes no queue.
+        let is_losing = health.repeats > before.repeats || self.repeats.dissent > 0;
+        let is_timing_out = is_losing && round_trip < WORSE[1] * self.round_trip.usual + QUEUE;
+        self.take_rate(rate, health.is_saturated && busy >= STRETCH[0] && !is_timing_out, now);
+        // A sender that fills the path makes a queue of its own.
         self.round_trip.take_cost(round_trip, ROUND_TRIP_SLACK, !health.is_saturated, now);
         self.tally[0] += health.packets.saturating_sub(before.packets);
         self.tally[1] += health.repeats.saturating_sub(before.repeats);

@@ -71,6 +71,7 @@ fn each_symptom_is_reported_once_and_then_repaired() {
         (BULK, Shape { repeats_in_thousand: 80, ..THROTTLED }, Symptom::Rate),
         (CHATTER, Shape { round_trip_micros: 100_000, ..DELAYED_ACKS }, Symptom::RoundTrip),
         (CHATTER, Shape { repeats_in_thousand: 50, ..CHATTER }, Symptom::Retransmissions),
+        (BULK, Shape { repeats_in_thousand: 50, bytes: 200_000, ..BULK }, Symptom::Retransmissions),
     ];
     for (well, ill, symptom) in faults {
         let mut path = Path::after(well);
