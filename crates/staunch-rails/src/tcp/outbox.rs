@@ -142,8 +142,11 @@ impl Outbox {
                 self.requests.pop_front();
                 continue;
             };
-            let piece =
-                bytes.part(0, request.len as usize).part(request.served as usize, PIECE_BYTES);
+            let rest =
+                bytes.part(0, request.len as usize).part(request.served as usize, usize::MAX);
+            // A short tail is not worth a write of its own.
+            let is_last = rest.len() <= PIECE_BYTES + PIECE_BYTES / 8;
+            let piece = if is_last { rest } else { rest.part(0, PIECE_BYTES) };
             self.unsent.extend(Prefix::new(Prefix::PIECE, piece.len(), [0; 2]).as_bytes());
             self.piece = Some((request.exposure, piece));
             request.served += piece.len() as u64;
