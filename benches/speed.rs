@@ -56,9 +56,12 @@ fn calibrate(world: &Communicator, run: Pattern, bytes: usize) -> Result<usize> 
     }
 }
 
-/// Bytes in `store` that start a page and have been touched, as the C program's are.
+/// Bytes in `store` that start a page and have been zeroed, as the C program's are. What they hold
+/// changes the speed of a long copy.
 fn buffer(store: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
     store.resize(bytes + PAGE, 1);
+    // Fresh zeros might never be touched.
+    std::hint::black_box(&mut store[..]).fill(0);
     let start = store.as_ptr().align_offset(PAGE);
     &mut store[start..][..bytes]
 }
