@@ -114,6 +114,8 @@ pub struct Gauge {
     tally: [u64; 2],
     /// In bytes a second, when it was last seen to be too low.
     low_rate: f64,
+    /// In seconds. The usual one comes to include a short queue.
+    least_round_trip: Option<f64>,
     rate: Trend,
     round_trip: Trend,
     repeats: Trend,
@@ -141,7 +143,9 @@ impl Gauge {
         let round_trip = health.round_trip.as_secs_f64();
         // A sender that waits to repeat a packet seems to fill the path too, but makes no queue.
         let is_losing = health.repeats > before.repeats || self.repeats.dissent > 0;
-        let is_timing_out = is_losing && round_trip < WORSE[1] * self.round_trip.usual + QUEUE;
+        let unqueued = self.least_round_trip.get_or_insert(round_trip);
+        *unqueued = unqueued.min(round_trip);
+        let is_timing_out = is_losing && round_trip < WORSE[1] * *unqueued + QUEUE;
         self.take_rate(rate, health.is_saturated && busy >= STRETCH[0] && !is_timing_out, now);
         // A sender that fills the path makes a queue of its own.
         self.round_trip.take_cost(round_trip, ROUND_TRIP_SLACK, !health.is_saturated, now);
