@@ -8,6 +8,9 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::stream::Stream;
 
+/// A few short messages can wait for a timeout or for pacing, on a path that is far from full.
+const BACKLOG_BYTES: u32 = 24 << 10;
+
 /// The front of Linux's `struct tcp_info`, of which C libraries declare different amounts. An older
 /// kernel fills less.
 #[derive(FromBytes, IntoBytes)]
@@ -56,7 +59,7 @@ impl Stream {
         Some(Health {
             delivered: info.bytes_acked,
             busy: Duration::from_micros(info.busy_time.saturating_sub(info.rwnd_limited)),
-            is_saturated: info.notsent_bytes > 0 && has_room,
+            is_saturated: info.notsent_bytes >= BACKLOG_BYTES && has_room,
             round_trip: Duration::from_micros(info.rtt.into()),
             packets: info.data_segs_out.into(),
             // A late acknowledgement causes repeats of packets that had arrived.
