@@ -5,6 +5,7 @@
 
 mod adapter;
 mod address;
+mod bell;
 mod budget;
 mod counters;
 mod datagram;
@@ -41,6 +42,7 @@ use zerocopy::IntoBytes;
 
 use self::adapter::{CompletionQueue, Device, QueuePair, Region, survey};
 use self::address::LocalPort;
+use self::bell::Bell;
 use self::counters::Counters;
 use self::datagram::Datagrams;
 use self::dial::Resolved;
@@ -49,7 +51,7 @@ use self::inbox::Inbox;
 use self::link::Links;
 use self::outbox::Outbox;
 use self::progress::{Chore, Ready};
-use self::resolver::{Bell, Resolver};
+use self::resolver::Resolver;
 use self::select::Wish;
 use self::tuning::{DATAGRAMS, FULL, INLINE_BYTES, MEMORY_FOR_SPARE, POLL_BATCH, SPARE};
 use self::windows::Windows;
