@@ -58,7 +58,7 @@ functions! {
     "1.1" ibv_ack_async_event(*mut ibv_async_event);
     "1.1" ibv_alloc_pd(*mut ibv_context) -> *mut ibv_pd;
     "1.1" ibv_dealloc_pd(*mut ibv_pd) -> c_int;
-    "1.1" ibv_reg_mr(*mut ibv_pd, *mut c_void, usize, u32) -> *mut ibv_mr;
+    "1.7" ibv_reg_mr_iova(*mut ibv_pd, *mut c_void, usize, u64, u32) -> *mut ibv_mr;
     "1.1" ibv_dereg_mr(*mut ibv_mr) -> c_int;
     "1.0" ibv_create_comp_channel(*mut ibv_context) -> *mut ibv_comp_channel;
     "1.0" ibv_destroy_comp_channel(*mut ibv_comp_channel) -> c_int;

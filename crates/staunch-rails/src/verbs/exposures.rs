@@ -33,13 +33,26 @@ impl Verbs {
         if !bytes.is_empty() {
             let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
             // SAFETY: the caller's promise.
-            let region =
-                self.kept.with_room(|| unsafe { Region::new(&self.device, bytes, access) });
-            self.counters.registrations += u64::from(region.is_ok());
-            self.counters.failed_registrations += u64::from(region.is_err());
-            self.registered.insert(bytes.as_ptr().addr(), Arc::new(region?));
+            let region = unsafe { self.register_for_long(bytes, bytes.as_ptr() as u64, access)? };
+            self.registered.insert(bytes.as_ptr().addr(), region);
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Region::at`].
+    pub(super) unsafe fn register_for_long(
+        &mut self,
+        bytes: Source<'static>,
+        address: u64,
+        access: u32,
+    ) -> Result<Arc<Region>, VerbsError> {
+        // SAFETY: the caller's promise.
+        let register = || unsafe { Region::at(&self.device, bytes, address, access) };
+        let region = self.kept.with_room(register);
+        self.counters.registrations += u64::from(region.is_ok());
+        self.counters.failed_registrations += u64::from(region.is_err());
+        region.map(Arc::new)
     }
 
     /// Undoes [`Self::register`], and does nothing for a buffer that is not registered. Transfers
@@ -62,8 +75,9 @@ impl Verbs {
     ) -> Option<Arc<Region>> {
         let region = self.kept.get(bytes, access == IBV_ACCESS_REMOTE_READ, |is_kept| {
             let access = if is_kept { access | IBV_ACCESS_LOCAL_WRITE } else { access };
-            // SAFETY: the engine lends the memory until the transfer ends. After that no request or
-            // key names the region, until another transfer finds that it has the same pages.
+            // SAFETY: the engine lends the memory until the transfer ends. After that no request names
+            // the region until another transfer finds that it has the same pages, and a key that a
+            // peer has kept can only read pages that the region pins.
             unsafe { Region::new(&self.device, bytes, access) }
                 .inspect(|_| self.counters.registrations += 1)
         });

@@ -211,8 +211,12 @@ impl Outbox {
             return Err(Refusal::NoRoom);
         }
         let is_inline = is_put && bytes.len() <= self.inline_bytes as usize;
-        let lkey = region.map_or(0, |region| region.local_key);
-        let mut entry = ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey };
+        let (addr, lkey) = match region {
+            Some(region) if !is_inline => (region.address_of(bytes), region.local_key),
+            // The CPU copies inline data, so it goes by the process's address.
+            _ => (bytes.as_ptr() as u64, 0),
+        };
+        let mut entry = ibv_sge { addr, length: bytes.len() as u32, lkey };
         let mut bounce = None;
         if is_inline || region.is_some() {
             self.admit(queue, Grant::Freely)?;

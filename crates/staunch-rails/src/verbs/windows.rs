@@ -1,4 +1,8 @@
 //! Windows: memory that peers' adapters write and read, for as long as it is open.
+//!
+//! An adapter may give a closed window's key to the next registration, and a program the same memory
+//! to its next window. So the adapter knows each window by addresses that no other region has had,
+//! and refuses a late access whatever its key has come to mean.
 
 use std::sync::Arc;
 
@@ -16,17 +20,30 @@ use crate::errand::{Errand, WindowKey};
 
 const RAIL: [u8; 4] = *b"verb";
 
+/// Windows' addresses start here, above any of a process's own, and wrap after as many bytes.
+const FIRST_ADDRESS: u64 = 1 << 62;
+/// Each keeps its place in the largest page, so that the adapter can still map such pages whole.
+const HUGE_PAGE: u64 = 1 << 30;
+
 #[derive(Default)]
 pub struct Windows {
     open: FxHashMap<Opening, (Source<'static>, Arc<Region>)>,
     opened: u64,
+    addresses_used: u64,
 }
 
 impl Windows {
     pub fn key(&self, window: Opening) -> Option<RemoteKey> {
         let (bytes, region) = self.open.get(&window)?;
-        let (address, len) = (bytes.as_ptr() as u64, bytes.len() as u64);
+        let (address, len) = (region.address_of(*bytes), bytes.len() as u64);
         Some(WindowKey { address, len, key: region.remote_key.into(), generation: 0 }.pack(RAIL))
+    }
+
+    /// The adapter's address for a new window of `len` bytes at the process's `start`.
+    fn fresh_address(&mut self, start: u64, len: u64) -> u64 {
+        let offset = self.addresses_used + start % HUGE_PAGE;
+        self.addresses_used = (offset + len).next_multiple_of(HUGE_PAGE) % FIRST_ADDRESS;
+        FIRST_ADDRESS + offset
     }
 
     fn around(&self, part: Source<'_>) -> Option<Arc<Region>> {
@@ -39,15 +56,14 @@ impl Verbs {
     pub(super) fn register_window(&mut self, bytes: Sink<'static>) -> Option<Opening> {
         let bytes = bytes.as_source();
         let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+        let address = self.windows.fresh_address(bytes.as_ptr() as u64, bytes.len() as u64);
         // SAFETY: the engine lends the memory until `deregister_window`, which ends the region.
-        let region = self.kept.with_room(|| unsafe { Region::new(&self.device, bytes, access) });
-        self.counters.registrations += u64::from(region.is_ok());
-        self.counters.failed_registrations += u64::from(region.is_err());
+        let region = unsafe { self.register_for_long(bytes, address, access) };
         let region =
             region.inspect_err(|error| tracing::warn!(%error, "messages serve a window")).ok()?;
         self.windows.opened += 1;
         let window = Opening(self.windows.opened);
-        self.windows.open.insert(window, (bytes, Arc::new(region)));
+        self.windows.open.insert(window, (bytes, region));
         Some(window)
     }
 
@@ -97,6 +113,23 @@ impl Verbs {
         let theirs = self.links.get(peer).attempts.theirs;
         if theirs != NONE && theirs <= lost {
             self.break_connection(peer);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_memory_gets_new_addresses_at_its_place_in_a_page() {
+        let (mut windows, start) = (Windows::default(), 0x7f12_3456_789a);
+        let mut last_end = FIRST_ADDRESS;
+        for len in [1, 1, HUGE_PAGE, 5 * HUGE_PAGE + 1, 8] {
+            let address = windows.fresh_address(start, len);
+            assert!(address >= last_end);
+            assert_eq!(address % HUGE_PAGE, start % HUGE_PAGE);
+            last_end = address + len;
         }
     }
 }

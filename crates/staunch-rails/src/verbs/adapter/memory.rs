@@ -17,6 +17,8 @@ pub struct Region {
     pub remote_key: u32,
     /// The address after its last byte.
     pub end: usize,
+    /// What the adapter's addresses for it have more than the process's.
+    shift: u64,
 }
 
 impl Region {
@@ -27,14 +29,34 @@ impl Region {
         bytes: Source<'_>,
         access: u32,
     ) -> Result<Self, VerbsError> {
-        let (register, start) = (device.library().ibv_reg_mr, bytes.as_ptr().cast_mut().cast());
+        // SAFETY: the caller's promise.
+        unsafe { Self::at(device, bytes, bytes.as_ptr() as u64, access) }
+    }
+
+    /// A region that the adapter knows by `address`, whose place in a page is that of `bytes`.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn at(
+        device: &Arc<Device>,
+        bytes: Source<'_>,
+        address: u64,
+        access: u32,
+    ) -> Result<Self, VerbsError> {
+        let (register, start) =
+            (device.library().ibv_reg_mr_iova, bytes.as_ptr().cast_mut().cast());
         // SAFETY: the domain is live, and the caller vouches for the memory.
-        let region = unsafe { register(device.domain.get(), start, bytes.len(), access) };
+        let region = unsafe { register(device.domain.get(), start, bytes.len(), address, access) };
         let handle = Handle::new("ibv_reg_mr", region).map_err(VerbsError::when_pinning)?;
         // SAFETY: the region is live.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region };
-        let end = start.addr() + bytes.len();
-        Ok(Self { device: device.clone(), handle, local_key: lkey, remote_key: rkey, end })
+        let (end, shift) = (start.addr() + bytes.len(), address.wrapping_sub(start as u64));
+        Ok(Self { device: device.clone(), handle, local_key: lkey, remote_key: rkey, end, shift })
+    }
+
+    /// The adapter's address for a `part` of the region, with either key.
+    pub fn address_of(&self, part: Source<'_>) -> u64 {
+        (part.as_ptr() as u64).wrapping_add(self.shift)
     }
 }
 

@@ -1,6 +1,6 @@
-//! Registered buffers, and reads that the adapter cannot do in one piece.
+//! Registered buffers, keys that are reused, and reads that the adapter cannot do in one piece.
 
-use staunch_core::rail::{Declined, Rail};
+use staunch_core::rail::{Access, AccessId, Declined, Rail};
 
 use super::counters::rise;
 use super::{Adapters, Addresses};
@@ -42,6 +42,25 @@ fn a_key_to_a_registered_buffer_can_be_withdrawn() {
     job.greet(0, 1);
     assert_eq!(job.read(1, 0, old, sink), Err(Declined));
     assert_eq!(job.read(1, 0, new, sink), Ok(true));
+}
+
+#[test]
+fn a_late_put_misses_a_new_window_that_has_the_same_memory_and_key() {
+    const ADAPTERS_KEY: usize = 2;
+    let mut job = connected::<Adapters>(2);
+    let bytes = memory(vec![0; 8]);
+    let old = job[0].rail.open_window(bytes).unwrap();
+    let mut key = job[0].rail.window_key(old).unwrap();
+    job[0].rail.close_window(old, false);
+    let new = job[0].rail.open_window(bytes).unwrap();
+    // Soft-RoCE seldom reuses a key by itself.
+    key.0[ADAPTERS_KEY] = job[0].rail.window_key(new).unwrap().0[ADAPTERS_KEY];
+
+    let put = Access::Put(memory(vec![1; 8]).as_source());
+    assert_eq!(job[1].rail.access(0, key, 0, put, AccessId(0)), Ok(()));
+    job.run_until(|job| !job[1].accesses.is_empty());
+    assert_eq!(job[1].accesses, [(AccessId(0), false)]);
+    assert!(holds(bytes, &[0; 8]));
 }
 
 #[test]

@@ -61,7 +61,13 @@ impl Tap {
             let device = (0..count as usize).map(|index| *list.add(index)).find(is_named).unwrap();
             let context = made((verbs.ibv_open_device)(device));
             let domain = made((verbs.ibv_alloc_pd)(context));
-            let region = (verbs.ibv_reg_mr)(domain, memory.cast(), len, IBV_ACCESS_LOCAL_WRITE);
+            let region = (verbs.ibv_reg_mr_iova)(
+                domain,
+                memory.cast(),
+                len,
+                memory as u64,
+                IBV_ACCESS_LOCAL_WRITE,
+            );
             let [sent, received] = [1, RECEIVES as i32].map(|depth| {
                 made((verbs.ibv_create_cq)(context, depth, null_mut(), null_mut(), 0))
             });
