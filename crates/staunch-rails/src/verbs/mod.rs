@@ -101,6 +101,8 @@ pub struct Verbs {
     windows: Windows,
     completions: Arc<CompletionQueue>,
     device: Arc<Device>,
+    /// The adapter has said that it is beyond use.
+    has_failed: bool,
 
     batch: [ibv_wc; POLL_BATCH],
     ready: VecDeque<(Peer, Ready)>,
@@ -194,6 +196,7 @@ impl Verbs {
             windows: Windows::default(),
             completions,
             device,
+            has_failed: false,
             batch: [ibv_wc::default(); POLL_BATCH],
             ready: VecDeque::with_capacity(2 * inbox.capacity() as usize),
             inbox,

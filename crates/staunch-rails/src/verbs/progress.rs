@@ -193,6 +193,14 @@ impl Verbs {
         }
     }
 
+    /// The same for one whose break need not wait for the adapter to flush it.
+    fn fail_as_flushed(&mut self, queue_pair: u32, reason: &str) {
+        self.fail(queue_pair, &reason);
+        if let Some((_, connection)) = self.links.find(queue_pair) {
+            connection.flushed = true;
+        }
+    }
+
     /// Leaves a break for the next poll, when the adapter has refused a request.
     #[cold]
     pub(super) fn sever_after(&mut self, peer: Peer, error: &VerbsError) {
@@ -207,18 +215,14 @@ impl Verbs {
         while let Some(notice) = self.device.next_notice() {
             match notice {
                 Notice::Failed(number) => self.fail(number, &"an asynchronous error"),
-                Notice::Flushed(number) => {
-                    self.fail(number, &"an asynchronous error");
-                    if let Some((_, connection)) = self.links.find(number) {
-                        connection.flushed = true;
-                    }
-                }
+                Notice::Flushed(number) => self.fail_as_flushed(number, "an asynchronous error"),
                 Notice::ReceivesLow => self.inbox.ran_low(),
                 Notice::PortActive => self.hasten_dials(),
                 Notice::Fatal => {
                     explain_stall!("the RDMA adapter {} has failed, so messages wait", self.place);
+                    self.has_failed = true;
                     for number in self.links.by_queue_pair.keys().copied().collect::<Vec<_>>() {
-                        self.fail(number, &"the adapter has failed");
+                        self.fail_as_flushed(number, "the adapter has failed");
                     }
                 }
                 Notice::Other => {}

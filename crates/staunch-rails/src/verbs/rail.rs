@@ -208,6 +208,9 @@ impl Driven for Verbs {
         self.bell.quiet();
         self.completions.quiet();
         self.take_notices();
+        if self.has_failed {
+            self.completions.mute_if_removed();
+        }
         // An answer that has arrived saves repeating its dial.
         self.harvest_all();
         self.do_chores();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use staunch_ibverbs_sys::*;
 
-use super::{Device, Handle, check, set_nonblocking};
+use super::{Device, Handle, check, mute_if_ended, set_nonblocking};
 use crate::verbs::VerbsError;
 
 struct Channel {
@@ -69,6 +69,15 @@ impl CompletionQueue {
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         // SAFETY: the channel keeps its descriptor open.
         unsafe { BorrowedFd::borrow_raw((*self.channel.handle.get()).fd) }
+    }
+
+    /// When the kernel takes an adapter away, as a driver's reset does, this descriptor and the
+    /// device's show an error for ever.
+    pub fn mute_if_removed(&self) {
+        for descriptor in [self.descriptor(), self.device().descriptor()] {
+            // SAFETY: libibverbs only reads events from these, and closes them.
+            unsafe { mute_if_ended(descriptor) };
+        }
     }
 
     /// Takes the events that make the descriptor readable.

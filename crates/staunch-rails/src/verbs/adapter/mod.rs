@@ -8,7 +8,10 @@ mod shared_queue;
 
 use std::ffi::c_int;
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::NonNull;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 pub use completions::{CompletionQueue, status_name};
 pub use device::{Device, Notice, survey};
@@ -49,7 +52,46 @@ fn check(call: &'static str, result: c_int) -> Result<(), VerbsError> {
     }
 }
 
-fn set_nonblocking(descriptor: std::os::fd::BorrowedFd<'_>) -> Result<(), VerbsError> {
+fn set_nonblocking(descriptor: BorrowedFd<'_>) -> Result<(), VerbsError> {
     rustix::io::ioctl_fionbio(descriptor, true)
         .map_err(|errno| VerbsError::Call { call: "ioctl(FIONBIO)", source: errno.into() })
+}
+
+/// If `descriptor` has ended, which would wake every sleeper at once for ever, puts one in its place
+/// that is never readable.
+///
+/// # Safety
+/// Its owner does nothing but wait for it, read it and close it.
+unsafe fn mute_if_ended(descriptor: BorrowedFd<'_>) {
+    let mut watched = [PollFd::from_borrowed_fd(descriptor, PollFlags::empty())];
+    if poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+        && let Ok(mute) = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+    {
+        // SAFETY: the number stays open, and the caller vouches for its uses.
+        unsafe { libc::dup3(mute.as_raw_fd(), descriptor.as_raw_fd(), libc::O_CLOEXEC) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::Shutdown;
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn only_a_descriptor_that_has_ended_is_muted() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let still_wakes = || {
+            // SAFETY: the test only waits for it and closes it.
+            unsafe { mute_if_ended(ours.as_fd()) };
+            poll(&mut [PollFd::new(&ours, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        };
+        theirs.write_all(b"news").unwrap();
+        assert!(still_wakes());
+        theirs.shutdown(Shutdown::Both).unwrap();
+        assert!(!still_wakes());
+    }
 }
