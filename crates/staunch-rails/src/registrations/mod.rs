@@ -103,14 +103,14 @@ impl<R> Registrations<R> {
         self.with_room(|| register(false)).map(Arc::new)
     }
 
-    /// Makes a registration, if need be at the cost of all that are kept.
-    pub fn with_room<E>(&mut self, mut register: impl FnMut() -> Result<R, E>) -> Result<R, E> {
-        register().or_else(|error| {
+    /// Makes something that pins memory, if need be at the cost of all that are kept.
+    pub fn with_room<T, E>(&mut self, mut make: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+        make().or_else(|error| {
             if self.kept.is_empty() {
                 return Err(error);
             }
             self.clear();
-            register()
+            make()
         })
     }
 

@@ -147,8 +147,10 @@ impl Verbs {
             return true;
         }
         let inline_bytes = self.outbox.inline_bytes;
-        let made =
-            QueuePair::reliable(&self.completions, &self.inbox.queue, &self.port, inline_bytes);
+        // A hardware adapter pins the queue.
+        let made = self.kept.with_room(|| {
+            QueuePair::reliable(&self.completions, &self.inbox.queue, &self.port, inline_bytes)
+        });
         let (pair, stamp) = match made.and_then(|pair| Ok((pair, random()?))) {
             Ok(made) => made,
             Err(error) => {
