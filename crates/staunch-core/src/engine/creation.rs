@@ -2,12 +2,12 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::collective::{Job, Operation};
+use super::collective::Job;
 use super::forecast::Forecast;
 use super::request::Owner;
 use super::send::Outbound;
 use super::stored::Scratch;
-use super::{CommId, Engine, Policy, RequestId, SendMode};
+use super::{CommId, Engine, Operation, Policy, RequestId, SendMode};
 use crate::collective::{Collective, Invalid, Reduction};
 use crate::matching::Pattern;
 use crate::membership::RankSet;
