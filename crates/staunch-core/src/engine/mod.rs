@@ -6,6 +6,8 @@ mod arrive;
 mod batch;
 mod collective;
 mod communicator;
+mod config;
+mod counters;
 mod creation;
 mod death;
 mod disconnect;
@@ -47,13 +49,14 @@ mod window;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 pub use collective::Series;
 pub use communicator::CommId;
+pub use config::Config;
+pub use counters::{Census, Counters};
 pub use finalize::Outlook;
 pub use forecast::Notify;
 pub use liveness::Witnesses;
@@ -75,9 +78,9 @@ pub use window::{Founding, Synchronising};
 use crate::matching::{Posted, Unexpected};
 use crate::membership::{Effect, RankSet, View};
 use crate::rail::Rail;
-use crate::tuning::{EVENTS_PER_CALL, Tuning};
+use crate::tuning::EVENTS_PER_CALL;
 use crate::wire::Context;
-use crate::{Evidence, Group, Hosts, Partition, Peer};
+use crate::{Evidence, Group, Peer};
 use communicator::Comm;
 use dispatch::Parked;
 use growth::Growth;
@@ -87,110 +90,6 @@ use run::Run;
 use sentence::Sentences;
 use stored::{Arrival, Scratch};
 use toll::Tolls;
-
-/// What an engine is told at start-up.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// This process.
-    pub me: Peer,
-    /// One more than the highest number of a process. In a job that grows, the engine raises it.
-    pub size: u32,
-    /// The processes that started together with this one, and finalize together.
-    pub cohort: Range<Peer>,
-    /// The processes of this one's world. If it is not among them, it is a spare.
-    pub world: Range<Peer>,
-    /// The spares that the job started with, which are its last processes then.
-    pub spares: Range<Peer>,
-    /// Ranks outnumber cores. The same on every rank.
-    pub crowded: bool,
-    /// Tell others of each death, because some of them have no other way to learn of it.
-    pub spread_deaths: bool,
-    /// Which processes share a host.
-    pub hosts: Hosts,
-    /// How long a process may be silent before it is given up, if it ever is. The same on every rank.
-    pub deadline: Option<Duration>,
-    /// Who goes on after a split. The same on every rank.
-    pub partition: Partition,
-    /// A call that fails leaves its buffers as they were, unless its communicator opts out.
-    pub fail_atomic: bool,
-    /// Keep notices, which the owner then takes after every turn.
-    pub notices: bool,
-    /// Bounds and batch sizes.
-    pub tuning: Tuning,
-}
-
-impl Config {
-    /// For a job on one host, with no deadline.
-    pub fn new(me: Peer, size: u32) -> Self {
-        Self {
-            me,
-            size,
-            cohort: 0..size,
-            world: 0..size,
-            spares: size..size,
-            crowded: false,
-            spread_deaths: false,
-            hosts: Hosts::ONE,
-            deadline: None,
-            partition: Partition::Majority,
-            fail_atomic: false,
-            notices: false,
-            tuning: Tuning::for_job(size),
-        }
-    }
-}
-
-/// Counts of the engine's rarer events.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counters {
-    /// Messages that arrived before their receive.
-    pub unexpected_messages: u64,
-    /// Short messages that waited for their receive because credit had run out.
-    pub sends_without_credit: u64,
-    /// Leading pieces of control frames that were too long for the rail.
-    pub fragments_sent: u64,
-    /// Connections that broke.
-    pub breaks: u64,
-    /// Reads that failed, so that their messages came in frames.
-    pub failed_reads: u64,
-    /// Frames that were sent again after a break.
-    pub frames_replayed: u64,
-    /// Frames that were dropped for being out of sequence.
-    pub duplicates_dropped: u64,
-    /// Frames that were dropped for making no sense.
-    pub malformed_frames: u64,
-    /// Receives and collectives that failed with their data in a stage.
-    pub stages_dropped: u64,
-    /// Requests for a sign of life.
-    pub pings: u64,
-    /// Tests of one way to a peer.
-    pub probes: u64,
-    /// Moves of a channel to a worse way.
-    pub failovers: u64,
-    /// Moves back to the best way.
-    pub failbacks: u64,
-    /// Frames that were passed on for others.
-    pub frames_relayed: u64,
-    /// Votes that this process called and saw pass.
-    pub votes_passed: u64,
-    /// Puts and gets that the rail took.
-    pub window_accesses: u64,
-    /// Those of them that failed, and were done again in frames.
-    pub failed_accesses: u64,
-    /// Pieces of one-sided operations that came in frames, and that this process applied.
-    pub pieces_served: u64,
-}
-
-/// What an engine holds. All but the communicators return to zero when a program's work is done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Census {
-    /// Requests that have not been taken.
-    pub requests: usize,
-    /// Messages that wait for a receive.
-    pub unexpected: usize,
-    /// Communicators, the engine's own and those that another member still uses included.
-    pub communicators: usize,
-}
 
 /// The engine does nothing by itself: its owner calls [`Engine::progress`] until a request is done.
 ///
@@ -390,19 +289,5 @@ impl<R: Rail> Engine<R> {
     /// The rail, for its upkeep. Its frames and transfers belong to the engine.
     pub fn rail_mut(&mut self) -> &mut R {
         &mut self.rail
-    }
-
-    /// Counts since start-up.
-    pub fn counters(&self) -> Counters {
-        self.counters
-    }
-
-    /// What is held now.
-    pub fn census(&self) -> Census {
-        Census {
-            requests: self.requests.len(),
-            unexpected: self.unexpected.count() + self.claimed.len() + self.parked.len(),
-            communicators: self.comms.len(),
-        }
     }
 }
