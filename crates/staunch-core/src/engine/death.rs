@@ -186,4 +186,13 @@ impl<R: Rail> Engine<R> {
         self.review_rebuilds();
         self.review_claims();
     }
+
+    /// Mends the floods and agreements of a communicator that has lost a member.
+    pub(super) fn on_view_changed(&mut self, comm: CommId) {
+        self.spread_notice(comm);
+        self.repair_polls(comm);
+        self.run_agreements(comm, |agreements, view, effects| {
+            agreements.on_view_changed(view, effects);
+        });
+    }
 }

@@ -29,6 +29,7 @@ mod recover;
 mod reduction;
 mod relay;
 mod request;
+mod retirement;
 mod revoke;
 mod routing;
 mod run;
