@@ -6,6 +6,7 @@ mod arrive;
 mod batch;
 mod collective;
 mod communicator;
+mod completion;
 mod config;
 mod counters;
 mod creation;
