@@ -251,29 +251,40 @@ pub unsafe trait Rail {
     fn close(&mut self, peer: Peer);
 
     /// Lets `peer` read `bytes`, or returns `None` where frames are the better or the only way.
-    fn expose(&mut self, peer: Peer, bytes: Source<'static>) -> Option<RemoteKey>;
+    /// A rail that ever gives a key must also have its own `release` and `withdraw`.
+    fn expose(&mut self, _peer: Peer, _bytes: Source<'static>) -> Option<RemoteKey> {
+        None
+    }
 
     /// Ends an exposure that `peer` has said it will not read again.
-    fn release(&mut self, peer: Peer, key: RemoteKey);
+    fn release(&mut self, _peer: Peer, _key: RemoteKey) {
+        unreachable!("nothing is exposed")
+    }
 
     /// Ends an exposure without the help of `peer`. No read of it that has yet to fetch a byte is
     /// ever reported whole, however late it starts and even if the same memory is exposed again.
     /// This may break the connection, and may fail reads of other exposures.
-    fn withdraw(&mut self, peer: Peer, key: RemoteKey);
+    fn withdraw(&mut self, _peer: Peer, _key: RemoteKey) {
+        unreachable!("nothing is exposed")
+    }
 
     /// Starts to fill `into`, which is not empty, from the front of the memory that `peer` exposed
     /// as `key`. Exactly one [`Event::Read`] follows, unless the read is cancelled.
     fn read(
         &mut self,
-        peer: Peer,
-        key: RemoteKey,
-        into: Sink<'static>,
-        id: ReadId,
-    ) -> Result<(), Declined>;
+        _peer: Peer,
+        _key: RemoteKey,
+        _into: Sink<'static>,
+        _id: ReadId,
+    ) -> Result<(), Declined> {
+        Err(Declined)
+    }
 
     /// Stops a read whose end has not been reported, and now never is. This may break the
-    /// connection.
-    fn cancel_read(&mut self, peer: Peer, id: ReadId);
+    /// connection. A rail that ever starts a read must have its own.
+    fn cancel_read(&mut self, _peer: Peer, _id: ReadId) {
+        unreachable!("nothing is read")
+    }
 
     /// Allocates `len` bytes, which may be 0, that the host's other ranks can map.
     fn allocate_window(&mut self, _len: usize) -> std::io::Result<Allotment> {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::rail::{Event, Full, Header, Limits, Rail, Urgency};
 use staunch_core::{CommId, Config, Engine, Notice, Outcome, Peer, RequestId, Value};
 
 type Frame = (Peer, Header, Vec<u8>);
@@ -35,15 +35,6 @@ unsafe impl Rail for Mail {
         self.poll()
     }
     fn close(&mut self, _: Peer) {}
-    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
-        None
-    }
-    fn release(&mut self, _: Peer, _: RemoteKey) {}
-    fn withdraw(&mut self, _: Peer, _: RemoteKey) {}
-    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
-        Err(Declined)
-    }
-    fn cancel_read(&mut self, _: Peer, _: ReadId) {}
 }
 
 /// The engines that are alive. They are fail-atomic, and keep notices.

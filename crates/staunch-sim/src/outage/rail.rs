@@ -3,10 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{
-    Declined, Event, Full, Header, Limits, Path, Rail, ReadId, RemoteKey, Urgency,
-};
+use staunch_core::memory::Source;
+use staunch_core::rail::{Event, Full, Header, Limits, Path, Rail, Urgency};
 use staunch_core::{Peer, Roster};
 
 use super::cluster::Cluster;
@@ -101,24 +99,4 @@ unsafe impl Rail for ClusterRail {
 
     /// The engine itself takes nothing more from a peer that it has given up.
     fn close(&mut self, _: Peer) {}
-
-    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
-        None
-    }
-
-    fn release(&mut self, _: Peer, _: RemoteKey) {
-        unreachable!("nothing is exposed")
-    }
-
-    fn withdraw(&mut self, _: Peer, _: RemoteKey) {
-        unreachable!("nothing is exposed")
-    }
-
-    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
-        Err(Declined)
-    }
-
-    fn cancel_read(&mut self, _: Peer, _: ReadId) {
-        unreachable!("nothing is read")
-    }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Declined, Event, Full, Header, Limits, Rail, ReadId, RemoteKey, Urgency};
+use staunch_core::memory::Source;
+use staunch_core::rail::{Event, Full, Header, Limits, Rail, Urgency};
 use staunch_core::{Config, Engine, Hosts, Peer, Witnesses};
 
 use super::Cost;
@@ -74,26 +74,6 @@ unsafe impl Rail for LockstepRail {
     }
 
     fn close(&mut self, _: Peer) {}
-
-    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
-        None
-    }
-
-    fn release(&mut self, _: Peer, _: RemoteKey) {
-        unreachable!("nothing is exposed")
-    }
-
-    fn withdraw(&mut self, _: Peer, _: RemoteKey) {
-        unreachable!("nothing is exposed")
-    }
-
-    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
-        Err(Declined)
-    }
-
-    fn cancel_read(&mut self, _: Peer, _: ReadId) {
-        unreachable!("nothing is read")
-    }
 }
 
 /// The witnesses of a host that has lost power.

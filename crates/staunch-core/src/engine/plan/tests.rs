@@ -3,7 +3,7 @@
 use super::*;
 use crate::engine::{Config, RequestId};
 use crate::memory::{Sink, Source};
-use crate::rail::{Declined, Event, Full, Header, Limits, ReadId, RemoteKey, Urgency};
+use crate::rail::{Event, Full, Header, Limits, Urgency};
 use crate::{Outcome, Peer, Tuning, Value};
 
 /// Takes every frame, and brings none.
@@ -24,15 +24,6 @@ unsafe impl Rail for Void {
         None
     }
     fn close(&mut self, _: Peer) {}
-    fn expose(&mut self, _: Peer, _: Source<'static>) -> Option<RemoteKey> {
-        None
-    }
-    fn release(&mut self, _: Peer, _: RemoteKey) {}
-    fn withdraw(&mut self, _: Peer, _: RemoteKey) {}
-    fn read(&mut self, _: Peer, _: RemoteKey, _: Sink<'static>, _: ReadId) -> Result<(), Declined> {
-        Err(Declined)
-    }
-    fn cancel_read(&mut self, _: Peer, _: ReadId) {}
 }
 
 /// Rank 1 of three.
