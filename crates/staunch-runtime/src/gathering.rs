@@ -27,28 +27,19 @@ pub struct Bridge {
 /// What some members bring: their highest proposal, and the remote group's members if it is theirs.
 type Report = Result<(u64, Vec<Peer>), Fault>;
 
-/// A kind, then a proposal or the process that a fault names.
+/// Zero and a proposal, or a fault's code and the process that it names.
 const HEAD_WORDS: usize = 2;
 
 fn encode(report: &Report, me: Peer) -> Vec<u64> {
-    let (kind, peer) = match *report {
+    match *report {
         Ok((proposal, ref peers)) => {
-            return [0, proposal].into_iter().chain(peers.iter().map(|&it| it.into())).collect();
+            [0, proposal].into_iter().chain(peers.iter().map(|&it| it.into())).collect()
         }
-        Err(
-            Fault::ProcFailed(peer) | Fault::ProcAborted(peer) | Fault::ProcFailedPending(peer),
-        ) => (1, peer),
-        Err(Fault::Left(peer)) => (2, peer),
-        Err(Fault::Finalized | Fault::Excluded) => (2, me),
-        Err(Fault::Revoked) => (3, me),
-        Err(Fault::Abandoned(peer)) => (4, peer),
-        Err(Fault::Mismatched(peer)) => (5, peer),
-        Err(Fault::Truncated | Fault::OutOfWindow) => (5, me),
-        Err(Fault::Exhausted | Fault::OutOfSpares) => (4, me),
-        Err(Fault::Reset) => (6, me),
-        Err(Fault::Network(peer) | Fault::NetworkPending(peer)) => (7, peer),
-    };
-    vec![kind, peer.into()]
+        Err(fault) => {
+            let (code, peer) = fault.to_wire(me);
+            vec![code.into(), peer.into()]
+        }
+    }
 }
 
 fn decode(words: &[u64], from: Peer, mut exists: impl FnMut(Peer) -> bool) -> Report {
@@ -57,15 +48,10 @@ fn decode(words: &[u64], from: Peer, mut exists: impl FnMut(Peer) -> bool) -> Re
         [0, proposal, ref peers @ ..] if peers.iter().all(&mut is_peer) => {
             Ok((proposal, peers.iter().map(|&it| it as Peer).collect()))
         }
-        [kind, peer] if is_peer(&peer) => Err(match kind {
-            1 => Fault::ProcFailed(peer as Peer),
-            2 => Fault::Left(peer as Peer),
-            3 => Fault::Revoked,
-            4 => Fault::Abandoned(peer as Peer),
-            6 => Fault::Reset,
-            7 => Fault::Network(peer as Peer),
-            _ => Fault::Mismatched(peer as Peer),
-        }),
+        [code, peer] if is_peer(&peer) => {
+            let fault = code.try_into().ok().and_then(|code| Fault::from_wire(code, peer as Peer));
+            Err(fault.unwrap_or(Fault::Mismatched(from)))
+        }
         _ => Err(Fault::Mismatched(from)),
     }
 }
@@ -240,7 +226,7 @@ mod tests {
 
     #[test]
     fn a_report_names_only_the_jobs_processes() {
-        for words in [&[][..], &[0], &[0, 9, 4], &[1, 4], &[1, 2, 3]] {
+        for words in [&[][..], &[0], &[0, 9, 4], &[1, 4], &[1, 2, 3], &[99, 2]] {
             assert_eq!(decode(words, 1, |peer| peer < 4), Err(Fault::Mismatched(1)));
         }
     }

@@ -142,7 +142,8 @@ impl<R: Rail> Engine<R> {
     pub(super) fn send_notice(&mut self, comm: CommId, peer: Peer) {
         let comm = self.comm(comm);
         let label = Label::new(Kind::Notice, comm.context.0);
-        let body = NoticeBody::new(comm.marks(), comm.revoked_for, comm.epoch, comm.abort);
+        let body =
+            NoticeBody::new(self.config.me, comm.marks(), comm.revoked_for, comm.epoch, comm.abort);
         self.send_control(peer, label, body.as_bytes(), Urgency::Urgent);
     }
 }

@@ -108,7 +108,7 @@ fn an_abort_cannot_blame_a_process_outside_the_job() {
     for fault in
         [Fault::ProcFailed, Fault::Left, Fault::Abandoned, Fault::Mismatched, Fault::Network]
     {
-        let (mut job, body) = (Job::new(0), NoticeBody::new(0, None, 0, Some((0, fault(SIZE)))));
+        let (mut job, body) = (Job::new(0), NoticeBody::new(0, 0, None, 0, Some((0, fault(SIZE)))));
         forge(&mut job, Label::new(Kind::Notice, Context::WORLD.0), body.as_bytes());
         assert_eq!(malformed_frames(&job), 1);
     }

@@ -61,20 +61,14 @@ pub struct NoticeBody {
 
 impl NoticeBody {
     pub fn new(
+        me: Peer,
         marks: u32,
         revoked_for: Option<Peer>,
         epoch: u64,
         abort: Option<(u64, Fault)>,
     ) -> Self {
-        let (first_aborted, cause, culprit) = match abort {
-            Some((first, Fault::ProcFailed(peer))) => (first, 1, peer),
-            Some((first, Fault::Left(peer))) => (first, 2, peer),
-            Some((first, Fault::Abandoned(peer))) => (first, 3, peer),
-            Some((first, Fault::Mismatched(peer))) => (first, 4, peer),
-            Some((first, Fault::Reset)) => (first, 5, 0),
-            Some((first, Fault::Network(peer))) => (first, 6, peer),
-            _ => (0, 0, 0),
-        };
+        let (first_aborted, (cause, culprit)) =
+            abort.map_or((0, (0, 0)), |(first, fault)| (first, fault.to_wire(me)));
         let revoked_for = revoked_for.unwrap_or(NO_ONE);
         Self { epoch, first_aborted, culprit, cause, marks, revoked_for }
     }
@@ -86,17 +80,12 @@ impl NoticeBody {
 
     /// The first aborted collective, and why.
     pub fn abort(self, job_size: u32) -> Result<Option<(u64, Fault)>, Malformed> {
-        let fault = match self.cause {
-            0 => return Ok(None),
-            _ if self.culprit >= job_size => return Err(Malformed),
-            1 => Fault::ProcFailed,
-            2 => Fault::Left,
-            3 => Fault::Abandoned,
-            4 => Fault::Mismatched,
-            5 => |_| Fault::Reset,
-            6 => Fault::Network,
-            _ => return Err(Malformed),
-        };
-        Ok(Some((self.first_aborted, fault(self.culprit))))
+        if self.cause == 0 {
+            return Ok(None);
+        }
+        // A revoke travels in the marks.
+        let is_abort = |&fault: &Fault| fault != Fault::Revoked && self.culprit < job_size;
+        let fault = Fault::from_wire(self.cause, self.culprit).filter(is_abort).ok_or(Malformed)?;
+        Ok(Some((self.first_aborted, fault)))
     }
 }

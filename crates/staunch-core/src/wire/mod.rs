@@ -12,6 +12,7 @@
 
 mod body;
 mod context;
+mod fault;
 mod recruitment;
 
 pub use body::{NoticeBody, OfferBody, PiggybackBody, PullBody, Reader};
