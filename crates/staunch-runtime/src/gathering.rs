@@ -5,10 +5,9 @@
 //! every member or of its death, and answers them all with the result or the fault. Each group of
 //! an intercommunicator meets in collectives, and its leader passes any fault to the other's.
 
-use staunch_core::collective::{Collective, Reduction};
+use staunch_core::collective::{Collective, Invalid};
 use staunch_core::memory::{Sink, Source};
-use staunch_core::reduce::{Kernel, Operator, Scalar};
-use staunch_core::{CommId, Fault, Group, Membership, Operation, Outcome, Peer, Tag, Value};
+use staunch_core::{CommId, Fault, Group, Membership, Outcome, Peer, RequestId, Tag, Value};
 use zerocopy::IntoBytes;
 
 use crate::Turn;
@@ -75,7 +74,8 @@ impl Turn {
     }
 
     /// Makes an intercommunicator of `comm` and another that has none of its members, less their
-    /// blanks. Only the process `leader` has a `bridge`. If it has none, it abandons the creation for its group.
+    /// blanks. Only the process `leader` has a `bridge`. If it has none, it abandons the creation
+    /// for its group.
     pub fn create_inter(&mut self, comm: CommId, leader: Peer, bridge: Option<Bridge>) -> Outcome {
         let blanks: Vec<_> = self.blanks(comm).collect();
         let local: Group = self.group(comm).peers().filter(|peer| !blanks.contains(peer)).collect();
@@ -120,10 +120,7 @@ impl Turn {
 
     fn highest_proposal(&mut self, comm: CommId) -> Report {
         let mut proposal = [self.begin_creation()];
-        let reduction = Reduction { count: 1, element: size_of::<u64>(), commutative: true };
-        let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
-        let allreduce = Collective::Allreduce { reduction, in_place: true };
-        self.run_in_place(comm, &allreduce, &mut proposal, highest)?;
+        self.run_in_place(&mut proposal, |turn, word| turn.start_highest_proposal(comm, word))?;
         Ok((proposal[0], Vec::new()))
     }
 
@@ -132,31 +129,25 @@ impl Turn {
         let mut words = encode(report, self.runtime.me());
         let root = self.group(comm).rank_of(leader).ok_or(Fault::Mismatched(leader))?;
         let mut len = [words.len() as u64];
-        self.run_in_place(
-            comm,
-            &Collective::Broadcast { root, len: size_of::<u64>() },
-            &mut len,
-            None,
-        )?;
+        let start = |turn: &mut Self, bytes: Sink<'static>| {
+            let broadcast = Collective::Broadcast { root, len: bytes.len() };
+            turn.start_creation_step(comm, &broadcast, bytes, None)
+        };
+        self.run_in_place(&mut len, start)?;
         words.resize(bounded(len[0]), 0);
-        let broadcast = Collective::Broadcast { root, len: size_of_val(&words[..]) };
-        self.run_in_place(comm, &broadcast, &mut words, None)?;
+        self.run_in_place(&mut words, start)?;
         decode(&words, leader, |peer| self.meet(peer))
     }
 
     fn run_in_place(
         &mut self,
-        comm: CommId,
-        collective: &Collective,
         words: &mut [u64],
-        operation: Option<Operation>,
+        start: impl FnOnce(&mut Self, Sink<'static>) -> Result<RequestId, Invalid>,
     ) -> Result<(), Fault> {
         // SAFETY: the request ends before `words` is used again.
         let output = unsafe { Sink::from(words.as_mut_bytes()).detach() };
-        let request = self.start_creation_step(comm, collective, output, operation);
-        self.complete(request.expect("the runtime's own collectives are valid"))
-            .fault
-            .map_or(Ok(()), Err)
+        let request = start(self, output).expect("the runtime's own collectives are valid");
+        self.complete(request).fault.map_or(Ok(()), Err)
     }
 
     /// Trades reports with the other leader.

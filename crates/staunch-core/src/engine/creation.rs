@@ -77,6 +77,13 @@ impl Creation {
     }
 }
 
+/// The collective that leaves each of `count` words at the highest that any member has.
+fn highest_of(count: usize) -> (Collective, Option<Operation>) {
+    let reduction = Reduction { count, element: size_of::<u64>(), commutative: true };
+    let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
+    (Collective::Allreduce { reduction, in_place: true }, highest)
+}
+
 impl<R: Rail> Engine<R> {
     /// Starts the collective that gives a new communicator of the same members, blanks and policy.
     pub fn start_duplicate(&mut self, comm: CommId) -> RequestId {
@@ -100,10 +107,8 @@ impl<R: Rail> Engine<R> {
         creation.heritage.blanks = self.comm(comm).blanks.clone();
         creation.heritage.forecast = self.comm(comm).forecast.inherited(&self.weather);
         creation.heritage.policy = policy.unwrap_or(self.policy(comm));
-        let reduction =
-            Reduction { count: own.len(), element: size_of::<u64>(), commutative: true };
-        let highest = Kernel::new(Operator::Max, Scalar::U64).map(Operation::Kernel);
-        self.create(comm, &Collective::Allreduce { reduction, in_place: true }, highest, creation)
+        let (allreduce, operation) = highest_of(own.len());
+        self.create(comm, &allreduce, operation, creation)
     }
 
     /// Starts the collective that gives a communicator for each colour, ordered by key and then by
@@ -244,6 +249,17 @@ impl<R: Rail> Engine<R> {
         let plan = self.plan_for(comm, collective, buffers)?;
         let job = Job { creates: true, ..Job::new(plan, buffers, operation) };
         Ok(self.launch(comm, None, job, 0))
+    }
+
+    /// Starts the step of a creation that replaces a `proposal` of [`Self::begin_creation`] with the
+    /// highest among the members.
+    pub fn start_highest_proposal(
+        &mut self,
+        comm: CommId,
+        proposal: Sink<'static>,
+    ) -> Result<RequestId, Invalid> {
+        let (allreduce, operation) = highest_of(1);
+        self.start_creation_step(comm, &allreduce, proposal, operation)
     }
 
     /// Reads the result of a creation's collective.
