@@ -7,7 +7,7 @@ use super::staging::Use;
 use super::stored::SCRATCH_ALIGN;
 use super::{CommId, Engine, Operation, RequestId};
 use crate::Tag;
-use crate::collective::Invalid;
+use crate::collective::{Invalid, Lengths};
 use crate::memory::{Sink, Source};
 use crate::rail::Rail;
 
@@ -90,7 +90,8 @@ impl<R: Rail> Engine<R> {
         collective: &impl Description,
         (input, output): (Source<'_>, Sink<'_>),
     ) -> Result<Plan, Invalid> {
-        let plan = self.plan(comm, collective)?;
+        let plan =
+            self.plan(comm, collective, Lengths { input: input.len(), output: output.len() })?;
         plan.lengths.fit(input.len(), output.len())?;
         Ok(plan)
     }

@@ -151,8 +151,9 @@ impl<R: Rail> Engine<R> {
         creation.heritage.parent = Some(comm);
         creation.heritage.origin =
             [self.comm(comm).collectives.0, self.comm(comm).collectives_started];
-        let plan = self.plan(comm, collective).expect("the engine's own collectives are valid");
         let (input, output) = (Source::EMPTY, creation.exchanged);
+        let plan = self.plan_for(comm, collective, (input, output));
+        let plan = plan.expect("the engine's own collectives are valid");
         self.launch(
             comm,
             None,

@@ -14,21 +14,32 @@ use crate::tuning::{CACHED_SCHEDULES, SPRINT_BYTES};
 
 /// A [`Collective`] or an [`InterCollective`].
 pub trait Description: Clone + PartialEq + Send + 'static {
-    /// Checks it, and gives its schedule for a rank that stands at one of these places.
-    fn plan(&self, among_all: Place, in_group: InterPlace, layout: &Layout) -> Checked;
+    /// Checks it, and gives its schedule for a rank that stands at one of these places. The buffers
+    /// are checked first, since lengths that no memory backs can make a schedule of any size.
+    fn plan(
+        &self,
+        among_all: Place,
+        in_group: InterPlace,
+        layout: &Layout,
+        buffers: Lengths,
+    ) -> Checked;
 }
 
 type Checked = Result<(Lengths, Result<Schedule, NeedsBlank>), Invalid>;
 
 impl Description for Collective {
-    fn plan(&self, place: Place, _: InterPlace, layout: &Layout) -> Checked {
-        Ok((self.check(place)?, self.schedule(place, layout)))
+    fn plan(&self, place: Place, _: InterPlace, layout: &Layout, buffers: Lengths) -> Checked {
+        let lengths = self.check(place)?;
+        lengths.fit(buffers.input, buffers.output)?;
+        Ok((lengths, self.schedule(place, layout)))
     }
 }
 
 impl Description for InterCollective {
-    fn plan(&self, _: Place, place: InterPlace, layout: &Layout) -> Checked {
-        Ok((self.check(place)?, self.schedule(place, layout)))
+    fn plan(&self, _: Place, place: InterPlace, layout: &Layout, buffers: Lengths) -> Checked {
+        let lengths = self.check(place)?;
+        lengths.fit(buffers.input, buffers.output)?;
+        Ok((lengths, self.schedule(place, layout)))
     }
 }
 
@@ -62,17 +73,20 @@ impl<R: Rail> Engine<R> {
         comm: CommId,
         description: &impl Description,
     ) -> Result<Lengths, Invalid> {
-        let plan = self.plan(comm, description)?;
+        let unknown = Lengths { input: usize::MAX, output: usize::MAX };
+        let plan = self.plan(comm, description, unknown)?;
         let lengths = plan.lengths;
         self.keep_plan(comm, plan);
         Ok(lengths)
     }
 
+    /// A plan that was kept is given whether or not the `buffers` fit it.
     #[inline(always)]
     pub(super) fn plan(
         &mut self,
         id: CommId,
         description: &impl Description,
+        buffers: Lengths,
     ) -> Result<Plan, Invalid> {
         let plans = &mut self.comm_mut(id).plans;
         if let Some(latest) = plans.last()
@@ -81,11 +95,16 @@ impl<R: Rail> Engine<R> {
         {
             return Ok(latest);
         }
-        self.find_plan(id, description)
+        self.find_plan(id, description, buffers)
     }
 
     #[inline(never)]
-    fn find_plan(&mut self, id: CommId, description: &impl Description) -> Result<Plan, Invalid> {
+    fn find_plan(
+        &mut self,
+        id: CommId,
+        description: &impl Description,
+        buffers: Lengths,
+    ) -> Result<Plan, Invalid> {
         let (crowded, short) =
             (self.config.crowded, SPRINT_BYTES.min(self.config.tuning.slice_bytes));
         let comm = self.comm_mut(id);
@@ -104,7 +123,7 @@ impl<R: Rail> Engine<R> {
         let layout = known.unwrap_or_else(|| self.work_out_layout(id, in_group));
         let comm = self.comm_mut(id);
         let (lengths, schedule) =
-            description.plan(among_all, in_group, comm.layout.insert(layout))?;
+            description.plan(among_all, in_group, comm.layout.insert(layout), buffers)?;
         let needed = schedule.as_ref().err().map(|&NeedsBlank(rank)| comm.members.all.peer(rank));
         Ok(Box::new(Planned {
             lengths,

@@ -1,10 +1,11 @@
-//! The engine's part in blanks, seen by the one rank that is left.
+//! The engine's plans, seen by one rank. Where there are blanks, it is the one that is left.
 
 use super::*;
+use crate::collective::Reduction;
 use crate::engine::{Config, RequestId};
 use crate::memory::{Sink, Source};
 use crate::rail::{Event, Full, Header, Limits, Urgency};
-use crate::{Outcome, Peer, Tuning, Value};
+use crate::{Outcome, Peer, Value};
 
 /// Takes every frame, and brings none.
 struct Void;
@@ -28,26 +29,7 @@ unsafe impl Rail for Void {
 
 /// Rank 1 of three.
 fn engine() -> Engine<Void> {
-    let (hosts, deadline, partition) = Default::default();
-    let (crowded, spread_deaths, tuning) = (false, false, Tuning::for_job(3));
-    Engine::new(
-        Config {
-            me: 1,
-            size: 3,
-            cohort: 0..3,
-            world: 0..3,
-            spares: 3..3,
-            crowded,
-            spread_deaths,
-            hosts,
-            deadline,
-            partition,
-            fail_atomic: false,
-            notices: false,
-            tuning,
-        },
-        Void,
-    )
+    Engine::new(Config::new(1, 3), Void)
 }
 
 fn blank_the_others(engine: &mut Engine<Void>) {
@@ -88,7 +70,7 @@ fn a_blank_root_fails_only_its_own_collective() {
 #[test]
 fn a_plan_that_was_out_on_loan_does_not_outlast_its_blanks() {
     let mut engine = engine();
-    let stale = engine.plan(CommId::WORLD, &Collective::Barrier).unwrap();
+    let stale = engine.plan(CommId::WORLD, &Collective::Barrier, Lengths::default()).unwrap();
     blank_the_others(&mut engine);
     engine.keep_plan(CommId::WORLD, stale);
     assert_eq!(run(&mut engine, CommId::WORLD, &Collective::Barrier), Outcome::DONE);
@@ -109,4 +91,22 @@ fn a_duplicate_keeps_the_blanks_and_a_split_drops_them() {
     let request = engine.start_split(duplicate, Some(0), 0);
     let part = made(&mut engine, request);
     assert!(engine.group(part).peers().eq([1]));
+}
+
+#[test]
+fn lengths_that_the_buffers_lack_are_refused_before_any_step_is_planned() {
+    let (most, in_place) = (isize::MAX as usize, true);
+    let counts = vec![1, most - 1, 0];
+    // The first would need more scratch than an address can count, and the second steps without end.
+    for collective in [
+        Collective::ReduceScatterv { counts, element: 1, commutative: false, in_place },
+        Collective::Allreduce {
+            reduction: Reduction { count: most, element: 1, commutative: true },
+            in_place,
+        },
+    ] {
+        let started =
+            engine().start_collective(CommId::WORLD, &collective, Source::EMPTY, Sink::EMPTY, None);
+        assert_eq!(started, Err(Invalid::ShortBuffer { name: "receive", needed: most, len: 0 }));
+    }
 }
