@@ -23,7 +23,8 @@ pub struct Sink<'a> {
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-// SAFETY: whoever makes a view vouches for it on every thread; the engine uses it under its lock.
+// SAFETY: the engine uses a view under its lock, or lends it to one thread. The types do not enforce
+// that, since copies of a sink alias, so no view may reach the safe API of the `staunch` crate.
 unsafe impl Send for Source<'_> {}
 // SAFETY: as for `Source`.
 unsafe impl Send for Sink<'_> {}

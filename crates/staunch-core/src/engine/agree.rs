@@ -73,6 +73,7 @@ impl<R: Rail> Engine<R> {
 
     pub(super) fn join(&mut self, comm: CommId, ballot: Ballot, purpose: Purpose) -> RequestId {
         let (number, state) = (self.next_agreement(comm), self.comm(comm));
+        // A plain agreement is spared the queue, through which its ballot would be moved twice.
         let may_go_first = state.deferred.is_empty() && matches!(purpose, Purpose::Flag);
         let request = self.await_decision(comm, number, purpose);
         if may_go_first && !self.leaving {
