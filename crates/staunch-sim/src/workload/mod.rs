@@ -83,10 +83,15 @@ pub async fn main(process: Rc<Process>) {
     process.step.replace("finalize".into());
     world.ledger.borrow_mut().enter(*me, Phase::Finalizing);
     world.tempt(*me, Moment::Finalize, &everyone);
+    finalize(&process).await;
+}
+
+/// How every program ends.
+async fn finalize(process: &Process) {
     let request = process.engine().start_finalize();
-    check::finalized(&process, process.wait(request, "the others".into()).await);
+    check::finalized(process, process.wait(request, "the others".into()).await);
     process.engine().shut_down();
-    world.end_life(*me, Life::Exited);
+    process.world.end_life(process.me, Life::Exited);
 }
 
 /// A wildcard receive must end once everyone else has died or entered finalize.

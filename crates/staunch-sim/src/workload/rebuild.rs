@@ -15,7 +15,7 @@ use crate::check::{self, Phase, Team};
 use crate::coverage::Path;
 use crate::dice::{Dice, mix};
 use crate::process::Process;
-use crate::reaper::{Life, Moment};
+use crate::reaper::Moment;
 use crate::scenario::RebuildPlan;
 
 /// The bit of a flag that says that its member wants another round.
@@ -44,10 +44,7 @@ pub async fn main(process: Rc<Process>) {
     process.step.replace("finalize".into());
     world.ledger.borrow_mut().enter(*me, Phase::Finalizing);
     world.tempt(*me, Moment::Finalize, &Vec::from_iter(world.running()));
-    let request = process.engine().start_finalize();
-    check::finalized(&process, process.wait(request, "the others".into()).await);
-    process.engine().shut_down();
-    world.end_life(*me, Life::Exited);
+    super::finalize(&process).await;
 }
 
 impl<'p> Program<'p> {

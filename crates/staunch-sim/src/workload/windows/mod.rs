@@ -18,11 +18,11 @@ use staunch_core::{CommId, Fault, Peer, Rank, Value};
 
 use self::operations::{Layout, Pending};
 use crate::buffer::Buffer;
-use crate::check::{self, Part, Phase, WindowRecord, has_gone};
+use crate::check::{Part, Phase, WindowRecord, has_gone};
 use crate::coverage::Path;
 use crate::dice::{Dice, mix};
 use crate::process::Process;
-use crate::reaper::{Life, Moment};
+use crate::reaper::Moment;
 use crate::world::World;
 
 const STEPS_PER_WINDOW: u32 = 5;
@@ -64,10 +64,7 @@ pub async fn main(process: Rc<Process>) {
         process.await_quiet().await;
     }
     world.ledger.borrow_mut().enter(*me, Phase::Finalizing);
-    let request = process.engine().start_finalize();
-    check::finalized(&process, process.wait(request, "the others".into()).await);
-    process.engine().shut_down();
-    world.end_life(*me, Life::Exited);
+    super::finalize(&process).await;
 }
 
 /// Gives the communicator to go on with, which has blanks if the repair is `in_place`.
