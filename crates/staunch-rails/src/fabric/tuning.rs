@@ -15,6 +15,8 @@ pub const WORTH_REGISTERING_BYTES: usize = 128 << 10;
 /// The longest piece of a read. The end of each shows that the peer is still there.
 pub const PIECE_BYTES: usize = 4 << 20;
 
+/// The most slots of a provider's queue that are used. Some say that they have `SIZE_MAX`.
+pub const MOST_SLOTS: usize = 1 << 16;
 /// Receives that are kept posted, where the provider allows as many.
 pub const RECEIVE_BUFFERS: usize = 256;
 /// Buffers that are mapped and registered at a time.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use staunch_core::memory::Source;
 use staunch_libfabric_sys::*;
 
-use super::info::Info;
+use super::info::{Info, slots};
 use super::{Endpoint, Object, Offers, check, old_tcp};
 use crate::fabric::FabricError;
 use crate::random_bytes;
@@ -69,6 +69,7 @@ impl Domain {
             })?;
             let offer = &*info.first;
             let &fi_domain_attr { av_type, mr_mode, mr_key_size, .. } = &*offer.domain_attr;
+            let [send_slots, receive_slots] = slots(offer);
             let basic = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
             Ok(Arc::new(Self {
                 busy: Mutex::default(),
@@ -84,8 +85,8 @@ impl Domain {
                 protocol: (*offer.ep_attr).protocol,
                 inject_bytes: (*offer.tx_attr).inject_size,
                 max_message: (*offer.ep_attr).max_msg_size,
-                send_slots: (*offer.tx_attr).size,
-                receive_slots: (*offer.rx_attr).size,
+                send_slots,
+                receive_slots,
                 info,
             }))
         })

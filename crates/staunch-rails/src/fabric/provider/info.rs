@@ -9,7 +9,7 @@ use staunch_libfabric_sys::*;
 use super::check;
 use crate::fabric::FabricError;
 use crate::fabric::select::Offer;
-use crate::fabric::tuning::{BUFFER_BYTES, POLL_BATCH};
+use crate::fabric::tuning::{BUFFER_BYTES, MOST_SLOTS, POLL_BATCH};
 
 /// A list of descriptions that libfabric allocated.
 pub(super) struct Info {
@@ -135,10 +135,17 @@ unsafe fn state_needs(hints: &mut fi_info) {
 /// `entry` has all its attributes.
 unsafe fn is_large_enough(entry: &fi_info) -> bool {
     // SAFETY: the caller's promise.
-    unsafe {
-        (*entry.ep_attr).max_msg_size >= BUFFER_BYTES
-            && (*entry.tx_attr).size.min((*entry.rx_attr).size) >= POLL_BATCH
-    }
+    let (longest, slots) = unsafe { ((*entry.ep_attr).max_msg_size, slots(entry)) };
+    longest >= BUFFER_BYTES && slots.iter().all(|&count| count >= POLL_BATCH)
+}
+
+/// The sends and the receives that may be posted at once.
+///
+/// # Safety
+/// `entry` has all its attributes.
+pub(super) unsafe fn slots(entry: &fi_info) -> [usize; 2] {
+    // SAFETY: the caller's promise.
+    unsafe { [(*entry.tx_attr).size, (*entry.rx_attr).size] }.map(|size| size.min(MOST_SLOTS))
 }
 
 /// # Safety
@@ -166,5 +173,30 @@ pub fn ip_of(sockaddr: &[u8]) -> Option<IpAddr> {
         libc::AF_INET => Some((*sockaddr.get(4..)?.first_chunk::<4>()?).into()),
         libc::AF_INET6 => Some((*sockaddr.get(8..)?.first_chunk::<16>()?).into()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fabric::shares::{Holding, Shares};
+    use crate::fabric::tuning::SHARE;
+
+    #[test]
+    #[ignore = "needs libfabric, which ci/fabric provides"]
+    fn queues_without_a_bound_overflow_no_count() {
+        let info = Offers::survey(2).unwrap().take(0).unwrap();
+        // SAFETY: the copy is this test's own, and has all its attributes.
+        let [sends, receives] = unsafe {
+            let entry = &*info.first;
+            ((*entry.tx_attr).size, (*entry.rx_attr).size) = (usize::MAX, usize::MAX);
+            slots(entry)
+        };
+        assert!(sends.checked_add(receives).is_some());
+        let (mut shares, mut holding) = (Shares::new(sends), Holding::default());
+        for _ in 0..SHARE / 2 {
+            assert!(shares.allows_inject(&holding));
+            shares.on_inject(&mut holding);
+        }
     }
 }
