@@ -169,7 +169,7 @@ impl Fabric {
             domain_name: offer.domain.clone(),
             directory,
             inject_bytes: domain.inject_bytes.min(INJECT_BYTES),
-            transfers: Transfers::new(!offer.provider.starts_with("tcp")),
+            transfers: Transfers::new(domain.quirks.pins_memory),
             endpoint,
             pool: Pool::default(),
             inbox: Inbox::default(),

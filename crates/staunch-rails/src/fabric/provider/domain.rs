@@ -9,7 +9,8 @@ use staunch_core::memory::Source;
 use staunch_libfabric_sys::*;
 
 use super::info::{Info, slots};
-use super::{Endpoint, Object, Offers, check, old_tcp};
+use super::quirks::Quirks;
+use super::{Endpoint, Object, Offers, check};
 use crate::fabric::FabricError;
 use crate::random_bytes;
 
@@ -18,12 +19,11 @@ pub struct Domain {
     /// Registrations that cannot close before their endpoint has.
     busy: Mutex<Vec<Object<fid_mr>>>,
     has_failed_to_deregister: Arc<AtomicBool>,
-    provider: String,
     pub(super) domain: Object<fid_domain>,
     pub(super) fabric: Object<fid_fabric>,
     pub(super) info: Info,
     pub(super) av_type: u32,
-    pub(super) is_old_tcp: bool,
+    pub quirks: Quirks,
     mr_mode: c_int,
     key_bytes: usize,
     pub address_format: u32,
@@ -37,25 +37,25 @@ pub struct Domain {
 impl Domain {
     /// Opens the offer at `index`.
     pub fn open(offers: &Offers, index: usize) -> Result<Arc<Self>, FabricError> {
-        Self::of(offers.take(index)?, &offers.all[index].provider, Arc::default())
+        let info = offers.take(index)?;
+        // SAFETY: it takes no arguments, and only gives a number.
+        let version = unsafe { (info.library.fi_version)() };
+        Self::of(info, Quirks::of(&offers.all[index].provider, version), Arc::default())
     }
 
     /// The domain for an endpoint that may close while this one is in use.
-    ///
-    /// Where tcp needs no rxm, a dial that a closed endpoint had half accepted stays with the domain,
-    /// whose other endpoints then follow it into freed memory. So there it gets a domain of its own.
     pub fn for_passing_endpoint(self: &Arc<Self>) -> Result<Arc<Self>, FabricError> {
-        if !["tcp", "net"].contains(&&*self.provider) {
+        if !self.quirks.keeps_half_dials {
             return Ok(self.clone());
         }
         // SAFETY: the description is alive.
         let info = unsafe { Info::copy(self.info.library, self.info.first)? };
-        Self::of(info, &self.provider, self.has_failed_to_deregister.clone())
+        Self::of(info, self.quirks, self.has_failed_to_deregister.clone())
     }
 
     fn of(
         info: Info,
-        provider: &str,
+        quirks: Quirks,
         has_failed_to_deregister: Arc<AtomicBool>,
     ) -> Result<Arc<Self>, FabricError> {
         let library = info.library;
@@ -74,11 +74,10 @@ impl Domain {
             Ok(Arc::new(Self {
                 busy: Mutex::default(),
                 has_failed_to_deregister,
-                provider: provider.into(),
                 domain,
                 fabric,
                 av_type: if av_type == FI_AV_UNSPEC { FI_AV_TABLE } else { av_type },
-                is_old_tcp: provider == "tcp;ofi_rxm" && (library.fi_version)() < old_tcp::FIXED_IN,
+                quirks,
                 mr_mode: if mr_mode & FI_MR_BASIC != 0 { mr_mode | basic } else { mr_mode },
                 key_bytes: mr_key_size.clamp(1, 8),
                 address_format: offer.addr_format,

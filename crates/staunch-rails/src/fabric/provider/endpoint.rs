@@ -81,6 +81,7 @@ impl<T: Copy> Endpoint<T> {
     /// Opens one for `peers` peers, with a descriptor to wait on if `waitable` and the provider can.
     pub fn open(domain: &Arc<Domain>, peers: u32, waitable: bool) -> Result<Self, FabricError> {
         let (library, parent) = (domain.info.library, domain.domain.0);
+        let waitable = waitable && domain.quirks.signals_arrivals;
         // SAFETY: the domain is open, each call gets the structure that its manual page names, and
         // a failure closes the endpoint before what is bound to it.
         library.with_settings(|| unsafe {
@@ -140,7 +141,7 @@ impl<T: Copy> Endpoint<T> {
             // SAFETY: there is one name, and room for one address.
             inserted = unsafe { fi_av_insert(self.addresses.0, padded.as_ptr(), 1, &mut address) };
         }
-        if self.domain.is_old_tcp {
+        if self.domain.quirks.is_old_tcp {
             self.contacts.push(name.into());
         }
         let result = if inserted == 0 { -FI_EINVAL } else { inserted.min(0) };
@@ -324,7 +325,7 @@ impl<T: Copy> Endpoint<T> {
     /// Must come before the drop of an endpoint that may have reads under way. It waits for no peer.
     pub fn prepare_to_close(&mut self) {
         let is_idle = |it: &Self| it.operations.free.len() == it.operations.all.len();
-        if self.domain.is_old_tcp && !is_idle(self) {
+        if self.domain.quirks.is_old_tcp && !is_idle(self) {
             old_tcp::end_input(&self.name, &self.contacts);
             let mut last_found = Instant::now();
             loop {

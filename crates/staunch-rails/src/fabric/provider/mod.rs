@@ -5,6 +5,7 @@ mod domain;
 mod endpoint;
 mod info;
 mod old_tcp;
+mod quirks;
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
