@@ -30,6 +30,8 @@ calls! {
 
     fi_domain(fabric: fid_fabric, info: *mut fi_info, domain: *mut *mut fid_domain) -> c_int
         = ops.domain(fabric, info, domain, null_mut());
+    fi_eq_open(fabric: fid_fabric, attributes: *mut fi_eq_attr, eq: *mut *mut fid_eq) -> c_int
+        = ops.eq_open(fabric, attributes, eq, null_mut());
     fi_trywait(fabric: fid_fabric, objects: *mut *mut fid, count: c_int) -> c_int
         = ops.trywait(fabric, objects, count);
 
@@ -46,6 +48,8 @@ calls! {
 
     fi_av_insert(av: fid_av, names: *const u8, count: usize, addresses: *mut fi_addr_t) -> c_int
         = ops.insert(av, names.cast(), count, addresses, 0, null_mut());
+
+    fi_eq_readerr(eq: fid_eq, entry: *mut fi_eq_err_entry) -> isize = ops.readerr(eq, entry, 0);
 
     fi_cq_read(cq: fid_cq, entries: *mut c_void, count: usize) -> isize
         = ops.read(cq, entries, count);

@@ -128,6 +128,22 @@ structures! { DATA:
         wait_cond: u32,
         wait_set: *mut c_void,
     }
+    whole fi_eq_attr {
+        size: usize,
+        flags: u64,
+        wait_obj: u32,
+        signaling_vector: c_int,
+        wait_set: *mut c_void,
+    }
+    whole fi_eq_err_entry {
+        fid: *mut fid,
+        context: Context,
+        data: u64,
+        err: c_int,
+        prov_errno: c_int,
+        err_data: *mut c_void,
+        err_data_size: usize,
+    }
     whole fi_cq_msg_entry {
         op_context: Context,
         flags: u64,
@@ -187,7 +203,9 @@ structures! { OBJECTS:
     front fi_ops_fabric {
         size: usize,
         domain: Open<fid_fabric, fi_info, fid_domain>,
-        _others: [usize; 3],
+        _passive_ep: usize,
+        eq_open: Open<fid_fabric, fi_eq_attr, fid_eq>,
+        _wait_open: usize,
         trywait: unsafe extern "C" fn(*mut fid_fabric, *mut *mut fid, c_int) -> c_int,
     }
     front fid_domain {
@@ -221,6 +239,16 @@ structures! { OBJECTS:
         insert: unsafe extern "C" fn(
             *mut fid_av, *const c_void, usize, *mut fi_addr_t, u64, Context,
         ) -> c_int,
+    }
+    front fid_eq {
+        fid: fid,
+        ops: *mut fi_ops_eq,
+    }
+    front fi_ops_eq {
+        size: usize,
+        _read: usize,
+        readerr: unsafe extern "C" fn(*mut fid_eq, *mut fi_eq_err_entry, u64) -> isize,
+        write: unsafe extern "C" fn(*mut fid_eq, u32, *const c_void, usize, u64) -> isize,
     }
     front fid_cq {
         fid: fid,

@@ -221,6 +221,8 @@ impl Driven for Fabric {
         let now = Instant::now();
         self.alarm.quiet(now);
         self.run_timers(now);
+        self.endpoint.discard_events();
+        self.transfers.endpoint.iter_mut().for_each(Endpoint::discard_events);
         self.transfers.kept.tidy();
         self.retire_if_still_registered();
     }

@@ -11,6 +11,7 @@ use staunch_core::memory::Source;
 use staunch_core::rail::Access;
 use staunch_libfabric_sys::*;
 
+use super::events::Events;
 use super::{Buffer, Domain, Object, check, old_tcp};
 use crate::fabric::FabricError;
 use crate::fabric::tuning::{INJECT_BYTES, LINGER, NAME_BYTES, POLL_BATCH};
@@ -69,6 +70,7 @@ pub struct Endpoint<T> {
     pub(super) endpoint: Object<fid_ep>,
     addresses: Object<fid_av>,
     completions: Object<fid_cq>,
+    pub(super) events: Option<Events>,
     operations: Operations<T>,
     descriptor: Option<c_int>,
     /// The names that were resolved, where `prepare_to_close` needs them.
@@ -104,10 +106,14 @@ impl<T: Copy> Endpoint<T> {
                 fi_av_attr { r#type: domain.av_type, count: peers as usize, ..Default::default() };
             let addresses =
                 Object::open(library, "fi_av_open", |av| fi_av_open(parent, &mut attributes, av))?;
+            let events =
+                domain.quirks.needs_event_queue.then(|| Events::open(domain)).transpose()?;
             let endpoint = Object::open(library, "fi_endpoint", |ep| {
                 fi_endpoint(parent, domain.info.first, ep)
             })?;
-            for (object, flags) in [(addresses.fid(), 0), (completions.fid(), FI_SEND | FI_RECV)] {
+            let always = [(addresses.fid(), 0), (completions.fid(), FI_SEND | FI_RECV)];
+            for (object, flags) in always.into_iter().chain(events.iter().map(|it| (it.0.fid(), 0)))
+            {
                 check(library, "fi_ep_bind", fi_ep_bind(endpoint.fid(), object, flags))?;
             }
             check(library, "fi_enable", fi_control(endpoint.fid(), FI_ENABLE, null_mut()))?;
@@ -120,6 +126,7 @@ impl<T: Copy> Endpoint<T> {
                 endpoint,
                 addresses,
                 completions,
+                events,
                 operations,
                 descriptor,
                 contacts: Vec::new(),
@@ -320,6 +327,13 @@ impl<T: Copy> Endpoint<T> {
         let tag = unsafe { (*operation).tag.take()? };
         self.operations.free.push(operation);
         Some(Completion { tag, result })
+    }
+
+    /// Empties the event queue. Its errors name no peer, so the rail's deadlines find what was lost.
+    pub fn discard_events(&mut self) {
+        while let Some(error) = self.events.as_mut().and_then(Events::next_error) {
+            tracing::debug!(error, "the provider's own traffic failed");
+        }
     }
 
     /// Must come before the drop of an endpoint that may have reads under way. It waits for no peer.

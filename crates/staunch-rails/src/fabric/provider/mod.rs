@@ -3,6 +3,7 @@
 mod buffers;
 mod domain;
 mod endpoint;
+mod events;
 mod info;
 mod old_tcp;
 mod quirks;

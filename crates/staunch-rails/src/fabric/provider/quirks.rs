@@ -11,6 +11,9 @@ pub struct Quirks {
     /// A dial that a closed endpoint had half accepted stays with the domain, whose other endpoints
     /// then follow it into freed memory.
     pub keeps_half_dials: bool,
+    /// It aborts the process if traffic of its own fails, as to a lost host, and the endpoint has no
+    /// event queue to report that to.
+    pub needs_event_queue: bool,
     /// See [`super::old_tcp`].
     pub is_old_tcp: bool,
 }
@@ -23,6 +26,7 @@ impl Quirks {
             pins_memory: !is_tcp,
             signals_arrivals: is_tcp || provider == "verbs;ofi_rxm",
             keeps_half_dials: matches!(provider, "tcp" | "net"),
+            needs_event_queue: provider == "efa",
             is_old_tcp: provider == "tcp;ofi_rxm" && version < super::old_tcp::FIXED_IN,
         }
     }
