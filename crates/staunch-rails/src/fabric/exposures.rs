@@ -206,13 +206,16 @@ impl Fabric {
             Purpose::Lasting | Purpose::Window => kept.with_room(|| register(true)).map(Arc::new),
             Purpose::Source | Purpose::Sink | Purpose::Put => kept.get(bytes, is_exposed, register),
         };
+        // Making room may have left an old one registered. The new one must go before its endpoint.
+        let is_usable = !self.endpoint.domain.has_failed_to_deregister();
+        let region = region.map(|region| is_usable.then_some(region));
         self.retire_if_still_registered();
         match region {
             Err(Some(error)) => {
                 self.counters.failed_registrations += 1;
                 Err(error)
             }
-            region => Ok(region.ok().filter(|_| self.transfers.endpoint.is_some())),
+            region => Ok(region.ok().flatten()),
         }
     }
 
