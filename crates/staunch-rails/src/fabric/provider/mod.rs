@@ -11,7 +11,8 @@ mod quirks;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use staunch_libfabric_sys::{FI_ENOMEM, Library, fi_close, fid};
+use rustix::process::{Resource, getrlimit};
+use staunch_libfabric_sys::{Library, fi_close, fid};
 
 pub use self::buffers::{Buffer, Pool};
 pub use self::domain::{Domain, Region};
@@ -25,11 +26,23 @@ fn check(library: &Library, call: &'static str, result: c_int) -> Result<(), Fab
     if result == 0 {
         return Ok(());
     }
-    let mut reason = library.describe(result);
-    if result == -FI_ENOMEM {
-        reason += " (if `ulimit -l` is low, raise it)";
+    let advice = advice(-result, |resource| getrlimit(resource).current);
+    Err(FabricError::Call { call, reason: library.describe(result) + &advice.unwrap_or_default() })
+}
+
+/// Names the limit that can explain an error, if the process has one, and the way to raise it.
+fn advice(error: c_int, limit: impl Fn(Resource) -> Option<u64>) -> Option<String> {
+    match error {
+        libc::ENOMEM | libc::EPERM => Some(format!(
+            ", under a locked-memory limit of {} KiB; raise it with `ulimit -l unlimited`",
+            limit(Resource::Memlock)? / 1024
+        )),
+        libc::EMFILE => Some(format!(
+            ", under a limit of {} descriptors; raise it with `ulimit -n`",
+            limit(Resource::Nofile)?
+        )),
+        _ => None,
     }
-    Err(FabricError::Call { call, reason })
 }
 
 /// An open object. `T` starts with a `fid`.
@@ -71,5 +84,18 @@ impl<T> Drop for Object<T> {
         if result != 0 {
             tracing::warn!(result, object = std::any::type_name::<T>(), "fi_close failed");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_blamed_only_if_it_is_set_and_can_be_the_cause() {
+        let low = |resource| Some(if resource == Resource::Memlock { 64 << 10 } else { 20 });
+        assert!(advice(libc::ENOMEM, low).unwrap().contains("64 KiB; raise it with `ulimit -l"));
+        assert!(advice(libc::EMFILE, low).unwrap().contains("20 descriptors"));
+        assert_eq!([advice(libc::ENOMEM, |_| None), advice(libc::EINVAL, low)], [None, None]);
     }
 }
