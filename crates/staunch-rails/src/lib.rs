@@ -25,7 +25,6 @@ pub use host::{
     spawn_quietly,
 };
 pub use interfaces::{InterfaceError, addresses};
-pub use loopback::Loopback;
 pub use rails::{Rails, RailsConfig, RailsError, Registrar, Survey};
 pub use registrations::keep_no_registrations;
 pub use secret::{Proof, Secret, random_bytes};

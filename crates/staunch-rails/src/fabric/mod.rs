@@ -1,8 +1,8 @@
 //! The fabric rail: EFA, Slingshot, Omni-Path and whatever else libfabric drives.
 //!
 //! One reliable datagram endpoint carries the frames of all peers, and a second one the reads and
-//! writes. The rail adds what providers do not promise: connections that only the job's ranks can make, the order
-//! of completions, a window for each peer, and deadlines.
+//! writes. The rail adds what providers do not promise: connections that only the job's ranks can
+//! make, the order of completions, a window for each peer, and deadlines.
 
 mod alarm;
 mod counters;
@@ -17,6 +17,7 @@ mod outbox;
 mod provider;
 mod rail;
 mod reads;
+mod registering;
 mod select;
 mod shares;
 #[cfg(test)]

@@ -13,10 +13,10 @@ use staunch_core::rail::{Access, Declined, ReadId, RemoteKey};
 use staunch_libfabric_sys::fi_addr_t;
 
 use super::Fabric;
-use super::exposures::Purpose;
 use super::inbox::Ready;
 use super::link::Link;
 use super::provider::{Buffer, Completion, Pool, Refusal, Region};
+use super::registering::Purpose;
 use super::tuning::{
     BUFFER_BYTES, GRACE, PIECE_BYTES, PIECES_IN_FLIGHT, RETRY_PAUSES, SHORT_PIECES_IN_FLIGHT, pause,
 };

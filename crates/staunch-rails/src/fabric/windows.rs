@@ -11,8 +11,8 @@ use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Access, AccessId, Declined, Opening, RemoteKey};
 
 use super::Fabric;
-use super::exposures::Purpose;
 use super::provider::Region;
+use super::registering::Purpose;
 use crate::errand::{Errand, WindowKey};
 
 const RAIL: [u8; 4] = *b"fabr";

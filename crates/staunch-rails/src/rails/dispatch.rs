@@ -98,8 +98,8 @@ impl Rails {
 }
 
 // SAFETY: all of a peer's exposures, reads and accesses are on its best rail, all windows are on the
-// first network, and a rail is polled only by
-// `poll` and `drain`, so each rail's promises carry over.
+// first network, and a rail is polled only by `poll` and `drain`, so each rail's promises carry
+// over.
 unsafe impl Rail for Rails {
     #[inline]
     fn limits(&self, peer: Peer) -> Limits {

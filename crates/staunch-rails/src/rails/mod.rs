@@ -28,7 +28,8 @@ use self::network::Network;
 use self::pace::Pace;
 use self::route::Route;
 pub use self::survey::Survey;
-use crate::{Allocation, Directory, Fabric, Host, InterfaceError, Loopback, Secret, Shm};
+use crate::loopback::Loopback;
+use crate::{Allocation, Directory, Fabric, Host, InterfaceError, Secret, Shm};
 
 /// What [`Rails::open`] needs.
 pub struct RailsConfig {
@@ -98,7 +99,8 @@ impl RailsError {
     }
 }
 
-/// Reaches each peer by shm, or by a path on each network that both have. Every rank must be given the same list of rails.
+/// Reaches each peer by shm, or by a path on each network that both have. Every rank must be
+/// given the same list of rails.
 pub struct Rails {
     /// By peer.
     routes: Vec<Cell<Route>>,
