@@ -22,6 +22,15 @@ pub enum FabricError {
         /// `FI_PROVIDER`.
         asked: Option<String>,
     },
+    /// libfabric does not drive the adapter for which the rail would be opened.
+    #[error(
+        "libfabric offers no efa, cxi or opx provider for this host's adapter, only {best}; install \
+         one that does, or name the rails in STAUNCH_RAILS"
+    )]
+    NotNative {
+        /// The best provider that there is.
+        best: String,
+    },
     /// No provider has the device or address that was asked for.
     #[error("libfabric offers nothing on {wanted}; it offers {offered}")]
     NoDomain {

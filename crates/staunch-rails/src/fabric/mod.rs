@@ -140,10 +140,20 @@ impl Fabric {
         Self::choose(config).map(drop)
     }
 
+    /// The same, but the provider must be a native adapter's own, or one that `FI_PROVIDER` names.
+    pub(crate) fn probe_native(config: &FabricConfig) -> Result<(), FabricError> {
+        let (offers, index) = Self::choose(config)?;
+        let best = &offers.all[index];
+        if best.is_worth_opening_unasked(provider_filter().as_deref()) {
+            return Ok(());
+        }
+        Err(FabricError::NotNative { best: best.provider.clone() })
+    }
+
     fn choose(config: &FabricConfig) -> Result<(Offers, usize), FabricError> {
         let offers = Offers::survey(config.size)?;
         let wish = Wish {
-            provider: std::env::var("FI_PROVIDER").ok().filter(|names| !names.is_empty()),
+            provider: provider_filter(),
             devices: config.devices.as_deref(),
             local_index: config.local_index,
             ips: &|| match config.one_host {
@@ -212,6 +222,10 @@ impl Fabric {
     pub fn check_address(&self, address: &[u8]) -> Result<(), FabricError> {
         name_in(&self.dialect, address).map(drop)
     }
+}
+
+fn provider_filter() -> Option<String> {
+    std::env::var("FI_PROVIDER").ok().filter(|names| !names.is_empty())
 }
 
 /// The endpoint's name in a published address, if that is of the same dialect.

@@ -34,7 +34,8 @@ enum Class {
     Verbs,
     Other,
     Tcp,
-    /// Slow, deprecated, confined to a host or in need of settings: used only when named.
+    /// Slow, deprecated, confined to a host, or given to abort when it dials a dead peer, as the PSM
+    /// ones do: used only when named.
     Shunned,
 }
 
@@ -47,12 +48,17 @@ impl Offer {
         let has_layer = |name| self.provider.split(';').any(|layer| layer == name);
         match self.core() {
             _ if has_layer("ofi_rxd") || has_layer("ofi_mrail") => Class::Shunned,
-            "shm" | "sm2" | "lnx" | "sockets" | "udp" | "psm" | "psm3" => Class::Shunned,
-            "efa" | "cxi" | "opx" | "psm2" => Class::Native,
+            "shm" | "sm2" | "lnx" | "sockets" | "udp" | "psm" | "psm2" | "psm3" => Class::Shunned,
+            "efa" | "cxi" | "opx" => Class::Native,
             "verbs" => Class::Verbs,
             "tcp" | "net" => Class::Tcp,
             _ => Class::Other,
         }
+    }
+
+    /// Whether it beats the other rails, or is what `FI_PROVIDER` asks for.
+    pub fn is_worth_opening_unasked(&self, provider: Option<&str>) -> bool {
+        self.class() == Class::Native || names_providers(provider)
     }
 
     fn runs_over_ip(&self) -> bool {
@@ -73,9 +79,14 @@ impl Offer {
     }
 }
 
+/// Whether `FI_PROVIDER` lists those to use, and not those to leave out.
+fn names_providers(provider: Option<&str>) -> bool {
+    provider.is_some_and(|names| !names.starts_with('^'))
+}
+
 /// The index of the offer to use.
 pub fn choose(offers: &[Offer], wish: &Wish<'_>) -> Result<usize, FabricError> {
-    let is_named = wish.provider.as_ref().is_some_and(|names| !names.starts_with('^'));
+    let is_named = names_providers(wish.provider.as_deref());
     let mut usable: Vec<_> = offers.iter().enumerate().collect();
     usable.retain(|(_, offer)| is_named || offer.class() != Class::Shunned);
     usable.sort_by_key(|(_, offer)| (offer.class(), offer.address_rank()));
@@ -173,6 +184,26 @@ mod tests {
         assert!(chosen(2, "", "", 0).unwrap_err().contains("no provider"));
         assert!(chosen(2, "^tcp", "", 0).unwrap_err().contains("FI_PROVIDER=^tcp"));
         assert_eq!(chosen(1, "shm", "", 0), Ok(0));
+    }
+
+    /// The choice on an Omni-Path host with these providers, and whether to open it unasked.
+    fn on_omni_path(providers: &[&str], named: Option<&str>) -> (String, bool) {
+        let offer = |it: &&str| Offer { provider: (*it).into(), domain: "hfi1_0".into(), ip: None };
+        let offers = Vec::from_iter(providers.iter().map(offer));
+        let (provider, ips) = (named.map(Into::into), &|| Ok(Vec::new()));
+        let wish = Wish { provider, devices: None, local_index: 0, ips };
+        let offer = &offers[choose(&offers, &wish).unwrap()];
+        (offer.provider.clone(), offer.is_worth_opening_unasked(named))
+    }
+
+    #[test]
+    fn omni_path_takes_opx_or_a_named_provider_and_is_otherwise_left_to_other_rails() {
+        assert_eq!(on_omni_path(&["psm2", "opx"], None), ("opx".into(), true));
+        assert_eq!(on_omni_path(&["psm2"], Some("psm2")), ("psm2".into(), true));
+        for named in [None, Some("^opx")] {
+            let found = on_omni_path(&["psm2", "verbs;ofi_rxm"], named);
+            assert_eq!(found, ("verbs;ofi_rxm".into(), false));
+        }
     }
 
     #[test]

@@ -47,7 +47,14 @@ impl Network {
     fn suits_host(kind: Kind, config: &RailsConfig) -> bool {
         let why_not = match kind {
             // Elsewhere our own rails do as well, and libfabric is slow to load.
-            Kind::Fabric if Fabric::is_native() => return true,
+            Kind::Fabric if Fabric::is_native() => {
+                let Err(cause) = Fabric::probe_native(&fabric_config(config, Box::new(|_| None)))
+                else {
+                    return true;
+                };
+                explain_stall!("rank {} does without the fabric rail: {cause}", config.me);
+                cause.to_string()
+            }
             Kind::Fabric => "this host has no EFA, Slingshot or Omni-Path adapter".into(),
             _ => match Self::probe(kind, config) {
                 Ok(()) => return true,
