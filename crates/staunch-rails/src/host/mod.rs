@@ -44,9 +44,9 @@ pub use self::thread::{running as quiet_threads, spawn as spawn_quietly};
 
 /// Far longer than a store can stay hidden in its core's buffer.
 ///
-/// On a host that is not crowded, a sender has no fence between committing a frame and checking
-/// whether the receiver is looking. A receiver that stops looking pays instead: it says so, and
-/// looks once more after this long.
+/// On an x86-64 host that is not crowded, a sender has no fence between committing a frame and
+/// checking whether the receiver is looking. A receiver that stops looking pays instead: it says so,
+/// and looks once more after this long. No memory model promises this, so other processors fence.
 pub(crate) const SETTLE: Duration = Duration::from_micros(250);
 
 /// How a rank on this host went.

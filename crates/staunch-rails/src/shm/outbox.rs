@@ -143,7 +143,7 @@ fn connect<'a>(
             ring: Producer::new(rings.map(own_slot, slot)?),
             receiver: host.board().share_slot(slot),
             own_slot,
-            fenced: host.crowded(),
+            fenced: host.crowded() || !cfg!(target_arch = "x86_64"),
             // No two rings share a generation, so a key is good for one reader only.
             generation: (own_slot as u64) << 52 | (slot as u64) << 40,
         };
