@@ -8,6 +8,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use crate::say;
+
 /// The wrapper of one language's compiler.
 pub struct Wrapper {
     compiler: &'static str,
@@ -33,7 +35,7 @@ enum Error {
 impl Wrapper {
     pub fn main(&self, arguments: Vec<OsString>) -> ExitCode {
         let Err(error) = self.run(arguments) else { return ExitCode::SUCCESS };
-        eprintln!("staunch: {error}");
+        say(error);
         ExitCode::FAILURE
     }
 

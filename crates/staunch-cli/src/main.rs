@@ -109,6 +109,11 @@ fn main() -> ExitCode {
     }
 }
 
+/// Prints a line in one write. If stderr takes none, the status is all that can be said.
+fn say(line: impl std::fmt::Display) {
+    _ = std::io::stderr().write_all(format!("staunch: {line}\n").as_bytes());
+}
+
 fn complete(shell: Shell) -> ExitCode {
     // It would panic if it wrote to a closed pipe itself.
     let mut script = Vec::new();

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use staunch_runtime::did_you_mean;
 
 use crate::job::{Binding, Job, Program};
+use crate::say;
 
 const HELP: &str = "\
 Run an MPI job on this machine
@@ -95,7 +96,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Err(Stop::Print(text)) => u8::from(io::stdout().write_all(text.as_bytes()).is_err()).into(),
         Err(Stop::Mistake(message)) => {
             let stop = if message.ends_with('?') { " See" } else { "; see" };
-            eprintln!("staunch: {message}{stop} mpiexec --help");
+            say(format_args!("{message}{stop} mpiexec --help"));
             ExitCode::from(2)
         }
     }

@@ -23,7 +23,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> ExitCode {
         self.report().unwrap_or_else(|error| {
-            eprintln!("staunch: {error}");
+            crate::say(error);
             ExitCode::FAILURE
         })
     }

@@ -36,8 +36,7 @@ impl Arguments {
         let is_rank = std::env::var_os("PMI_FD").is_some();
         let outcome = if is_rank { self.take_part().map(|()| ExitCode::SUCCESS) } else { launch() };
         outcome.unwrap_or_else(|error| {
-            // If stderr is closed, the status is all that can be said.
-            _ = io::stderr().write_all(format!("staunch: bench: {error}\n").as_bytes());
+            crate::say(format_args!("bench: {error}"));
             ExitCode::FAILURE
         })
     }

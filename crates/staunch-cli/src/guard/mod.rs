@@ -3,7 +3,7 @@
 mod ward;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -20,6 +20,7 @@ use crate::job::{Error, intercept};
 use crate::os::process::{Exit, hold_open};
 use crate::os::signal::SignalQueue;
 use crate::os::{poll, tree};
+use crate::say;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,11 +45,6 @@ impl Arguments {
             error.status()
         }))
     }
-}
-
-fn say(line: impl std::fmt::Display) {
-    // If stderr is closed, the status is all that can be said.
-    _ = io::stderr().write_all(format!("staunch: {line}\n").as_bytes());
 }
 
 fn guard(command: Command, launcher: &Deputy) -> Result<u8, Error> {

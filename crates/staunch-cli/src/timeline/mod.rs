@@ -79,5 +79,5 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 fn say(message: impl std::fmt::Display) {
-    _ = writeln!(io::stderr(), "staunch: {}", words::printable(&message.to_string()));
+    crate::say(words::printable(&message.to_string()));
 }

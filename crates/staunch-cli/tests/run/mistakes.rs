@@ -54,3 +54,16 @@ fn a_mistyped_program_or_flag_starts_nothing() {
         assert_eq!(outcome.status, status, "{outcome:?}");
     }
 }
+
+#[test]
+fn a_mistake_keeps_its_status_when_stderr_takes_nothing() {
+    for (line, status) in [
+        (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec --absent"#, 2),
+        (r#"STAUNCH_CC=./absent "$STAUNCH" cc"#, 1),
+        (r#""$STAUNCH" status $$"#, 1),
+        (r#""$STAUNCH" timeline absent"#, 1),
+        (r#""$STAUNCH" run -n 1 ./absent"#, 127),
+    ] {
+        assert_eq!(run_shell(&format!("{line} 2>/dev/full")).status, status, "{line}");
+    }
+}
