@@ -45,17 +45,20 @@ Examples:
 const VERSION: &str = concat!("mpiexec (Staunch) ", env!("CARGO_PKG_VERSION"), "\n");
 
 /// Those that are long enough to be mistyped recognisably.
-const FLAGS: [&str; 12] = [
+const FLAGS: &[&str] = &[
     "np",
     "env",
     "genv",
     "wdir",
+    "usize",
     "-bind-to",
     "-with-ft",
     "-initial-errhandler",
     "-timeline",
     "-spares",
     "-oversubscribe",
+    "-allow-run-as-root",
+    "disable-auto-cleanup",
     "-help",
     "-version",
 ];

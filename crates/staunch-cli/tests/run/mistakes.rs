@@ -46,6 +46,7 @@ fn a_mistyped_program_or_flag_starts_nothing() {
         (r#"echo '#!/absent' >x; chmod +x x; "$STAUNCH" run -n 8 ./x"#, 127, "its interpreter"),
         (r#""$STAUNCH" run --bindto core -n 8 true"#, 2, "'--bind-to'"),
         (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec --with-tf ulfm true"#, 2, "mean `--with-ft`?"),
+        (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec -usiez 4 true"#, 2, "mean `-usize`?"),
         (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec --with-ft ufml true"#, 2, "one of ulfm"),
         (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec --with-ft uflm true"#, 2, "mean `ulfm`?"),
     ] {
