@@ -9,7 +9,8 @@ CARGO_SELECTION = -p staunch-mpi -p staunch-cli
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILT = $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 LINKED = $(BUILT)/mpi
-TREE = $(DESTDIR)$(PREFIX)
+# Only some shells expand the tilde in `PREFIX=~/.local`.
+TREE = $(DESTDIR)$(PREFIX:~/%=$(HOME)/%)
 DIST := staunch-$(VERSION)-linux-$(shell uname -m)
 
 .PHONY: libraries install dist
