@@ -33,12 +33,16 @@ SOAK = cluster-tests/soak "$(TEST_TREE)" $(CHECKED)/examples/soak --logs $(CARGO
 IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
-.PHONY: lint test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
+.PHONY: lint check-aarch64 test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
     test-programs soak fuzz false-alarms demo demo-rdma bench-faults programs test-tree packages \
     cluster-packages rdma-packages
 
 lint:
 	ci/lint
+
+# It needs `rustup target add aarch64-unknown-linux-gnu`, and Debian's gcc-aarch64-linux-gnu or its like.
+check-aarch64:
+	cargo clippy $(EVERYTHING) --target aarch64-unknown-linux-gnu -- -D warnings
 
 test: test-tree
 	$(CARGO_TEST)
