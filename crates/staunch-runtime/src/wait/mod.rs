@@ -1,16 +1,14 @@
 //! How a caller waits: it spins, then yields, then sleeps, and drives the engine all the while.
 
+mod calls;
+mod moment;
+
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use staunch_core::collective::Invalid;
-use staunch_core::memory::{Sink, Source};
-use staunch_core::{
-    CommId, Description, Fault, Operation, Outcome, Outlook, Piggyback, Rank, RequestId, Status,
-    Tag,
-};
 use staunch_rails::{Driven, Interest};
 
+pub use self::moment::Moment;
 use crate::turn::Phase;
 use crate::{Engine, Turn, unwind};
 
@@ -26,174 +24,7 @@ const YIELD: Duration = Duration::from_millis(1);
 const STALL: Duration = Duration::from_millis(10);
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
-/// How a wait stands, for its condition.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Moment {
-    /// It has lasted a while, and is about to sleep.
-    pub stalled: bool,
-    /// Another thread has entered finalize. Known only when stalled.
-    pub finalized: bool,
-    serial: bool,
-}
-
-impl Moment {
-    /// The fault that should end a wait with this outlook.
-    pub fn verdict(self, outlook: Outlook) -> Option<Fault> {
-        let own = staunch_rails::quiet_threads();
-        let is_only_thread =
-            || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() <= own + 1);
-        match outlook {
-            Outlook::Hopeful => None,
-            _ if self.finalized => Some(Fault::Finalized),
-            Outlook::Stranded(fault) => Some(fault),
-            Outlook::OnlySelf(fault) => (self.serial || is_only_thread()).then_some(fault),
-        }
-    }
-
-    /// For a caller that needs any one of `requests`: ends the first if none of them ever could.
-    #[inline(always)]
-    pub fn end_if_stranded(
-        self,
-        engine: &mut Engine,
-        requests: impl IntoIterator<Item = RequestId>,
-    ) {
-        if self.stalled {
-            let verdict = |(request, outlook)| Some((request, self.verdict(outlook)?));
-            // Every outlook is asked for, because asking is what makes a peer say that it has left.
-            let verdicts: Option<Vec<_>> =
-                engine.outlooks(requests).into_iter().map(verdict).collect();
-            if let Some(&(request, fault)) = verdicts.as_ref().and_then(|all| all.first()) {
-                engine.give_up(request, fault);
-            }
-        }
-    }
-}
-
 impl Turn {
-    /// Does a blocking receive without a request, if its message is short and comes soon. `None`
-    /// means that the receive has yet to be started.
-    #[inline(always)]
-    pub fn receive_soon(
-        &mut self,
-        comm: CommId,
-        from: Option<Rank>,
-        tag: Option<Tag>,
-        into: Sink<'_>,
-    ) -> Option<Status> {
-        let patience = self.patience();
-        self.try_receive(comm, from, tag, into, patience)
-    }
-
-    /// Starts a blocking collective. `None` means that it was short, and has succeeded already.
-    #[inline(always)]
-    pub fn collective_soon(
-        &mut self,
-        comm: CommId,
-        collective: &impl Description,
-        buffers: (Source<'static>, Sink<'static>),
-        operation: Option<Operation>,
-    ) -> Result<Option<RequestId>, Invalid> {
-        let patience = self.patience();
-        self.try_collective(comm, collective, buffers, operation, patience)
-    }
-
-    /// Whether a call that has no request should poll again, after so many polls.
-    #[inline(always)]
-    fn patience(&self) -> impl Fn(u32) -> bool + use<> {
-        let most = if self.runtime.host.crowded() { 0 } else { BURST };
-        move |polls| {
-            std::hint::spin_loop();
-            polls < most
-        }
-    }
-
-    /// Waits for the request of a blocking call, and takes it. A wildcard receive that a death
-    /// interrupts is withdrawn.
-    #[inline(always)]
-    pub fn complete(&mut self, request: RequestId) -> Outcome {
-        self.complete_by(
-            request,
-            #[inline(always)]
-            |engine| engine.take(request),
-        )
-    }
-
-    /// As [`Self::complete`], with what the message carried.
-    #[inline(always)]
-    pub fn complete_receive(&mut self, request: RequestId) -> (Outcome, Piggyback) {
-        self.complete_by(
-            request,
-            #[inline(always)]
-            |engine| {
-                let piggyback = engine.is_done(request).then(|| engine.piggyback(request))?;
-                Some((engine.take(request)?, piggyback))
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn complete_by<T>(&mut self, request: RequestId, take: impl Fn(&mut Engine) -> Option<T>) -> T {
-        self.wait_until(
-            #[inline(always)]
-            |engine, moment| {
-                if !engine.is_done(request) {
-                    if let Some(Fault::ProcFailedPending(peer)) = engine.interruption(request) {
-                        engine.give_up(request, Fault::ProcFailed(peer));
-                    }
-                    moment.end_if_stranded(engine, [request]);
-                }
-                take(engine)
-            },
-        )
-    }
-
-    /// Waits until the request of a nonblocking call can be taken. A wildcard receive that a death
-    /// interrupts gives an error, and stays posted.
-    #[inline]
-    pub fn wait(&mut self, request: RequestId) -> Result<(), Fault> {
-        self.wait_until(|engine, moment| {
-            moment.end_if_stranded(engine, [request]);
-            match engine.interruption(request) {
-                Some(fault) => Some(Err(fault)),
-                None => engine.is_done(request).then_some(Ok(())),
-            }
-        })
-    }
-
-    /// As [`Self::wait`], but gives `false` where that would block.
-    pub fn test(&mut self, request: RequestId) -> Result<bool, Fault> {
-        if !self.is_done(request) {
-            self.poll();
-        }
-        self.interruption(request).map_or(Ok(self.is_done(request)), Err)
-    }
-
-    /// Waits until `look` finds a message from `from` on `comm`.
-    pub fn wait_for_message<T>(
-        &mut self,
-        comm: CommId,
-        from: Option<Rank>,
-        mut look: impl FnMut(&mut Engine) -> Result<Option<T>, Fault>,
-    ) -> Result<T, Fault> {
-        self.wait_until(|engine, moment| match look(engine).transpose() {
-            None if moment.finalized => Some(Err(Fault::Finalized)),
-            None if moment.stalled => moment.verdict(engine.probe_outlook(comm, from)).map(Err),
-            found => found,
-        })
-    }
-
-    /// As [`Self::wait_for_message`], but gives `None` where that would block.
-    pub fn try_for_message<T>(
-        &mut self,
-        mut look: impl FnMut(&mut Engine) -> Result<Option<T>, Fault>,
-    ) -> Result<Option<T>, Fault> {
-        let found = look(self)?;
-        if found.is_none() {
-            self.poll();
-        }
-        Ok(found)
-    }
-
     /// Takes in one event, if there is one. It never unwinds.
     #[inline(always)]
     pub fn step(&mut self) {
