@@ -15,6 +15,8 @@ use crate::{Element, Error, Integer, Op, Request, Result, Scope};
 const COPIED_BYTES: usize = 1 << 10;
 /// It copies up to this much to or from mapped memory with no help from the engine.
 const DIRECT_BYTES: usize = 64 << 10;
+/// An update's frame has one byte for the size of its elements.
+const UPDATED_BYTES: usize = u8::MAX as usize;
 
 /// Each call returns when its buffers are free again. So what it fetches is there, but what it
 /// writes may reach the target only with a flush or the end of the epoch. Puts and gets have no order.
@@ -42,7 +44,21 @@ impl<T: Element> Window<T> {
 
     /// Combines `data` with the elements of `target`, by an operation that is not
     /// [custom](Op::custom). Each element changes atomically and exactly once, and one rank's
-    /// updates of it take effect in the order of their calls.
+    /// updates of it take effect in the order of their calls. An element has at most 255 bytes.
+    ///
+    /// ```
+    /// use staunch::Op;
+    ///
+    /// let job = staunch::init()?;
+    /// let names = job.world().allocate_window::<[u8; 255]>(1)?;
+    /// let pages = job.world().allocate_window::<[u8; 256]>(1)?;
+    /// names.fence()?;
+    /// pages.fence()?;
+    /// names.accumulate(&[[b'a'; 255]], 0, 0, Op::replace())?;
+    /// let refusal = pages.accumulate(&[[b'a'; 256]], 0, 0, Op::replace()).unwrap_err();
+    /// assert!(refusal.to_string().contains("up to 255 bytes"));
+    /// # Ok::<(), staunch::Error>(())
+    /// ```
     pub fn accumulate(&self, data: &[T], target: usize, offset: usize, op: Op<T>) -> Result<()> {
         let update = update_of(&op)?;
         self.write(data, target, offset, |operand| Self::update(update, operand, None))
@@ -266,5 +282,11 @@ impl<T: Integer> Window<T> {
 }
 
 fn update_of<T>(op: &Op<T>) -> Result<Update> {
+    if size_of::<T>() > UPDATED_BYTES {
+        let size = size_of::<T>();
+        return Err(Error::invalid(format_args!(
+            "an atomic update takes elements of up to {UPDATED_BYTES} bytes, and these have {size}"
+        )));
+    }
     op.update.ok_or_else(|| Error::invalid("a custom operation cannot run at a window's target"))
 }
