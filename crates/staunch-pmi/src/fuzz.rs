@@ -33,7 +33,7 @@ impl Launcher<'_> {
         let mut words = Vec::from_iter(bytes.split_inclusive(|byte| b" =\n".contains(byte)));
         let (at, number) = (self.input.below(words.len()), self.input.number().to_string());
         let word =
-            self.input.pick(&[&number, "-1", "true", "false", "", "+", "é", "abort", "init"]);
+            self.input.pick(&[&*number, "-1", "true", "false", "", "+", "é", "abort", "init"]);
         let word = [word.as_bytes(), &words[at][words[at].len() - 1..]].concat();
         words[at] = &word;
         *bytes = words.concat();
