@@ -51,6 +51,7 @@ static void collectives(MPI_Comm comm, int dead)
             OK(MPI_Wait(&request, IGNORE));
             for (int peer = 0; peer < size && (form != 2 || rank == 1); peer++)
                 CHECK(all[step * peer] == (dead >> peer & 1 ? OLD : peer));
+            free(all);
         }
         int operands[4] = {1, 1, 1, 1}, before[4] = {OLD, OLD, OLD, OLD};
         OK(MPI_Exscan(operands, before, 2, type, MPI_SUM, comm));

@@ -32,20 +32,20 @@ static void truncations(MPI_Comm comm, int is_atomic)
 enum { FORMS = 4, KINDS = 3, CALLS = FORMS * KINDS };
 static MPI_Comm comms[CALLS];
 static MPI_Request requests[CALLS];
-static int *rooms[CALLS];
+static int *rooms[CALLS], *operand;
 
 static void start_collectives(void)
 {
-    int *data = ramp(4 * LONG, 0);
+    operand = ramp(4 * LONG, 0);
     for (int call = 0; call < CALLS; call++) {
         int count = lengths[call % 2], *room = rooms[call] = filled(8 * count, OLD);
         MPI_Datatype type = types[call / 2 % 2];
         if (call / FORMS == 0)
-            OK(MPI_Iallgather(data, count, MPI_INT, room, count, type, comms[call], &requests[call]));
+            OK(MPI_Iallgather(operand, count, MPI_INT, room, count, type, comms[call], &requests[call]));
         else if (call / FORMS == 1)
             OK(MPI_Iallreduce(MPI_IN_PLACE, room, count, type, MPI_SUM, comms[call], &requests[call]));
         else
-            OK(MPI_Ialltoall(data, count, MPI_INT, room, count, type, comms[call], &requests[call]));
+            OK(MPI_Ialltoall(operand, count, MPI_INT, room, count, type, comms[call], &requests[call]));
     }
 }
 
@@ -83,6 +83,7 @@ int main(void)
     int *mine = ramp(LONG, rank);
     OK(MPI_Sendrecv_replace(mine, LONG, MPI_INT, right, 0, left, 0, WORLD, IGNORE));
     CHECK(is_ramp(mine, LONG, left));
+    free(mine);
 
     for (int call = 0; call < CALLS; call++)
         comms[call] = dup_of(WORLD);
@@ -110,5 +111,6 @@ int main(void)
     }
     EXPECT_CLASS(MPI_Probe(VICTIM, 2, WORLD, IGNORE), MPI_ERR_PROC_ABORTED);
     exchanges(WORLD);
+    free(huge);
     return finish(1);
 }
