@@ -20,7 +20,8 @@ pub struct Window {
     pub id: WindowId,
     /// The private one, which has the window's group, name and error handler.
     pub comm: CommRef,
-    pub attributes: Attributes<MPI_Win>,
+    /// A call that runs their callbacks keeps a reference, since one may free the window.
+    pub attributes: Arc<Attributes<MPI_Win>>,
     // The program is given pointers to these, which a table never moves.
     pub base: usize,
     pub size: MPI_Aint,

@@ -71,7 +71,7 @@ unsafe fn create(
         portal,
         id,
         comm: Comm::of_window(handle, shape),
-        attributes: Attributes::new(),
+        attributes: Attributes::new().into(),
         base,
         size: size as MPI_Aint,
         disp_unit: c_int::or_undefined(disp_unit.wide()),
@@ -189,9 +189,10 @@ pub unsafe fn win_free(win: *mut MPI_Win) -> Result {
     // SAFETY: the program's pointer.
     let handle = unsafe { Out::new(win, "win") }?;
     let window = window::get(handle.get())?;
-    let (id, comm) = (window.id, window.comm.clone());
+    let (attributes, comm) = (window.attributes.clone(), window.comm.clone());
     let free = || {
-        window.attributes.clear(handle.get())?;
+        attributes.clear(handle.get())?;
+        let id = window::get(handle.get())?.id;
         let result = process::enter()?.synchronise(id, Synchronisation::Free);
         if !matches!(result, Err(WindowError::Epoch(_))) {
             // Its requests and this error still go to its handler, but it has no members to abort.
@@ -238,7 +239,7 @@ pub unsafe fn win_free_keyval(win_keyval: *mut c_int) -> Result {
 }
 
 pub fn win_set_attr(win: MPI_Win, win_keyval: c_int, value: *mut c_void) -> Result {
-    window::get(win)?.attributes.set(win, win_keyval, value)
+    window::get(win)?.attributes.clone().set(win, win_keyval, value)
 }
 
 pub unsafe fn win_get_attr(
@@ -264,5 +265,5 @@ pub unsafe fn win_get_attr(
 }
 
 pub fn win_delete_attr(win: MPI_Win, win_keyval: c_int) -> Result {
-    window::get(win)?.attributes.delete(win, win_keyval)
+    window::get(win)?.attributes.clone().delete(win, win_keyval)
 }

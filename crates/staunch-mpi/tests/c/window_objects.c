@@ -130,6 +130,29 @@ static void callbacks(void)
     EXPECT_CLASS(MPI_Win_free(&window.win), MPI_ERR_WIN);
 }
 
+static int free_owner(MPI_Win win, int key, void *value, void *state)
+{
+    (void)key, (void)value, (void)state;
+    return MPI_Win_free(&win);
+}
+
+static void freed_by_its_attribute(void)
+{
+    int key;
+    OK(MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, free_owner, &key, NULL));
+    for (int call = 0; call < 3; call++) {
+        MPI_Win win = make_window(MPI_WIN_FLAVOR_ALLOCATE, 1, MPI_COMM_SELF).win;
+        OK(MPI_Win_set_attr(win, key, NULL));
+        if (call == 0)
+            OK(MPI_Win_delete_attr(win, key));
+        else if (call == 1)
+            OK(MPI_Win_set_attr(win, key, NULL));
+        else
+            REFUSED(MPI_Win_free(&win), MPI_ERR_WIN, "freed");
+        REFUSED(MPI_Win_fence(0, win), MPI_ERR_WIN, "freed");
+    }
+}
+
 static void bad_creations(void)
 {
     MPI_Win win;
@@ -259,6 +282,7 @@ int main(int argc, char **argv)
     for (int flavor = 0; flavor < 4; flavor++)
         describe(FLAVORS[flavor]);
     callbacks();
+    freed_by_its_attribute();
     bad_creations();
     bad_accesses(MPI_WIN_FLAVOR_CREATE);
     bad_accesses(MPI_WIN_FLAVOR_ALLOCATE);
