@@ -67,6 +67,18 @@ impl Definition {
     }
 }
 
+/// An empty datatype is shallow whatever it was made of, so a chain can be too long for recursion.
+impl Drop for Definition {
+    fn drop(&mut self) {
+        let mut parts = std::mem::take(&mut self.contents.datatypes);
+        while let Some(part) = parts.pop() {
+            if let Some(mut part) = Arc::into_inner(part) {
+                parts.append(&mut part.contents.datatypes);
+            }
+        }
+    }
+}
+
 impl Contents {
     pub fn of(combiner: c_int) -> Self {
         Self { combiner, ..Self::default() }

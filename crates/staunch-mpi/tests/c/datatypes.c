@@ -1,5 +1,7 @@
 /* Derived datatypes: what they select, what they say of themselves, packing, and bad arguments.
  * run: -n 1 */
+#include <pthread.h>
+
 #include "check.h"
 
 #define OK(call) EXPECT_CLASS(call, MPI_SUCCESS)
@@ -189,9 +191,32 @@ static void bad_arguments(void)
     CHECK(type == MPI_DATATYPE_NULL);
 }
 
+static void *free_type(void *handle)
+{
+    OK(MPI_Type_free(handle));
+    return NULL;
+}
+
+/* Each keeps the one before for MPI_Type_get_contents, and the last free releases them all. */
+static void long_chain(void)
+{
+    MPI_Datatype last, next;
+    OK(MPI_Type_contiguous(0, MPI_INT, &last));
+    for (int i = 0; i < 5000; i++, last = next) {
+        OK(MPI_Type_contiguous(0, last, &next));
+        OK(MPI_Type_free(&last));
+    }
+    pthread_attr_t small_stack;
+    pthread_t thread;
+    CHECK(!pthread_attr_init(&small_stack) && !pthread_attr_setstacksize(&small_stack, 128 << 10));
+    CHECK(!pthread_create(&thread, &small_stack, free_type, &last) && !pthread_join(thread, NULL));
+    CHECK(last == MPI_DATATYPE_NULL);
+}
+
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    int provided;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);
     MPI_Comm_set_errhandler(SELF, MPI_ERRORS_RETURN);
     constructors();
     contents();
@@ -199,5 +224,6 @@ int main(int argc, char **argv)
     short_messages();
     packing();
     bad_arguments();
+    long_chain();
     return MPI_Finalize();
 }
