@@ -2,12 +2,17 @@
 
 use staunch_core::collective::Extent;
 use staunch_core::datatype::{scaled, total};
+use staunch_core::memory::Sink;
 
 use crate::abi::*;
 use crate::args::{self, Number};
 use crate::buffer::{Array, Bytes};
-use crate::datatype;
 use crate::error::Result;
+use crate::{datatype, level};
+
+/// A fail-atomic collective allocates as much as its output spans, and blocks on the stack and the
+/// heap span terabytes. Blocks with more bytes than this between them are packed instead.
+const MOST_STAGED_GAPS: usize = 16 << 20;
 
 /// Finds a block by its number. It reads the program's arguments only then.
 pub trait Blocks: Fn(usize) -> Result<Array> {}
@@ -86,24 +91,30 @@ pub unsafe fn lay_out(
     wanted: impl Iterator<Item = usize>,
 ) -> Result<(Bytes, Vec<Extent>)> {
     let arrays = wanted.map(blocks).collect::<Result<Vec<_>>>()?;
-    if !arrays.iter().all(Array::is_contiguous) {
-        // SAFETY: the caller's promise.
-        let (bytes, mut end) = (unsafe { Bytes::staged(&arrays) }?, 0);
-        let next = |array: &Array| {
-            end += array.len;
-            Extent { offset: end - array.len, len: array.len }
+    if let Some(lowest) = common_start(&arrays) {
+        let extent = |array: &Array| match array.len {
+            0 => Extent::default(),
+            len => Extent { offset: array.lowest.addr() - lowest.addr(), len },
         };
-        return Ok((bytes, arrays.iter().map(next).collect()));
+        let extents: Vec<_> = arrays.iter().map(extent).collect();
+        let end = extents.iter().map(|it| it.offset.saturating_add(it.len)).max().unwrap_or(0);
+        let gaps = || extents.iter().fold(end, |rest, it| rest.saturating_sub(it.len));
+        if !(level::is_fail_atomic() && gaps() > MOST_STAGED_GAPS) {
+            // SAFETY: the caller's promise covers the extents, and the engine touches nothing between them.
+            return Ok((unsafe { Bytes::direct(lowest, end) }, extents));
+        }
     }
-    let Some(lowest) = arrays.iter().filter(|it| it.len > 0).map(|it| it.lowest).min() else {
-        return Ok((Bytes::EMPTY, vec![Extent::default(); arrays.len()]));
+    // SAFETY: the caller's promise.
+    let (bytes, mut end) = (unsafe { Bytes::staged(&arrays) }?, 0);
+    let next = |array: &Array| {
+        end += array.len;
+        Extent { offset: end - array.len, len: array.len }
     };
-    let extent = |array: &Array| match array.len {
-        0 => Extent::default(),
-        len => Extent { offset: array.lowest.addr() - lowest.addr(), len },
-    };
-    let extents: Vec<_> = arrays.iter().map(extent).collect();
-    let end = extents.iter().map(|it| it.offset.saturating_add(it.len)).max().unwrap_or(0);
-    // SAFETY: the caller's promise covers the extents, and the engine touches nothing between them.
-    Ok((unsafe { Bytes::direct(lowest, end) }, extents))
+    Ok((bytes, arrays.iter().map(next).collect()))
+}
+
+/// The lowest byte of the arrays, if each is contiguous.
+fn common_start(arrays: &[Array]) -> Option<*mut u8> {
+    let lowest = || arrays.iter().filter(|it| it.len > 0).map(|it| it.lowest).min();
+    arrays.iter().all(Array::is_contiguous).then(|| lowest().unwrap_or(Sink::EMPTY.as_ptr()))
 }

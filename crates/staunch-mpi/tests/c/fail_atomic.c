@@ -28,6 +28,23 @@ static void truncations(MPI_Comm comm, int is_atomic)
     }
 }
 
+/* The blocks lie in static memory and on the stack, further apart than any allocation can span. */
+static void distant_blocks(void)
+{
+    static int low[2];
+    int high[2], *rooms[4] = {low, high, low + 1, high + 1};
+    MPI_Count counts[4] = {sizeof rank, sizeof rank, sizeof rank, sizeof rank};
+    MPI_Aint places[4];
+    for (int peer = 0; peer < 4; peer++)
+        OK(MPI_Get_address(rooms[peer], &places[peer]));
+    OK(MPI_Allgatherv_c(&rank, sizeof rank, MPI_BYTE, MPI_BOTTOM, counts, places, MPI_BYTE, WORLD));
+    for (int peer = 0; peer < 4; peer++)
+        CHECK(*rooms[peer] == peer);
+    OK(MPI_Alltoallv_c(MPI_IN_PLACE, NULL, NULL, MPI_BYTE, MPI_BOTTOM, counts, places, MPI_BYTE, WORLD));
+    for (int peer = 0; peer < 4; peer++)
+        CHECK(*rooms[peer] == rank);
+}
+
 /* The survivors' parts arrive, and the victim's never does. */
 enum { FORMS = 4, KINDS = 3, CALLS = FORMS * KINDS };
 static MPI_Comm comms[CALLS];
@@ -79,6 +96,7 @@ int main(void)
     types[0] = MPI_INT, types[1] = spaced_int();
     truncations(WORLD, 1);
     truncations(dup_with(WORLD, "mpix_staging", "false"), 0);
+    distant_blocks();
 
     int *mine = ramp(LONG, rank);
     OK(MPI_Sendrecv_replace(mine, LONG, MPI_INT, right, 0, left, 0, WORLD, IGNORE));
