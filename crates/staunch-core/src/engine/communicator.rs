@@ -252,6 +252,11 @@ impl<R: Rail> Engine<R> {
         self.comm(comm).rank()
     }
 
+    /// Whether it has a request that has not been taken, or a claimed message.
+    pub fn is_in_use(&self, comm: CommId) -> bool {
+        self.comm(comm).uses > 1
+    }
+
     #[inline]
     pub(super) fn comm(&self, comm: CommId) -> &Comm {
         &self.comms[comm.0 as usize]

@@ -19,7 +19,7 @@ pub const SENT: MPI_Request = MPI_Request(0x2000_0000);
 
 pub struct Request {
     /// Whose handler gets its errors, unless [`Extra::comm`] says. It is a bare handle, because a
-    /// counted reference would cost two atomic operations.
+    /// counted reference would cost two atomic operations, and is good only while it is `Running`.
     pub comm: MPI_Comm,
     pub state: State,
     pub extra: Option<Box<Extra>>,
@@ -77,7 +77,8 @@ impl Request {
     /// Like an [`Extra`], the reference must be dropped without the lock.
     pub fn owner(&self) -> Option<CommRef> {
         let kept = self.extra.as_ref().and_then(|extra| extra.comm.as_ref());
-        kept.or_else(|| comm::get(self.comm).ok()).cloned()
+        let is_running = matches!(self.state, State::Running { .. });
+        kept.or_else(|| is_running.then(|| comm::get(self.comm).ok())?).cloned()
     }
 }
 
