@@ -11,12 +11,13 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::abi::*;
 use crate::error::{Error, Result, ensure};
+use crate::locked::Locked;
 
 const MARK: usize = 1 << 30;
 const SLOTS: usize = 1 << 24;
@@ -32,7 +33,7 @@ struct Slot<T> {
 pub struct Table<H, T> {
     /// Each is twice as long as the one before, and never moves.
     segments: [OnceLock<Box<[Slot<T>]>>; SEGMENTS],
-    vacancies: Mutex<Vacancies>,
+    vacancies: Locked<Vacancies>,
     /// The class of the error for a bad handle, and what the objects are called.
     class: c_int,
     noun: &'static str,
@@ -78,7 +79,7 @@ fn place(handle: usize) -> (usize, usize) {
 
 impl<H: Handle, T> Table<H, T> {
     pub const fn new(class: c_int, noun: &'static str) -> Self {
-        let vacancies = Mutex::new(Vacancies::NONE);
+        let vacancies = Locked::new(Vacancies::NONE);
         let segments = [const { OnceLock::new() }; SEGMENTS];
         Self { segments, vacancies, class, noun, handles: PhantomData }
     }
@@ -86,7 +87,7 @@ impl<H: Handle, T> Table<H, T> {
     /// Adds an object, which may depend on its own handle.
     #[inline]
     pub fn insert_with(&self, make: impl FnOnce(H) -> T) -> Result<H> {
-        let handle = self.vacancies().take(MPI_ERR_NO_MEM, self.noun)?;
+        let handle = self.vacancies.lock().take(MPI_ERR_NO_MEM, self.noun)?;
         let (segment, index) = place(handle);
         let empty = |_| Slot { handle: AtomicUsize::new(0), value: UnsafeCell::new(None) };
         let slots = self.segments[segment]
@@ -122,7 +123,7 @@ impl<H: Handle, T> Table<H, T> {
         slot.handle.store(0, Relaxed);
         // SAFETY: no other thread uses a handle that is being freed, and new look-ups now fail.
         let value = unsafe { (*slot.value.get()).take() };
-        self.vacancies().give_back(handle.value());
+        self.vacancies.lock().give_back(handle.value());
         value.ok_or_else(|| self.invalid(handle))
     }
 
@@ -131,10 +132,6 @@ impl<H: Handle, T> Table<H, T> {
         let (segment, index) = place(handle.value());
         let slot = self.segments[segment].get()?.get(index)?;
         (handle.value() >= MARK && slot.handle.load(Acquire) == handle.value()).then_some(slot)
-    }
-
-    fn vacancies(&self) -> MutexGuard<'_, Vacancies> {
-        self.vacancies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The error for a handle that is neither predefined nor in the table.

@@ -39,7 +39,7 @@ fn check_rank(shape: &Shape, rank: c_int, name: &str) -> Result<Option<Rank>> {
 }
 
 #[inline(always)]
-fn check_tag(tag: c_int) -> Result<Tag> {
+pub fn check_tag(tag: c_int) -> Result<Tag> {
     #[cold]
     fn negative(tag: c_int) -> Error {
         Error::new(MPI_ERR_TAG, format_args!("the tag is negative: {tag}"))

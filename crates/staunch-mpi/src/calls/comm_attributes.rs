@@ -6,14 +6,10 @@ use staunch_core::MAX_TAG;
 use staunch_runtime::Capability;
 
 use crate::abi::*;
-use crate::args::Out;
 use crate::error::Result;
 use crate::{attributes, codes, comm, process};
 
-pub use {
-    comm_create_keyval as keyval_create, comm_delete_attr as attr_delete,
-    comm_free_keyval as keyval_free, comm_get_attr as attr_get, comm_set_attr as attr_put,
-};
+pub use {comm_delete_attr as attr_delete, comm_get_attr as attr_get, comm_set_attr as attr_put};
 
 /// The value of a predefined attribute, or `None` for any other key. Every communicator has them,
 /// because programs ask whichever they hold.
@@ -38,31 +34,6 @@ fn predefined(key: c_int) -> Result<Option<Option<*mut c_void>>> {
         _ => return Ok(None),
     };
     Ok(Some(value.map(|value| std::ptr::from_ref(value).cast_mut().cast())))
-}
-
-pub unsafe fn comm_create_keyval(
-    copy: MPI_Comm_copy_attr_function,
-    delete: MPI_Comm_delete_attr_function,
-    keyval: *mut c_int,
-    extra_state: *mut c_void,
-) -> Result {
-    // SAFETY: the program's pointer and callbacks.
-    unsafe {
-        Out::new(keyval, "keyval")?.set(attributes::create_keyval::<MPI_Comm>(
-            copy,
-            delete,
-            extra_state,
-        )?);
-    }
-    Ok(())
-}
-
-pub unsafe fn comm_free_keyval(keyval: *mut c_int) -> Result {
-    // SAFETY: the program's pointer.
-    let keyval = unsafe { Out::new(keyval, "keyval") }?;
-    attributes::free_keyval::<MPI_Comm>(keyval.get())?;
-    keyval.set(MPI_KEYVAL_INVALID);
-    Ok(())
 }
 
 pub fn comm_set_attr(comm: MPI_Comm, keyval: c_int, value: *mut c_void) -> Result {

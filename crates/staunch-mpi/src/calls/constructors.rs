@@ -10,6 +10,7 @@ use crate::error::{Error, Result, ensure};
 use crate::info::{self, INFOS};
 use crate::policy::{self, Changes};
 use crate::settings::SHARED_MEMORY;
+use crate::transfer::check_tag;
 use crate::{group, process};
 
 const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
@@ -172,11 +173,6 @@ fn subgroup(shape: &Shape, group: MPI_Group) -> Result<Group> {
     Ok(group)
 }
 
-fn checked_tag(tag: c_int) -> Result<Tag> {
-    ensure!(tag >= 0, MPI_ERR_TAG, "tag is negative: {tag}");
-    Ok(tag as Tag)
-}
-
 pub unsafe fn comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: *mut MPI_Comm) -> Result {
     let parent = comm::get(comm)?;
     let shape = parent.shape()?;
@@ -196,7 +192,7 @@ pub unsafe fn comm_create_group(
 ) -> Result {
     let parent = comm::get(comm)?;
     let shape = parent.intra()?;
-    let (group, tag) = (subgroup(shape, group)?, checked_tag(tag)?);
+    let (group, tag) = (subgroup(shape, group)?, check_tag(tag)?);
     let create = |turn: &mut Turn| match group.contains(shape.local.peer(shape.rank)) {
         true => turn.create_from_group(shape.id, &group, tag),
         false => Outcome::DONE,
@@ -223,7 +219,7 @@ pub unsafe fn intercomm_create(
     let parent = comm::get(local_comm)?;
     let Shape { id, rank, local, .. } = parent.intra()?;
     let (leader, tag) =
-        (args::rank_among(local_leader, local.size(), "local_leader")?, checked_tag(tag)?);
+        (args::rank_among(local_leader, local.size(), "local_leader")?, check_tag(tag)?);
     // Only the leader can check these arguments. If they are bad it still tells its group.
     let bridge =
         (*rank == leader).then(|| bridge(local, peer_comm, remote_leader, tag)).transpose();

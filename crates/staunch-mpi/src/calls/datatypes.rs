@@ -74,40 +74,7 @@ pub unsafe fn type_get_name(
         _ => datatype::get(datatype)?.name.lock().clone(),
     };
     // SAFETY: the program's pointers.
-    unsafe {
-        Out::new(resultlen, "resultlen")?.set(args::write_string(
-            type_name,
-            NAME_ROOM,
-            &name,
-            "type_name",
-        )?);
-    }
-    Ok(())
-}
-
-pub unsafe fn type_create_keyval(
-    copy: MPI_Type_copy_attr_function,
-    delete: MPI_Type_delete_attr_function,
-    type_keyval: *mut c_int,
-    extra_state: *mut c_void,
-) -> Result {
-    // SAFETY: the program's pointer and callbacks.
-    unsafe {
-        Out::new(type_keyval, "type_keyval")?.set(attributes::create_keyval::<MPI_Datatype>(
-            copy,
-            delete,
-            extra_state,
-        )?);
-    }
-    Ok(())
-}
-
-pub unsafe fn type_free_keyval(type_keyval: *mut c_int) -> Result {
-    // SAFETY: the program's pointer.
-    let key = unsafe { Out::new(type_keyval, "type_keyval") }?;
-    attributes::free_keyval::<MPI_Datatype>(key.get())?;
-    key.set(MPI_KEYVAL_INVALID);
-    Ok(())
+    unsafe { args::give_string(type_name, MPI_MAX_OBJECT_NAME, resultlen, &name, "type_name") }
 }
 
 pub fn type_set_attr(datatype: MPI_Datatype, key: c_int, value: *mut c_void) -> Result {

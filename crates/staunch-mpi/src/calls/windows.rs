@@ -219,25 +219,6 @@ pub unsafe fn win_get_info(win: MPI_Win, info_used: *mut MPI_Info) -> Result {
     unsafe { give_info(info_used, "info_used", Info::from_iter(HINTS)) }
 }
 
-pub unsafe fn win_create_keyval(
-    copy: MPI_Win_copy_attr_function,
-    delete: MPI_Win_delete_attr_function,
-    win_keyval: *mut c_int,
-    extra_state: *mut c_void,
-) -> Result {
-    // SAFETY: the program's pointer and callbacks.
-    unsafe {
-        let keyval = Out::new(win_keyval, "win_keyval")?;
-        attributes::create_keyval::<MPI_Win>(copy, delete, extra_state).map(|it| keyval.set(it))
-    }
-}
-
-pub unsafe fn win_free_keyval(win_keyval: *mut c_int) -> Result {
-    // SAFETY: the program's pointer.
-    let keyval = unsafe { Out::new(win_keyval, "win_keyval") }?;
-    attributes::free_keyval::<MPI_Win>(keyval.get()).map(|()| keyval.set(MPI_KEYVAL_INVALID))
-}
-
 pub fn win_set_attr(win: MPI_Win, win_keyval: c_int, value: *mut c_void) -> Result {
     window::get(win)?.attributes.clone().set(win, win_keyval, value)
 }

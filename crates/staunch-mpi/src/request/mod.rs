@@ -5,7 +5,7 @@ mod harvest;
 mod store;
 pub mod wait;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use staunch_core::{Outcome, RequestId};
 use staunch_runtime::{Engine, Recipient, Turn};
@@ -14,6 +14,7 @@ pub use store::*;
 use crate::abi::*;
 use crate::comm::CommRef;
 use crate::error::{Error, Result};
+use crate::locked::Locked;
 use crate::{process, transfer};
 
 /// What is left to do when the engine has ended an operation. It keeps temporaries alive till then.
@@ -111,7 +112,7 @@ pub fn orphan(mut turn: Turn, request: Request) {
     let [main, other] = request.state.ids();
     let running = [main, other].iter().flatten().count();
     let estate =
-        Arc::new(Mutex::new(Estate { extra: request.extra, outcome: Outcome::DONE, running }));
+        Arc::new(Locked::new(Estate { extra: request.extra, outcome: Outcome::DONE, running }));
     for id in [main, other].into_iter().flatten() {
         turn.hand_over(id, Box::new(Heir { estate: estate.clone(), is_main: Some(id) == main }));
     }
@@ -126,13 +127,13 @@ struct Estate {
 }
 
 struct Heir {
-    estate: Arc<Mutex<Estate>>,
+    estate: Arc<Locked<Estate>>,
     is_main: bool,
 }
 
 impl Recipient for Heir {
     fn receive(&mut self, engine: &mut Engine, request: RequestId) {
-        let mut estate = self.estate.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut estate = self.estate.lock();
         if let Some(outcome) = engine.take(request).filter(|_| self.is_main) {
             estate.outcome = outcome;
         }

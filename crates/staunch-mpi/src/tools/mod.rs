@@ -53,7 +53,7 @@ pub fn bad_handle() -> Error {
     Error::new(MPI_T_ERR_INVALID_HANDLE, "the handle is null, has been freed, or is not valid here")
 }
 
-pub fn bad_index(index: c_int, count: usize) -> Error {
+fn bad_index(index: c_int, count: usize) -> Error {
     Error::new(MPI_T_ERR_INVALID_INDEX, format_args!("the index is {index}, and there are {count}"))
 }
 
