@@ -131,7 +131,7 @@ classes! {
     MPIX_ERR_LASTCODE "the last of Staunch's error codes"
 }
 
-/// The marks, and the classes of files, sessions and dynamic processes.
+/// The marks, and the classes of files, sessions, ports and services.
 pub fn is_never_raised(class: c_int) -> bool {
     matches!(
         class,

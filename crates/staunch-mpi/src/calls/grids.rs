@@ -1,10 +1,10 @@
-//! Cartesian topologies. Ranks are never reordered.
+//! Cartesian topologies.
 
 use staunch_core::Rank;
 use staunch_core::topology::{Axis, Grid, Topology, balanced_factors};
 
 use super::constructors::{construct, split};
-use super::graphs::{attach, give_place, take_first};
+use super::topologies::{attach, fill, give_place, take_first};
 use crate::abi::*;
 use crate::args::{self, give};
 use crate::comm::{self, Shape};
@@ -56,10 +56,6 @@ unsafe fn room<'a>(
     ensure!(is_enough, MPI_ERR_ARG, "maxdims is {maxdims}, and the grid has {ndims} dimensions");
     // SAFETY: the program's pointer.
     unsafe { args::slice_mut(list, ndims, name) }
-}
-
-pub(super) fn fill(list: &mut [c_int], values: impl Iterator<Item = u32>) {
-    list.iter_mut().zip(values).for_each(|(place, value)| *place = value as c_int);
 }
 
 pub unsafe fn dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> Result {
