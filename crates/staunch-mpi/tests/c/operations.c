@@ -16,7 +16,9 @@ static int rank, size;
 #define REDUCES(T, type, op, operand, fold)                  \
     do {                                                     \
         int r = rank;                                        \
-        T in[2] = {operand, operand}, out[3] = {0, 0, 1};    \
+        T in[2], out[3] = {0, 0, 1};                         \
+        memset(in, 0, sizeof in); /* Padding is sent too. */ \
+        in[0] = operand, in[1] = operand;                    \
         OK(MPI_Allreduce(in, out, 2, type, op, WORLD));      \
         r = 0;                                               \
         T a = operand;                                       \

@@ -115,7 +115,9 @@ static void ordered(void)
 static void other_datatypes(void)
 {
     struct { double value; int index; } pair = {2.5, rank}, least = {9, -1};
-    long double wide = 1.5L, sum = 2;
+    /* Static, so that the padding that is sent has a value. */
+    static const long double wide = 1.5L;
+    long double sum = 2;
     memcpy(window.own, &least, sizeof least);
     memcpy(window.own + 4, &sum, sizeof sum);
     begin();
