@@ -34,4 +34,11 @@ static inline void expect_class(const char *file, int line, const char *call, in
     check_failed(file, line, call);
 }
 
+/* What a test runs to spawn itself: the script that wraps it, if there is one. */
+static inline char *own_program(char **argv)
+{
+    char *wrapper = getenv("TEST_PROGRAM");
+    return wrapper ? wrapper : argv[0];
+}
+
 #endif

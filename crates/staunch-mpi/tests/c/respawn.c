@@ -149,7 +149,7 @@ int main(int argc, char **argv)
     int rounds = atoi(argv[2]), round = 0, rank, size;
     struct holdings own = {0}, launchers = {0};
     MPI_Comm world, parent;
-    program = argv[0], arguments[0] = argv[1], arguments[1] = argv[2];
+    program = own_program(argv), arguments[0] = argv[1], arguments[1] = argv[2];
     is_chaos = strcmp(argv[1], "chaos") == 0;
     srand(getpid());
     /* The job's first ranks have no third argument. */

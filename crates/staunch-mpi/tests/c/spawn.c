@@ -249,7 +249,7 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     MPI_Comm parent;
-    program = argv[0];
+    program = own_program(argv);
     if (!strcmp(mode, "quit") && !strcmp(getenv("PMI_RANK"), "1"))
         return 3;
     if (!strcmp(mode, "parricide")) {
