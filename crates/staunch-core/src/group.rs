@@ -115,13 +115,14 @@ impl FromIterator<Peer> for Group {
 pub struct Membership {
     /// Everyone, as collectives, notices and agreements number them.
     pub all: Group,
-    /// In an intercommunicator, the first rank of the higher group.
-    pub boundary: Option<Rank>,
+    /// `Rank::MAX` for one group. The compiler compares an `Option`'s value before its tag, and
+    /// Valgrind then reports that to the program's author.
+    first_higher: Rank,
 }
 
 impl From<Group> for Membership {
     fn from(all: Group) -> Self {
-        Self { all, boundary: None }
+        Self { all, first_higher: Rank::MAX }
     }
 }
 
@@ -131,24 +132,29 @@ impl Membership {
         let in_order = one.peers().next() < other.peers().next();
         let (lower, higher) = if in_order { (one, other) } else { (other, one) };
         let all = lower.union(higher);
-        (all.size == lower.size + higher.size).then_some(Self { all, boundary: Some(lower.size) })
+        (all.size == lower.size + higher.size).then_some(Self { all, first_higher: lower.size })
+    }
+
+    /// In an intercommunicator, the first rank of the higher group.
+    pub fn boundary(&self) -> Option<Rank> {
+        (self.first_higher != Rank::MAX).then_some(self.first_higher)
     }
 
     /// Whether `rank` is in the higher group of an intercommunicator.
     pub fn is_higher(&self, rank: Rank) -> bool {
-        self.boundary.is_some_and(|boundary| rank >= boundary)
+        rank >= self.first_higher
     }
 
     /// The members at `ranks`, which must list those of the lower group first.
     pub fn select(&self, ranks: &[Rank]) -> Self {
         let all = ranks.iter().map(|&rank| self.all.peer(rank)).collect();
         let lower = ranks.partition_point(|&rank| !self.is_higher(rank));
-        Self { all, boundary: self.boundary.map(|_| lower as Rank) }
+        Self { all, first_higher: self.boundary().map_or(Rank::MAX, |_| lower as Rank) }
     }
 
     /// The group that `rank` is in, and the one that its sends name.
     pub fn sides(&self, rank: Rank) -> (Group, Group) {
-        let Some(boundary) = self.boundary else { return (self.all.clone(), self.all.clone()) };
+        let Some(boundary) = self.boundary() else { return (self.all.clone(), self.all.clone()) };
         let lower = self.all.peers().take(boundary as usize).collect();
         let higher = self.all.peers().skip(boundary as usize).collect();
         if rank < boundary { (lower, higher) } else { (higher, lower) }

@@ -300,7 +300,8 @@ impl<R: Rail> Engine<R> {
             Purpose::Flag => {
                 let is_whole = decision.contributors.len() == members.size();
                 let fault = if is_whole { None } else { absence(decision, members) };
-                let from_higher = state.members.boundary.is_some_and(|first| state.view.me < first);
+                let from_higher =
+                    state.members.boundary().is_some_and(|first| state.view.me < first);
                 let flag = (decision.flag >> flag_shift(from_higher)) as u32;
                 Outcome { value: Value::Flag(flag), fault }
             }

@@ -244,7 +244,7 @@ impl<R: Rail> Engine<R> {
 
     /// Whether it is an intercommunicator.
     pub fn is_inter(&self, comm: CommId) -> bool {
-        self.comm(comm).members.boundary.is_some()
+        self.comm(comm).members.boundary().is_some()
     }
 
     /// This process's rank in its group.

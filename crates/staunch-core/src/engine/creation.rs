@@ -277,7 +277,7 @@ impl<R: Rail> Engine<R> {
         alike.sort_by_key(|&(choice, rank)| (members.is_higher(rank), choice.key));
         let made = members.select(&alike.iter().map(|&(_, rank)| rank).collect::<Vec<_>>());
         let has_empty_side =
-            made.boundary.is_some_and(|first| first == 0 || first == made.all.size());
+            made.boundary().is_some_and(|first| first == 0 || first == made.all.size());
         (!has_empty_side).then_some((name, made))
     }
 }
