@@ -7,12 +7,15 @@ mod tests;
 
 use std::ffi::c_long;
 
+use zerocopy::TryFromBytes;
+
 use self::loops::{Instructions, Loop};
 use self::operations::{self as op, Complex, Located, Operation};
 use crate::memory::{Sink, Source};
 
 /// A predefined way to combine two values. Every one commutes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, TryFromBytes)]
+#[repr(u8)]
 #[non_exhaustive]
 pub enum Operator {
     /// Addition. Integers wrap.
@@ -42,7 +45,8 @@ pub enum Operator {
 }
 
 /// The type of a reduction's elements. A pair is a value and then an index, with no padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, TryFromBytes)]
+#[repr(u8)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the numbers are Rust's types of the same names")]
 pub enum Scalar {

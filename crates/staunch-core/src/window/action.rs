@@ -31,9 +31,9 @@ pub enum Action {
         update: Update,
         /// The bytes of data in an element.
         element: usize,
-        /// With what. [`Update::Keep`] ignores it, and covers the whole footprint.
+        /// With what. [`Update::Keep`] ignores it. Elements beyond its end stay as they are.
         operand: Data,
-        /// For the elements as they were.
+        /// For all of the footprint's elements, as they were.
         result: Option<Room>,
     },
 }

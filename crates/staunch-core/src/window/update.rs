@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use zerocopy::IntoBytes;
+use zerocopy::{IntoBytes, TryFromBytes};
 
 use crate::memory::{Sink, Source};
 use crate::reduce::{Kernel, Operator, Scalar};
@@ -28,42 +28,6 @@ pub enum Update {
 /// Gives the kernel that a number stands for, alike in every process.
 pub type Kernels = fn(u32) -> Option<Kernel>;
 
-const OPERATORS: [Operator; 12] = {
-    use Operator::*;
-    [
-        Sum, Product, Min, Max, BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, MinLoc,
-        MaxLoc,
-    ]
-};
-
-const SCALARS: [Scalar; 22] = {
-    use Scalar::*;
-    [
-        I8,
-        I16,
-        I32,
-        I64,
-        I128,
-        U8,
-        U16,
-        U32,
-        U64,
-        U128,
-        F32,
-        F64,
-        Bool,
-        ComplexF32,
-        ComplexF64,
-        FloatInt,
-        DoubleInt,
-        LongInt,
-        IntInt,
-        ShortInt,
-        FloatFloat,
-        DoubleDouble,
-    ]
-};
-
 /// The number for [`kernel_of`].
 pub fn code_of(operator: Operator, scalar: Scalar) -> u32 {
     (operator as u32) << 8 | scalar as u32
@@ -71,7 +35,9 @@ pub fn code_of(operator: Operator, scalar: Scalar) -> u32 {
 
 /// The [`Kernels`] that has the engine's own.
 pub fn kernel_of(code: u32) -> Option<Kernel> {
-    Kernel::new(*OPERATORS.get(code as usize >> 8)?, *SCALARS.get(code as usize & 0xff)?)
+    let [operator, scalar] = u16::try_from(code).ok()?.to_be_bytes();
+    let operator = Operator::try_read_from_bytes(&[operator]).ok()?;
+    Kernel::new(operator, Scalar::try_read_from_bytes(&[scalar]).ok()?)
 }
 
 /// An update that is ready to apply.
@@ -106,6 +72,11 @@ impl Change {
             }
         };
         (1..=u8::MAX.into()).contains(&element).then_some(Self { rule, element })
+    }
+
+    /// Leaves elements of the same size as they are.
+    pub fn keeping(self) -> Self {
+        Self { rule: Rule::Keep, ..self }
     }
 
     pub fn element(self) -> usize {
@@ -186,8 +157,16 @@ mod tests {
 
     #[test]
     fn codes_name_their_operators_and_scalars() {
-        assert!(OPERATORS.iter().enumerate().all(|(index, &it)| it as usize == index));
-        assert!(SCALARS.iter().enumerate().all(|(index, &it)| it as usize == index));
+        for code in 0..=u16::MAX {
+            let [operator, scalar] = code.to_be_bytes().map(|byte| [byte]);
+            if let Ok(operator) = Operator::try_read_from_bytes(&operator)
+                && let Ok(scalar) = Scalar::try_read_from_bytes(&scalar)
+            {
+                assert_eq!(code_of(operator, scalar), code.into());
+            } else {
+                assert!(kernel_of(code.into()).is_none());
+            }
+        }
         assert_eq!(kernel_of(code_of(Operator::MaxLoc, Scalar::ShortInt)).unwrap().element(), 6);
         assert!(kernel_of(code_of(Operator::BitOr, Scalar::F32)).is_none());
         assert!(kernel_of(u32::MAX).is_none());

@@ -112,6 +112,25 @@ static void ordered(void)
     CHECK(old[0] == 5 && old[1] == 15 && old[2] == 15 && old[3] == 40 && old[4] == 47 && window.own[2] == 47);
 }
 
+/* An origin that is shorter than its target changes the front of that, and fetches all of it. */
+static void short_origin(int given, int count, int stride)
+{
+    MPI_Datatype spread;
+    int *out = ramp(count, 1), *old = ramp(count + 1, -count - 1);
+    OK(MPI_Type_vector(count, 1, stride, MPI_INT, &spread));
+    OK(MPI_Type_commit(&spread));
+    for (int i = 0; i < count; i++)
+        window.own[stride * i] = rank + i;
+    begin();
+    OK(MPI_Get_accumulate(out, given, MPI_INT, old, count, MPI_INT, right, at(&window, right, 0), 1, spread, MPI_SUM, win));
+    end();
+    CHECK(is_ramp(old, count, right) && old[count] == -1);
+    for (int i = 0; i < count; i++)
+        CHECK(window.own[stride * i] == rank + i + (i < given ? i + 1 : 0));
+    OK(MPI_Type_free(&spread));
+    free(out), free(old);
+}
+
 static void other_datatypes(void)
 {
     struct { double value; int index; } pair = {2.5, rank}, least = {9, -1};
@@ -212,6 +231,11 @@ int main(void)
             put_and_get(INTS);
             strided(epoch == FENCE ? INTS / 2 : 5);
             ordered();
+            for (int stride = 1; stride <= 2; stride++) {
+                short_origin(0, 3, stride);
+                short_origin(2, 3, stride);
+                short_origin(INTS / 4 + 1, INTS / 2, stride);
+            }
             other_datatypes();
             if (epoch >= LOCK)
                 requests_and_flushes(epoch == LOCK ? INTS : 3);

@@ -219,7 +219,8 @@ static void bad_accesses(int flavor)
     REFUSED(MPI_Put(data, 2, MPI_INT, right, 0, 1, two, win), MPI_ERR_TYPE, "committed");
     EXPECT_CLASS(MPI_Put(data, 2, MPI_INT, right, 0, 1, MPI_INT, win), MPI_ERR_TYPE);
     EXPECT_CLASS(MPI_Get(data, 1, MPI_INT, right, 0, 2, MPI_INT, win), MPI_ERR_TYPE);
-    EXPECT_CLASS(MPI_Get_accumulate(data, 1, MPI_INT, data + 1, 2, MPI_INT, right, 0, 2, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
+    EXPECT_CLASS(MPI_Get_accumulate(data, 2, MPI_INT, data + 2, 1, MPI_INT, right, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
+    EXPECT_CLASS(MPI_Get_accumulate(data, 1, MPI_INT, data + 1, 1, MPI_INT, right, 0, 2, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
     EXPECT_CLASS(MPI_Put(data, 5, MPI_INT, right, 0, 5, MPI_INT, win), MPI_ERR_RMA_RANGE);
     EXPECT_CLASS(MPI_Get(data, 1, MPI_INT, right, 4, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
     EXPECT_CLASS(MPI_Put(data, 1, MPI_INT, right, (MPI_Aint)1 << 62, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);

@@ -57,11 +57,14 @@ impl Job {
                 (verb, Some(change), operand, result)
             }
         };
-        let len = if verb.has_data() { data.left() } else { footprint.left() };
-        // A result holds all of the target, so an update that fetches must cover that.
-        let fills = |room: &Room| len == footprint.left() && len <= room.left();
-        let fits = len <= footprint.left() && room.as_ref().is_none_or(fills);
-        if !fits || !len.is_multiple_of(verb.element()) {
+        // A result holds all of the target, however short the operand is.
+        let len = if verb.has_data() && room.is_none() { data.left() } else { footprint.left() };
+        let fits =
+            data.left() <= footprint.left() && room.as_ref().is_none_or(|it| len <= it.left());
+        if !fits
+            || !len.is_multiple_of(verb.element())
+            || !data.left().is_multiple_of(verb.element())
+        {
             return Err(WindowError::Length);
         }
         let is_lent = room.is_some() || !matches!(data, Data::Owned(..));
@@ -78,6 +81,19 @@ impl Job {
         })
     }
 
+    /// How many more bytes its verb applies to. An update that has used up its operand goes on as
+    /// one that only fetches.
+    fn next_stretch(&mut self) -> usize {
+        match (&mut self.verb, self.data.left()) {
+            (Verb::Update { update, .. }, 0) => {
+                (*update, self.change) = (Update::Keep, self.change.map(Change::keeping));
+                self.footprint.left()
+            }
+            (Verb::Update { .. }, operand) => operand,
+            _ => self.footprint.left(),
+        }
+    }
+
     /// Does about `most` more bytes of a job that suits `memory`, and says how many.
     pub fn copy(
         &mut self,
@@ -86,7 +102,7 @@ impl Job {
         is_shared: bool,
         [packed, fetched]: &mut [Vec<u8>; 2],
     ) -> usize {
-        let len = self.footprint.left().min(most.next_multiple_of(self.verb.element()));
+        let len = self.next_stretch().min(most.next_multiple_of(self.verb.element()));
         let data = self.data.next(len, packed);
         let Some(offset) = self.footprint.as_run() else {
             match &mut self.room {
@@ -139,11 +155,12 @@ impl Job {
         spare: &mut Vec<u8>,
     ) -> (u32, usize) {
         let (element, mut runs, mut total) = (self.verb.element(), 0, 0_usize);
+        let stretch = self.next_stretch();
         self.footprint.take_runs(|offset, len| {
             let room = most.saturating_sub(size_of::<Run>() * (runs as usize + 1));
             // Never less than one element, nor part of one.
             let end = (room - room % element).max(total.max(1).next_multiple_of(element));
-            let len = len.min(end - total);
+            let len = len.min(end.min(stretch) - total);
             if len > 0 {
                 frame.extend(Run { offset: offset as u64, len: len as u64 }.as_bytes());
                 (runs, total) = (runs + 1, total + len);
