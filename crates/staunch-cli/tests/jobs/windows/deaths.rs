@@ -1,10 +1,10 @@
 //! What deaths and revokes do to windows.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 use staunch::{Capability, Error, Level, Op, Result, Window};
 
 use super::{FLAVOURS, Flavour, local};
-use crate::harness::{Program, run, scaled, setting};
+use crate::harness::{Program, checked, marker, run, scaled, setting};
 use crate::rank::*;
 
 #[test]
@@ -134,6 +134,57 @@ fn a_rank_that_finalizes_gives_up_its_lock_and_its_part() {
         window.free().unwrap();
     });
     program.run(2).expect_survival(&[]);
+}
+
+#[test]
+fn a_lock_of_all_takes_nothing_once_another_thread_has_entered_finalize() {
+    let program = Program::bare(|| {
+        let job = checked(staunch::init());
+        let world = job.world();
+        let window = world.allocate_window::<u8>(1).unwrap();
+        let await_leaving = || {
+            let received = world.receive(&mut [0_u8], 1, NEVER);
+            assert!(matches!(received, Err(Error::Left { rank: 1, .. })), "{received:?}");
+        };
+        if number() == 0 {
+            _ = window.lock(0).unwrap();
+        }
+        meet("locked", 0..3);
+        // Rank 0 is stopped meanwhile, so its refusal reaches a rank that has left, which asks again.
+        match number() {
+            0 => {
+                mark("stopping 0");
+                kill_process(getpid(), Signal::STOP).unwrap();
+                await_leaving();
+                for target in [1, 2].repeat(20) {
+                    window.unlock(0).unwrap();
+                    _ = window.lock(0).unwrap();
+                    _ = window.lock_shared(target).unwrap();
+                    window.unlock(target).unwrap();
+                }
+                window.unlock(0).unwrap();
+                mark("unlocked");
+            }
+            1 => {
+                await_stop(0);
+                return std::thread::scope(|scope| {
+                    let locker = scope.spawn(|| window.lock_all());
+                    wait_until(|| window.flush(1).is_ok());
+                    job.finalize().unwrap();
+                    assert_eq!(locker.join().unwrap(), Err(Error::Finalized));
+                });
+            }
+            _ => {
+                await_leaving();
+                let stopped = marker("stopping 0".as_ref()).and_then(Pid::from_raw);
+                kill_process(stopped.unwrap(), Signal::CONT).unwrap();
+                compute_until("unlocked");
+            }
+        }
+        std::mem::forget(window);
+        job.finalize().unwrap();
+    });
+    program.run(3).expect_survival(&[]);
 }
 
 #[test]

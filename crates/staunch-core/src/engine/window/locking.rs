@@ -148,6 +148,11 @@ impl<R: Rail> Engine<R> {
         kind: LockKind,
         waits: bool,
     ) -> Result<(), Malformed> {
+        // Another of its threads may still be asking, but its locks have been forfeited for good.
+        let peer = self.windows[id].members.peer(from);
+        if self.has_left(id.comm(), peer) || peer == self.config.me && self.leaving {
+            return Ok(());
+        }
         let locks = &mut self.windows[id].locks;
         if !waits && locks.is_taken(kind) {
             self.tell(id, from, Topic::Denied, &[], Urgency::Normal);
