@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
-use staunch_core::Peer;
+use staunch_core::{Peer, RankSet};
 use staunch_libfabric_sys::fi_addr_t;
 
 use super::shares::Holding;
@@ -124,54 +124,45 @@ impl Link {
     }
 }
 
-enum Slot {
-    Unused,
-    Open(Box<Link>),
-    Closed,
-}
-
 /// Links by peer, each made on first use.
 pub struct Links {
-    slots: Vec<Slot>,
+    slots: Vec<Option<Box<Link>>>,
+    closed: RankSet,
     /// The peers that have one.
     pub open: Vec<Peer>,
 }
 
 impl Links {
     pub fn new(size: u32) -> Self {
-        Self { slots: (0..size).map(|_| Slot::Unused).collect(), open: Vec::new() }
+        let slots = (0..size).map(|_| None).collect();
+        Self { slots, closed: RankSet::default(), open: Vec::new() }
     }
 
     pub fn grow(&mut self, size: u32) {
-        self.slots.resize_with(self.slots.len().max(size as usize), || Slot::Unused);
+        self.slots.resize_with(self.slots.len().max(size as usize), || None);
     }
 
     #[inline]
     pub fn get(&mut self, peer: Peer) -> Option<&mut Link> {
-        match self.slots.get_mut(peer as usize) {
-            Some(Slot::Open(link)) => Some(link),
-            _ => None,
-        }
+        self.slots.get_mut(peer as usize)?.as_deref_mut()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Link> {
-        self.open.iter().filter_map(|&peer| match &self.slots[peer as usize] {
-            Slot::Open(link) => Some(&**link),
-            _ => None,
-        })
+        self.open.iter().filter_map(|&peer| self.slots[peer as usize].as_deref())
     }
 
     pub fn is_unused(&self, peer: Peer) -> bool {
-        matches!(self.slots.get(peer as usize), Some(Slot::Unused))
+        matches!(self.slots.get(peer as usize), Some(None)) && !self.closed.contains(peer)
     }
 
     pub fn insert(&mut self, peer: Peer, link: Link) {
-        self.slots[peer as usize] = Slot::Open(Box::new(link));
+        self.slots[peer as usize] = Some(Box::new(link));
         self.open.push(peer);
     }
 
     pub fn close(&mut self, peer: Peer) {
-        self.slots[peer as usize] = Slot::Closed;
+        self.slots[peer as usize] = None;
+        self.closed.insert(peer);
         self.open.retain(|&other| other != peer);
     }
 }

@@ -128,13 +128,16 @@ pub struct Rails {
 impl Rails {
     /// Opens the rails that some peer needs, and checks that any others asked for exist.
     pub fn open(config: RailsConfig) -> Result<Self, RailsError> {
-        Self::open_for(config, None)
+        let population = config.size;
+        Self::open_for(config, None, population)
     }
 
-    /// As [`Self::open`], for a job that can grow if it has a `registrar`.
+    /// As [`Self::open`], for a job that can grow if it has a `registrar`. Its size then counts all
+    /// that it has ever had, so queues are made for a `population` of about so many at once.
     pub fn open_for(
         mut config: RailsConfig,
         registrar: Option<Registrar>,
+        population: u32,
     ) -> Result<Self, RailsError> {
         config.devices = config.devices.filter(|devices| !devices.trim().is_empty());
         let (me, host) = (config.me, config.host.clone());
@@ -152,6 +155,7 @@ impl Rails {
         };
         let routes = (0..config.size).map(|peer| route(peer).map(Cell::new));
         let routes: Vec<_> = routes.collect::<Result<_, RailsError>>()?;
+        let size = std::mem::replace(&mut config.size, population);
 
         if config.interfaces.is_some() {
             crate::addresses(config.interfaces.as_deref())?;
@@ -161,7 +165,7 @@ impl Rails {
             let is_for_fabric = required.is_empty() && Fabric::is_native();
             required.push(if is_for_fabric { Kind::Fabric } else { Kind::Verbs });
         }
-        let may_have_neighbours = config.size > 1 || registrar.is_some();
+        let may_have_neighbours = size > 1 || registrar.is_some();
         let needs_network = routes.iter().any(|route| route.get() == Route::Undecided)
             || !host.is_only_host()
             || may_have_neighbours && Route::first(&preferred, true) == Some(Route::Undecided);
@@ -172,7 +176,7 @@ impl Rails {
         let cards = Cards::new(std::mem::replace(&mut config.directory, Box::new(|_| None)));
         let mut networks = Network::open_all(to_open, &required, &config, &cards)?;
         if registrar.is_some() {
-            networks.iter_mut().for_each(|network| network.grow(config.size));
+            networks.iter_mut().for_each(|network| network.grow(size));
         }
         let paces: Vec<_> = networks.iter().map(|_| Pace::default()).collect();
         paces.iter().take(1).for_each(|pace| pace.is_first_choice.set(true));

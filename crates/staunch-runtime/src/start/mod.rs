@@ -105,7 +105,8 @@ impl Runtime {
         });
         let config =
             terms.rails_config((me, cohort.end), &host, directory(launcher.clone(), RAIL_ADDRESS));
-        let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()))?;
+        let population = size + birth.as_ref().map_or(0, |_| cohort.len() as u32);
+        let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()), population)?;
         let witnesses = Witnesses::open(WitnessesConfig {
             me,
             size,
