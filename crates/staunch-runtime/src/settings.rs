@@ -92,6 +92,7 @@ settings! {
     PARTITION = "majority", "Which sides of a split job go on: `majority` or `both`. The same on every rank.";
     SPARES = "0", "How many of the job's processes, from the last, wait to replace the dead. The same on every rank.";
     RESPAWN = "auto", "Whether a rebuild that has no spares starts new processes: `on`, `off`, or `auto`, which is on in a job that began without spares. The same on every rank.";
+    SPAWN_DEADLINE = "2m", "How long the new processes of a spawn or a rebuild may take to start up before they are killed, or `never`.";
     MAX_REQUESTS = "16777216", "How many requests a process may hold at once. Beyond that, calls give Exhausted.";
     TIMELINE = "", "A file to which faults, failovers and recoveries are appended. `%r` stands for the rank.";
     LOG = "off", "What ranks say on stderr: `off`, `warn` for what makes them slower, `info` for their choices and each fault, or `debug`.";
@@ -106,6 +107,10 @@ const LONGEST_DEADLINE: Duration = Duration::from_secs(366 * 24 * 3600);
 
 pub(crate) fn deadline() -> Result<Option<Duration>, Mistake> {
     parse_deadline(&DEADLINE.word()).map_err(|expected| DEADLINE.refuse(expected))
+}
+
+pub(crate) fn spawn_deadline() -> Result<Option<Duration>, Mistake> {
+    parse_deadline(&SPAWN_DEADLINE.word()).map_err(|expected| SPAWN_DEADLINE.refuse(expected))
 }
 
 fn parse_deadline(word: &str) -> Result<Option<Duration>, &'static str> {
@@ -181,6 +186,7 @@ pub fn mistakes() -> Vec<Mistake> {
         partition().err(),
         spares(u32::MAX).err(),
         respawns(false).err(),
+        spawn_deadline().err(),
         max_requests().err(),
         log().err(),
         level().err(),

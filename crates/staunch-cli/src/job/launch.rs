@@ -69,11 +69,12 @@ impl<'a> Launcher<'a> {
         witness: &mut JobWitness,
     ) -> Result<Vec<Rank>, Error> {
         let mut stdin = Some(stdin);
-        let start = |(rank, recipe)| {
+        let recipes = Recipes::new(self.job);
+        let start = |rank| {
             let stdin = stdin.take().unwrap_or_else(Stdio::null);
-            self.start_rank(recipe, stdin, pipes.add()?, witness.add(rank)?)
+            self.start_rank(recipes.of(rank), stdin, pipes.add()?, witness.add(rank)?)
         };
-        (0..).zip(&Recipes::new(self.job).by_process).map(start).collect()
+        (0..self.job.size() as u32).map(start).collect()
     }
 
     /// Checks that `more` can start beside those that are `running`.

@@ -121,6 +121,10 @@ impl Ledger {
         (0..).zip(&self.fates).filter(|&(_, &fate)| fate == Fate::Dying).map(|(rank, _)| rank)
     }
 
+    pub fn is_dying(&self, rank: u32) -> bool {
+        self.fates[rank as usize] == Fate::Dying
+    }
+
     pub fn is_dead(&self, rank: u32) -> bool {
         matches!(self.fates[rank as usize], Fate::Dying | Fate::Dead)
     }
@@ -171,10 +175,20 @@ impl Ledger {
                 self.obituaries.push(*death);
             }
         }
-        if self.speaks_pmi && !is_fatal && !self.deaths.is_empty() {
-            // Only the first has a bearing on the status, and a job may outlive any number.
-            self.deaths.extract_if(1.., |&mut (_, is_told)| is_told).for_each(drop);
+        if self.speaks_pmi && !is_fatal {
+            // A job may outlive any number.
+            let telling = self.telling_death(policy).map(|death| death.rank);
+            self.deaths.retain(|(death, is_told)| !is_told || Some(death.rank) == telling);
         }
+    }
+
+    /// The first that may have been a rank's. After start-up a spare's is so only if it took a place,
+    /// and then an earlier end says more.
+    fn telling_death(&self, policy: Option<OnDeath>) -> Option<&Death> {
+        let needless = self.needless(policy);
+        let deaths = self.deaths.iter().map(|(death, _)| death);
+        let deaths = deaths.filter(|death| !needless.contains(&death.rank));
+        deaths.min_by_key(|death| policy.is_some() && self.spares.contains(&death.rank))
     }
 
     fn judge_reports(&mut self, has_finalized: impl Fn(u32) -> bool) {
@@ -215,14 +229,12 @@ impl Ledger {
 
     /// The launcher's exit status.
     pub fn status(&self, policy: Option<OnDeath>) -> u8 {
-        let needless = self.needless(policy);
-        let deaths = self.deaths.iter().map(|(death, _)| death);
-        let mut deaths = deaths.filter(|death| !needless.contains(&death.rank));
+        let mut statuses = self.deaths.iter().map(|(death, _)| death.exit.status());
         match (self.imposed_status, self.finalized_status) {
             (Some(status), _) | (None, Some(status @ 1..)) => status,
             (None, Some(0)) if policy == Some(OnDeath::Continue) && !self.is_ending => 0,
-            _ if self.speaks_pmi => deaths.next().map_or(0, Death::status),
-            _ => deaths.map(|death| death.exit.status()).find(|&status| status != 0).unwrap_or(0),
+            _ if self.speaks_pmi => self.telling_death(policy).map_or(0, Death::status),
+            _ => statuses.find(|&status| status != 0).unwrap_or(0),
         }
     }
 }

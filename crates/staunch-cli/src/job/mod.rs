@@ -10,6 +10,7 @@
 //! Both adopt orphans, and whichever outlives the other kills all that is left.
 
 mod binding;
+mod cohort;
 mod connection;
 mod front;
 mod journal;

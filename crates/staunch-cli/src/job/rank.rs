@@ -1,4 +1,7 @@
-//! The processes that make up one rank.
+//! The processes that make up each rank.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -57,5 +60,63 @@ impl Rank {
             // It fails only if no member is left that we may signal.
             let _ = kill_process_group(leader, signal);
         }
+    }
+}
+
+/// By number: those that the job began with, and later ones until they have ended.
+pub struct Ranks {
+    all: BTreeMap<u32, Rank>,
+    founders: u32,
+}
+
+impl Ranks {
+    pub fn new(founders: Vec<Rank>) -> Self {
+        Self { founders: founders.len() as u32, all: (0..).zip(founders).collect() }
+    }
+
+    pub fn insert(&mut self, number: u32, rank: Rank) {
+        self.all.insert(number, rank);
+    }
+
+    pub fn get(&self, number: u32) -> Option<&Rank> {
+        self.all.get(&number)
+    }
+
+    pub fn numbers(&self) -> Vec<u32> {
+        self.all.keys().copied().collect()
+    }
+
+    pub fn founders(&self) -> impl Iterator<Item = &Rank> {
+        self.all.range(..self.founders).map(|(_, rank)| rank)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Rank> {
+        self.all.values().filter(|rank| rank.is_running())
+    }
+
+    pub fn find_last(&self, is_it: impl Fn(&Rank) -> bool) -> Option<u32> {
+        self.all.iter().rfind(|(_, rank)| is_it(rank)).map(|(&number, _)| number)
+    }
+
+    /// Drops the later ones of which nothing is left, unless a word on their end `is_awaited`.
+    pub fn forget_ended(&mut self, is_awaited: impl Fn(u32) -> bool) {
+        let is_over = |&number: &u32, rank: &mut Rank| {
+            !rank.is_running() && rank.connection.is_none() && !is_awaited(number)
+        };
+        self.all.extract_if(self.founders.., is_over).for_each(drop);
+    }
+}
+
+impl Index<u32> for Ranks {
+    type Output = Rank;
+
+    fn index(&self, number: u32) -> &Rank {
+        &self.all[&number]
+    }
+}
+
+impl IndexMut<u32> for Ranks {
+    fn index_mut(&mut self, number: u32) -> &mut Rank {
+        self.all.get_mut(&number).expect("it has not been forgotten")
     }
 }

@@ -146,6 +146,25 @@ fn a_new_process_that_dies_in_starting_is_tried_again_but_not_for_ever() {
 }
 
 #[test]
+fn a_new_process_that_hangs_in_starting_is_killed_at_its_deadline() {
+    let program = Program::bare(|| {
+        if is_marked("rebuilding") {
+            compute_for_ever();
+        }
+        let job = checked(staunch::init());
+        lose_all(&job.world(), &[1]);
+        mark("rebuilding");
+        assert_eq!(job.world().rebuild().err(), Some(Error::OutOfSpares));
+        assert_members(&job.world().shrink().unwrap(), &[0]);
+        job.finalize().unwrap();
+    });
+    let late =
+        |rank| format!("killing rank {rank}: start-up took over 100ms (STAUNCH_SPAWN_DEADLINE)");
+    let lines = Vec::from_iter((2..10).map(late).chain(["rank 1 was killed by SIGKILL".into()]));
+    program.with("STAUNCH_SPAWN_DEADLINE", "100ms").run(2).expect(0, &lines).expect_passed(1);
+}
+
+#[test]
 fn a_new_process_takes_only_the_place_that_it_was_started_for() {
     let program = Program::bare(|| {
         let is_new = is_marked(&format!("process {}", number()));
@@ -307,6 +326,22 @@ fn spares_do_not_hide_how_a_job_ended() {
     run("deaths").expect(137, &killed).expect_passed(0);
     let outcome = run("copy");
     assert_eq!(outcome.expect_passed(0).status, Some(7), "{outcome}");
+}
+
+#[test]
+fn the_death_of_an_idle_spare_is_not_the_status_of_a_job_whose_ranks_all_die() {
+    let program = Program::bare(|| {
+        let job = join(Level::Return);
+        meet("started", 0..2);
+        if number() == 0 {
+            signal(2, Signal::TERM);
+            wait_until(|| !Path::new(&format!("/proc/{}", pid_of(2))).exists());
+        }
+        lose_all(&job.world(), &[0, 1]);
+    });
+    let killed = |(rank, signal)| format!("rank {rank} was killed by {signal}");
+    let lines = [(0, "SIGKILL"), (1, "SIGKILL"), (2, "SIGTERM")].map(killed);
+    program.with("STAUNCH_SPARES", 1).run(3).expect(137, &lines).expect_passed(0);
 }
 
 #[test]

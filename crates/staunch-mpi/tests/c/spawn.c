@@ -166,6 +166,9 @@ static void errors(void)
     refused("true", 1, "-", "-", MPI_ERR_SPAWN, "ended before it had started up");
     refused(program, 1, "env", "STAUNCH_FT=on", MPI_ERR_SPAWN, "ended before it had started up");
     refused(program, 1, "env", "STAUNCH_HOST=elsewhere", MPI_ERR_SPAWN, "ended before it had started up");
+    setenv("STAUNCH_SPAWN_DEADLINE", "100ms", 1);
+    refused(program, 1, "env", "HANG=1", MPI_ERR_SPAWN, "overran STAUNCH_SPAWN_DEADLINE");
+    unsetenv("STAUNCH_SPAWN_DEADLINE");
     refused(program, 1, "host", "elsewhere", MPI_ERR_SPAWN, "only on this machine");
     refused(program, INT_MAX, "-", "-", MPI_ERR_SPAWN, "open files");
     refused(program, 0, "-", "-", MPI_ERR_SPAWN, "no process was asked for");
@@ -252,6 +255,8 @@ int main(int argc, char **argv)
     program = own_program(argv);
     if (!strcmp(mode, "quit") && !strcmp(getenv("PMI_RANK"), "1"))
         return 3;
+    if (getenv("HANG"))
+        pause();
     if (!strcmp(mode, "parricide")) {
         kill(atoi(argv[2]), SIGKILL);
         pause();

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -62,8 +63,8 @@ pub struct Birth {
 /// A question to the launcher.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
-    /// Start these. The answer is a `Result<Range<Peer>, String>`.
-    Spawn(Vec<Program>, Errand),
+    /// Start these, and give them so long to start up. The answer is a `Result<Range<Peer>, String>`.
+    Spawn(Vec<Program>, Errand, Option<Duration>),
     /// The answer is an `Option<Birth>`.
     Birth,
     /// As `Register::read`. The answer is the roster's bytes, or none.

@@ -22,7 +22,7 @@ pub enum SpawnError {
         "only `staunch run` and its mpiexec can start new processes; with any launcher, start the job with spares (`--spares N` or STAUNCH_SPARES) and use rebuild"
     )]
     Unsupported,
-    #[error("a new process ended before it had started up")]
+    #[error("a new process ended before it had started up, or overran STAUNCH_SPAWN_DEADLINE")]
     Died,
     #[error("{0}")]
     Refused(String),
@@ -110,6 +110,8 @@ impl Turn {
         errand: Errand,
     ) -> Result<Range<Peer>, SpawnError> {
         let launcher = self.runtime.own_launcher().ok_or(SpawnError::Unsupported)?;
+        let patience =
+            settings::spawn_deadline().map_err(|it| SpawnError::Refused(it.to_string()))?;
         for program in &mut programs {
             if let Program::Command(command) = program {
                 let own =
@@ -118,7 +120,7 @@ impl Turn {
             }
         }
         self.publish();
-        let answer = self.state.unlocked(|| Call::Spawn(programs, errand).ask(launcher));
+        let answer = self.state.unlocked(|| Call::Spawn(programs, errand, patience).ask(launcher));
         let answer: Result<Range<Peer>, _> = answer.unwrap_or_else(|cause| Err(cause.to_string()));
         let cohort = answer.map_err(SpawnError::Refused)?;
         self.wait_until(|engine, moment| match engine.was_admitted(cohort.start) {

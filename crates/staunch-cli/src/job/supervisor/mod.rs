@@ -13,16 +13,16 @@ use rustix::event::{PollFd, PollFlags, epoll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal};
 use staunch_pmi::{Action, Server};
-use staunch_runtime::growth::Birth;
 use staunch_witness::JobWitness;
 
 use super::Error;
+use super::cohort::Cohort;
 use super::connection::Arrival;
 use super::journal::Journal;
 use super::launch::Launcher;
 use super::ledger::Ledger;
 use super::output::{Output, Pipes};
-use super::rank::Rank;
+use super::rank::{Rank, Ranks};
 use super::recipes::Recipes;
 use super::signals::{Inbox, Request};
 use crate::death::Death;
@@ -51,7 +51,7 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
         events: epoll::create(epoll::CreateFlags::CLOEXEC)?,
         server: Server::new(std::process::id(), launcher.job.ranks().map(|(index, _)| index)),
         ledger: Ledger::new(ranks.len()).with_spares(launcher.job.spares()),
-        ranks,
+        ranks: Ranks::new(ranks),
         witness,
         inbox,
         output: pipes.forward()?,
@@ -60,14 +60,14 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
         is_abandoned: false,
         needs_verdict: false,
         recipes: Recipes::new(launcher.job),
-        births: BTreeMap::new(),
+        cohorts: BTreeMap::new(),
         launcher,
     };
     supervisor.supervise()?;
     tree::kill_descendants(&[]);
     if let Some(journal) = &supervisor.journal {
         let status = supervisor.ledger.status(supervisor.server.policy());
-        journal.end(status, supervisor.ranks.first().map(|rank| rank.pid));
+        journal.end(status, supervisor.ranks.get(0).map(|rank| rank.pid));
     }
     Ok(supervisor.finish()?)
 }
@@ -75,12 +75,12 @@ pub fn run(launcher: Launcher, stdin: Stdio, inbox: Inbox) -> Result<u8, Error> 
 struct Supervisor<'a> {
     launcher: Launcher<'a>,
     recipes: Recipes,
-    /// Of each cohort that is starting, by its first process.
-    births: BTreeMap<u32, Birth>,
+    /// Those that are starting, by their first processes.
+    cohorts: BTreeMap<u32, Cohort>,
     events: OwnedFd,
     server: Server,
     ledger: Ledger,
-    ranks: Vec<Rank>,
+    ranks: Ranks,
     witness: JobWitness,
     inbox: Inbox,
     output: Output,
@@ -97,12 +97,14 @@ impl Supervisor<'_> {
             self.watch(fd, INBOX)?;
         }
         self.watch(&self.witness, WITNESS)?;
-        for (key, connection) in (0..).zip(self.ranks.iter().flat_map(|rank| &rank.connection)) {
+        for (key, connection) in (0..).zip(self.ranks.founders().flat_map(|rank| &rank.connection))
+        {
             self.watch(connection, key)?;
         }
         let mut events = Vec::with_capacity(256);
         while !self.is_abandoned && !self.is_over() {
-            let timeout = timespec(self.status_deadline.map(time_until));
+            let deadlines = self.cohorts.values().filter_map(Cohort::deadline);
+            let timeout = timespec(deadlines.chain(self.status_deadline).min().map(time_until));
             retry_on_intr(|| {
                 epoll::wait(&self.events, spare_capacity(&mut events), timeout.as_ref())
             })?;
@@ -110,10 +112,11 @@ impl Supervisor<'_> {
                 match event.data.u64() {
                     INBOX => self.read_inbox(),
                     WITNESS => self.witness.attend(),
-                    rank => self.attend(rank as u32),
+                    rank if self.ranks.get(rank as u32).is_some() => self.attend(rank as u32),
+                    _ => {}
                 }
             }
-            if self.needs_verdict || self.status_deadline.is_some() || !self.births.is_empty() {
+            if self.needs_verdict || self.status_deadline.is_some() || !self.cohorts.is_empty() {
                 self.judge();
             }
             self.witness.publish().into_iter().for_each(|rank| self.server.forget(rank));
@@ -127,11 +130,7 @@ impl Supervisor<'_> {
 
     fn is_over(&self) -> bool {
         self.status_deadline.is_none()
-            && (self.ledger.is_ending() || !self.ranks.iter().any(Rank::is_running))
-    }
-
-    fn rank_numbers(&self) -> std::ops::Range<u32> {
-        0..self.ranks.len() as u32
+            && (self.ledger.is_ending() || self.ranks.running().next().is_none())
     }
 
     fn read_inbox(&mut self) {
@@ -144,9 +143,17 @@ impl Supervisor<'_> {
                     std::iter::from_fn(reap).for_each(|(pid, exit)| self.reaped(pid, exit))
                 }
                 Request::Terminate(signal) => self.terminate(signal),
-                Request::Forward(signal) => self.ranks.iter().for_each(|rank| rank.signal(signal)),
-                Request::Suspend => tree::stop_descendants(),
-                Request::Resume => tree::continue_descendants(),
+                Request::Forward(signal) => {
+                    self.ranks.running().for_each(|rank| rank.signal(signal))
+                }
+                Request::Suspend => {
+                    self.cohorts.values_mut().for_each(Cohort::stop_clock);
+                    tree::stop_descendants();
+                }
+                Request::Resume => {
+                    tree::continue_descendants();
+                    self.cohorts.values_mut().for_each(Cohort::restart_clock);
+                }
                 Request::Abandon => self.is_abandoned = true,
             }
         }
@@ -159,7 +166,7 @@ impl Supervisor<'_> {
             self.ledger.end_job(Exit::Signal(number).status(), reason);
         } else {
             self.ledger.interrupted(number);
-            self.ranks.iter().for_each(|rank| rank.signal(signal));
+            self.ranks.running().for_each(|rank| rank.signal(signal));
         }
     }
 
@@ -174,11 +181,11 @@ impl Supervisor<'_> {
 
     fn serve(&mut self, rank: u32) {
         for _ in 0..READS_PER_TURN {
-            let connection = &mut self.ranks[rank as usize].connection;
+            let connection = &mut self.ranks[rank].connection;
             match connection.as_mut().map(|connection| connection.receive()) {
                 Some(Arrival::From(sender)) => {
                     if let Err(error) = self.answer(rank, sender) {
-                        let state = &mut self.ranks[rank as usize];
+                        let state = &mut self.ranks[rank];
                         state.connection = None;
                         self.ledger
                             .end_job(1, format_args!("rank {rank} (pid {}): {error}", state.pid));
@@ -194,27 +201,27 @@ impl Supervisor<'_> {
 
     fn answer(&mut self, rank: u32, sender: Option<Pid>) -> Result<(), staunch_pmi::Error> {
         // The wrapper may have moved on to another program before we saw the last one end.
-        if sender != Some(self.ranks[rank as usize].pid)
+        if sender != Some(self.ranks[rank].pid)
             && let Some((pid, exit)) = self.wrapped_exit(rank)
         {
             self.wrapped_ended(rank, pid, exit);
         }
-        while let Some(connection) = &mut self.ranks[rank as usize].connection
+        while let Some(connection) = &mut self.ranks[rank].connection
             && let Some(line) = connection.next_line()?
         {
-            if !self.ranks[rank as usize].has_spoken || self.server.has_finalized(rank) {
+            if !self.ranks[rank].has_spoken || self.server.has_finalized(rank) {
                 self.meet(rank, sender).map_err(staunch_pmi::Error::Io)?;
             }
             let action = self.server.handle(rank, &line)?;
             self.needs_verdict |= !matches!(action, Action::Reply(_) | Action::Call(_));
-            let state = &self.ranks[rank as usize];
+            let state = &self.ranks[rank];
             match action {
                 Action::Reply(reply) => {
                     state.connection.iter().try_for_each(|to| to.send(&reply))?
                 }
                 Action::ReplyToAll(reply) => {
-                    self.ranks[..self.launcher.job.size()]
-                        .iter()
+                    self.ranks
+                        .founders()
                         .flat_map(|rank| &rank.connection)
                         .try_for_each(|to| to.send(reply))?;
                 }
@@ -231,12 +238,12 @@ impl Supervisor<'_> {
     fn meet(&mut self, rank: u32, sender: Option<Pid>) -> io::Result<()> {
         self.ledger.heard_pmi();
         self.needs_verdict = true;
-        let child = self.ranks[rank as usize].child;
+        let child = self.ranks[rank].child;
         let wrapped = sender.filter(|_| sender != child).and_then(Watched::descendant);
         if let Some(wrapped) = &wrapped {
             self.watch(wrapped, rank.into())?;
         }
-        let state = &mut self.ranks[rank as usize];
+        let state = &mut self.ranks[rank];
         state.pid = sender.unwrap_or(state.pid);
         state.wrapped = wrapped;
         state.has_spoken = true;
@@ -244,12 +251,12 @@ impl Supervisor<'_> {
     }
 
     fn wrapped_exit(&self, rank: u32) -> Option<(Pid, Exit)> {
-        let wrapped = self.ranks[rank as usize].wrapped.as_ref()?;
+        let wrapped = self.ranks[rank].wrapped.as_ref()?;
         Some((wrapped.pid, wrapped.exit()?))
     }
 
     fn wrapped_ended(&mut self, rank: u32, pid: Pid, exit: Exit) {
-        let state = &mut self.ranks[rank as usize];
+        let state = &mut self.ranks[rank];
         if state.wrapped.take_if(|wrapped| wrapped.pid == pid).is_none() {
             return;
         }
@@ -267,13 +274,13 @@ impl Supervisor<'_> {
         }
         // The wrapper was passed by while the rank lived, and must not go on to its next step.
         if let Some(signal) = self.ledger.interruption().and_then(Signal::from_named_raw) {
-            self.ranks[rank as usize].signal(signal);
+            self.ranks[rank].signal(signal);
         }
         self.note_exit(rank);
     }
 
     fn note_exit(&mut self, rank: u32) {
-        if !self.ranks[rank as usize].is_running() {
+        if !self.ranks[rank].is_running() {
             self.witness.exited(rank);
         }
     }
@@ -286,14 +293,13 @@ impl Supervisor<'_> {
         let owns = |rank: &Rank| {
             rank.child == Some(pid) || rank.wrapped.as_ref().is_some_and(|w| w.pid == pid)
         };
-        let Some(index) = self.ranks.iter().rposition(owns) else { return };
-        let rank = index as u32;
-        if self.ranks[index].child != Some(pid) {
+        let Some(rank) = self.ranks.find_last(owns) else { return };
+        if self.ranks[rank].child != Some(pid) {
             self.serve(rank);
             return self.wrapped_ended(rank, pid, exit);
         }
         self.attend(rank);
-        let state = &mut self.ranks[index];
+        let state = &mut self.ranks[rank];
         state.child = None;
         if state.wrapped.is_some() {
             return;
@@ -313,17 +319,16 @@ impl Supervisor<'_> {
     fn judge(&mut self) {
         // The reported rank may only have aborted, or reported another, in a line that is still unread.
         if self.ledger.has_reports() {
-            self.rank_numbers().for_each(|rank| self.serve(rank));
+            self.ranks.numbers().into_iter().for_each(|rank| self.serve(rank));
         }
         if self.status_deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             for rank in self.ledger.dying_ranks().collect::<Vec<_>>() {
-                self.died(rank, self.ranks[rank as usize].pid, Exit::Unknown);
+                self.died(rank, self.ranks[rank].pid, Exit::Unknown);
             }
         }
         self.ledger.judge(self.server.policy(), |rank| self.server.has_finalized(rank));
 
-        let is_gone =
-            |&rank: &u32| self.ledger.is_dead(rank) || !self.ranks[rank as usize].is_running();
+        let is_gone = |&rank: &u32| self.ledger.is_dead(rank) || !self.ranks[rank].is_running();
         if self.server.is_barrier_pending()
             && let Some(rank) = (0..self.launcher.job.size() as u32).find(is_gone)
         {
@@ -342,13 +347,14 @@ impl Supervisor<'_> {
             self.journal.iter().for_each(|journal| journal.record_death(&death));
         }
         if self.ledger.is_ending() {
-            for rank in self.rank_numbers().filter(|&rank| self.ledger.dismiss(rank)) {
-                self.ranks[rank as usize].kill();
+            for rank in self.ranks.numbers().into_iter().filter(|&rank| self.ledger.dismiss(rank)) {
+                self.ranks[rank].kill();
             }
         }
         self.ledger.take_messages().iter().for_each(|message| self.output.say(message));
         let deadline = self.status_deadline.unwrap_or_else(|| Instant::now() + STATUS_WAIT);
         self.status_deadline = self.ledger.dying_ranks().next().map(|_| deadline);
+        self.ranks.forget_ended(|rank| self.ledger.is_dying(rank));
         self.needs_verdict = false;
     }
 
