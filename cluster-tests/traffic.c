@@ -2,22 +2,20 @@
  *
  * Usage: traffic LONGEST_BYTES [only]
  *
- * With `only`, every message has that length. Rank 0 reads orders from stdin: for `r` every rank
- * reports its longest stall since the last report, and its counters; for `q` they also finish.
- * It is plain MPI, and knows nothing of networks. A peer whose requests fail is left out.
+ * With `only`, every message has that length. It is plain MPI, and knows nothing of networks. A peer
+ * whose requests fail is left out.
  */
-#include <mpi.h>
-#include <poll.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+
+#include "orders.h"
 
 /* Messages to each peer in a round. The first word of each carries rank 0's order. */
 enum { BURST = 4, MOST_RANKS = 16, TAGS = 32749 };
 
-static int me, size, is_fixed, is_gone[MOST_RANKS];
+static int is_fixed, is_gone[MOST_RANKS];
 static size_t longest;
+static uint64_t *memory;
 
 static uint64_t mix(uint64_t x) {
     x = (x ^ x >> 31) * 0x9e3779b97f4a7c15u;
@@ -53,7 +51,7 @@ static void check(const uint64_t *words, const MPI_Status *status, int peer, lon
 }
 
 /* Gives the order that rank 0 sent with it. */
-static int run_round(long round, int order, uint64_t *memory) {
+static int run_round(long round, int order) {
     MPI_Request requests[MOST_RANKS][BURST][2];
     for (int peer = 0; peer < size; peer++) {
         for (int k = 0; k < BURST && peer != me && !is_gone[peer]; k++) {
@@ -86,66 +84,18 @@ static int run_round(long round, int order, uint64_t *memory) {
     return order;
 }
 
-static int read_order(void) {
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    char order = 0;
-    if (me == 0 && poll(&input, 1, 0) > 0 && read(STDIN_FILENO, &order, 1) != 1) return 'q';
-    return order;
-}
-
-static void report(long rounds, double stall) {
-    static char line[1 << 16];
-    int end = sprintf(line, "rank %d reports pid=%ld rounds=%ld stall_us=%.0f", me, (long)getpid(),
-                      rounds, stall * 1e6);
-    static MPI_T_pvar_session session;
-    static MPI_T_pvar_handle handles[512];
-    static int started;
-    int count;
-    MPI_T_pvar_get_num(&count);
-    if (started == 0) MPI_T_pvar_session_create(&session);
-    for (int index = 0; index < count && index < 512; index++) {
-        char name[64];
-        int length = sizeof name, none = 0, ignored;
-        MPI_Datatype type;
-        MPI_T_enum choices;
-        unsigned long long value;
-        MPI_T_pvar_get_info(index, name, &length, &ignored, &ignored, &type, &choices, NULL, &none,
-                            &ignored, &ignored, &ignored, &ignored);
-        if (index == started) MPI_T_pvar_handle_alloc(session, index, NULL, &handles[started++], &none);
-        if (type == MPI_UNSIGNED_LONG_LONG &&
-            MPI_T_pvar_read(session, handles[index], &value) == MPI_SUCCESS)
-            end += sprintf(line + end, " %s=%llu", name, value);
-    }
-    puts(line);
-}
-
 int main(int argc, char **argv) {
-    int provided;
-    MPI_Init(&argc, &argv);
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    join(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(MPI_COMM_WORLD, &me);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    setvbuf(stdout, NULL, _IOLBF, 1 << 16);
     longest = argc > 1 ? strtoul(argv[1], NULL, 10) / sizeof(uint64_t) : 0;
     is_fixed = argc > 2;
-    uint64_t *memory = calloc((size_t)size * BURST * 2, longest * sizeof *memory);
+    memory = calloc((size_t)size * BURST * 2, longest * sizeof *memory);
     if (longest < 2 || size > MOST_RANKS || !memory) {
         fprintf(stderr, "usage: traffic LONGEST_BYTES [only], on at most %d ranks\n", MOST_RANKS);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
 
-    double stall = 0, last = MPI_Wtime();
-    for (long round = 0, order = 0; order != 'q'; round++) {
-        order = run_round(round, read_order(), memory);
-        double now = MPI_Wtime();
-        if (now - last > stall) stall = now - last;
-        if (order == 'r' || order == 'q') {
-            report(round + 1, stall);
-            stall = 0;
-        }
-        last = MPI_Wtime();
-    }
+    obey(run_round);
     free(memory);
     MPI_T_finalize();
     return MPI_Finalize();
