@@ -7,7 +7,7 @@ include benches/targets.mk
 
 SEEDS ?= 400
 HEAT_RUNS ?= 24
-HEAT_KILLS ?= 24
+HEAT_KILLS ?= 100
 FAULTS ?= 20
 RANKS ?= 2
 NUMPY ?= no
@@ -61,7 +61,7 @@ test-full:
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_RANKS=256 $(MAKE) test
 	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
-	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=100 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
+	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
 	$(CHECKED)/staunch-sim --scale
 
 test-models: programs
