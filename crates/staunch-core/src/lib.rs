@@ -4,6 +4,10 @@
 //! so the same code runs in a process and in the simulator. Programs use the `staunch` crate; this
 //! one's interface may change in any release.
 
+// For the rail that the unit tests share with the others.
+#[cfg(test)]
+extern crate self as staunch_core;
+
 pub mod collective;
 pub mod datatype;
 #[cfg(any(test, feature = "fuzz"))]

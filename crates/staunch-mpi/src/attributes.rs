@@ -129,9 +129,32 @@ struct Entry {
     is_going: bool,
 }
 
-/// The attributes of one object, oldest first. The caller keeps the object alive through a call.
+/// One object's entries, in the order in which they were set.
+struct Entries {
+    by_age: BTreeMap<u64, Entry>,
+    ages: BTreeMap<c_int, u64>,
+}
+
+impl Entries {
+    fn get(&mut self, key: c_int) -> Option<&mut Entry> {
+        self.by_age.get_mut(self.ages.get(&key)?)
+    }
+
+    fn remove(&mut self, key: c_int) {
+        self.ages.remove(&key).and_then(|age| self.by_age.remove(&age));
+    }
+
+    fn put(&mut self, attribute: Attribute) {
+        self.remove(attribute.keyval.number);
+        let age = self.by_age.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.ages.insert(attribute.keyval.number, age);
+        self.by_age.insert(age, Entry { attribute, is_going: false });
+    }
+}
+
+/// The attributes of one object. The caller keeps the object alive through a call.
 pub struct Attributes<H> {
-    entries: Locked<Vec<Entry>>,
+    entries: Locked<Entries>,
     owner: PhantomData<fn(H)>,
 }
 
@@ -143,14 +166,15 @@ impl<H: Owner> Default for Attributes<H> {
 
 impl<H: Owner> Attributes<H> {
     pub const fn new() -> Self {
-        Self { entries: Locked::new(Vec::new()), owner: PhantomData }
+        let entries = Entries { by_age: BTreeMap::new(), ages: BTreeMap::new() };
+        Self { entries: Locked::new(entries), owner: PhantomData }
     }
 
     /// Deletes any old value first.
     pub fn set(&self, owner: H, key: c_int, value: *mut c_void) -> Result {
         let keyval = self.find(key).map_or_else(|| keyval::<H>(key), |old| Ok(old.keyval))?;
-        self.delete_newest(owner, |it| it == key)?;
-        self.put(Attribute { keyval, value: value.expose_provenance() });
+        self.delete_one(owner, Some(key))?;
+        self.entries.lock().put(Attribute { keyval, value: value.expose_provenance() });
         Ok(())
     }
 
@@ -163,49 +187,49 @@ impl<H: Owner> Attributes<H> {
 
     pub fn delete(&self, owner: H, key: c_int) -> Result {
         self.get(key)?;
-        self.delete_newest(owner, |it| it == key).map(drop)
+        self.delete_one(owner, Some(key)).map(drop)
     }
 
     /// Deletes them all, newest first, before the object is freed. It stops at a callback's error.
     pub fn clear(&self, owner: H) -> Result {
-        while self.delete_newest(owner, |_| true)? {}
+        while self.delete_one(owner, None)? {}
         Ok(())
     }
 
     /// Fills the store of a duplicate. After an error the caller clears that, and frees it.
     pub fn copy_into(&self, owner: H, duplicate: &Self) -> Result {
         let keys: Vec<_> =
-            self.entries.lock().iter().map(|it| it.attribute.keyval.number).collect();
+            self.entries.lock().by_age.values().map(|it| it.attribute.keyval.number).collect();
         for attribute in keys.into_iter().filter_map(|key| self.find(key)) {
-            attribute.copy(owner)?.into_iter().for_each(|copy| duplicate.put(copy));
+            attribute.copy(owner)?.into_iter().for_each(|copy| duplicate.entries.lock().put(copy));
         }
         Ok(())
     }
 
     fn find(&self, key: c_int) -> Option<Attribute> {
-        self.entries.lock().iter().map(|it| it.attribute).find(|it| it.keyval.number == key)
+        self.entries.lock().get(key).map(|entry| entry.attribute)
     }
 
-    fn put(&self, attribute: Attribute) {
-        let mut entries = self.entries.lock();
-        entries.retain(|it| it.attribute.keyval.number != attribute.keyval.number);
-        entries.push(Entry { attribute, is_going: false });
-    }
-
-    /// Says whether there was one. It stays if its callback fails.
-    fn delete_newest(&self, owner: H, wanted: impl Fn(c_int) -> bool) -> Result<bool> {
+    /// Deletes that of `key`, or else the newest. Says whether there was one. It stays if its
+    /// callback fails.
+    fn delete_one(&self, owner: H, key: Option<c_int>) -> Result<bool> {
         let attribute = {
             let mut entries = self.entries.lock();
-            let is_next = |it: &&mut Entry| !it.is_going && wanted(it.attribute.keyval.number);
-            let Some(entry) = entries.iter_mut().rfind(is_next) else { return Ok(false) };
+            let entry = match key {
+                Some(key) => entries.get(key).filter(|it| !it.is_going),
+                None => entries.by_age.values_mut().rfind(|it| !it.is_going),
+            };
+            let Some(entry) = entry else { return Ok(false) };
             entry.is_going = true;
             entry.attribute
         };
-        let result = attribute.delete(owner);
-        self.entries.lock().retain_mut(|entry| {
-            let is_same = entry.attribute.keyval.number == attribute.keyval.number;
-            !(is_same && std::mem::take(&mut entry.is_going) && result.is_ok())
-        });
+        let (result, key) = (attribute.delete(owner), attribute.keyval.number);
+        let mut entries = self.entries.lock();
+        // The callback may have set it again.
+        let is_same = entries.get(key).is_some_and(|entry| std::mem::take(&mut entry.is_going));
+        if is_same && result.is_ok() {
+            entries.remove(key);
+        }
         result.map(|()| true)
     }
 }

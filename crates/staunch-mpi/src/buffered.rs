@@ -3,7 +3,7 @@
 //! An attached buffer only bounds the bytes that wait to go. The copies are in memory of ours, so
 //! it never fragments, and nothing refers to it once it is detached.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use staunch_core::memory::Source;
 use staunch_core::{RequestId, SendMode};
@@ -34,42 +34,51 @@ pub struct Lent {
 }
 
 struct Attached {
-    owner: MPI_Comm,
     lent: Lent,
     room: usize,
     next: Mark,
 }
 
+/// The room that one message takes.
+#[derive(Clone, Copy)]
+struct Reservation {
+    owner: MPI_Comm,
+    mark: Mark,
+    len: usize,
+}
+
 pub struct Buffers {
-    attached: Vec<Attached>,
+    /// By the value of the owner's handle.
+    attached: BTreeMap<usize, Attached>,
     attachments: u64,
     /// The messages whose copies are still in use.
     waiting: BTreeSet<Mark>,
 }
 
 impl Buffers {
-    pub const NONE: Self = Self { attached: Vec::new(), attachments: 0, waiting: BTreeSet::new() };
-
-    fn position(&self, owner: MPI_Comm) -> Option<usize> {
-        self.attached.iter().position(|buffer| buffer.owner == owner)
-    }
+    pub const NONE: Self =
+        Self { attached: BTreeMap::new(), attachments: 0, waiting: BTreeSet::new() };
 
     pub fn attach(&mut self, owner: MPI_Comm, lent: Lent) -> Result {
-        ensure!(self.position(owner).is_none(), MPI_ERR_BUFFER, "a buffer is attached already");
+        ensure!(
+            !self.attached.contains_key(&owner.0),
+            MPI_ERR_BUFFER,
+            "a buffer is attached already"
+        );
         let room = if lent.address == MPI_BUFFER_AUTOMATIC.addr() { usize::MAX } else { lent.size };
         self.attachments += 1;
         let next = Mark { buffer: self.attachments, message: 0 };
-        self.attached.push(Attached { owner, lent, room, next });
+        self.attached.insert(owner.0, Attached { lent, room, next });
         Ok(())
     }
 
     pub fn detach(&mut self, owner: MPI_Comm) -> Option<Lent> {
-        Some(self.attached.swap_remove(self.position(owner)?).lent)
+        Some(self.attached.remove(&owner.0)?.lent)
     }
 
     /// The place after the messages that the buffer has now. With no buffer, there are none.
     pub fn mark(&self, owner: MPI_Comm) -> Mark {
-        self.position(owner).map(|index| self.attached[index].next).unwrap_or_default()
+        self.attached.get(&owner.0).map(|buffer| buffer.next).unwrap_or_default()
     }
 
     /// Whether every message before the mark has gone.
@@ -77,10 +86,11 @@ impl Buffers {
         self.waiting.range(Mark { message: 0, ..mark }..mark).next().is_none()
     }
 
-    fn reserve(&mut self, comm: MPI_Comm, len: usize) -> Result<Mark> {
-        let index = self.position(comm).or_else(|| self.position(PROCESS_WIDE));
-        let index = index.ok_or_else(|| Error::new(MPI_ERR_BUFFER, "no buffer is attached"))?;
-        let Attached { lent: Lent { size, .. }, room, next, .. } = &mut self.attached[index];
+    fn reserve(&mut self, comm: MPI_Comm, len: usize) -> Result<Reservation> {
+        let owner = if self.attached.contains_key(&comm.0) { comm } else { PROCESS_WIDE };
+        let buffer = self.attached.get_mut(&owner.0);
+        let Attached { lent: Lent { size, .. }, room, next } =
+            buffer.ok_or_else(|| Error::new(MPI_ERR_BUFFER, "no buffer is attached"))?;
         ensure!(
             len <= *room,
             MPI_ERR_BUFFER,
@@ -90,12 +100,14 @@ impl Buffers {
         *room -= len;
         next.message += 1;
         self.waiting.insert(mark);
-        Ok(mark)
+        Ok(Reservation { owner, mark, len })
     }
 
-    fn release(&mut self, mark: Mark, len: usize) {
+    fn release(&mut self, Reservation { owner, mark, len }: Reservation) {
         self.waiting.remove(&mark);
-        if let Some(buffer) = self.attached.iter_mut().find(|it| it.next.buffer == mark.buffer) {
+        if let Some(buffer) =
+            self.attached.get_mut(&owner.0).filter(|it| it.next.buffer == mark.buffer)
+        {
             buffer.room += len;
         }
     }
@@ -103,14 +115,14 @@ impl Buffers {
 
 /// A message that waits for its receiver.
 struct Waiting {
-    mark: Mark,
-    copy: Temporary,
+    reservation: Reservation,
+    _copy: Temporary,
 }
 
 impl Recipient for Waiting {
     fn receive(&mut self, engine: &mut Engine, request: RequestId) {
         engine.take(request);
-        with_store(engine, |_, store| store.buffers.release(self.mark, self.copy.bytes().len()));
+        with_store(engine, |_, store| store.buffers.release(self.reservation));
     }
 }
 
@@ -125,7 +137,7 @@ pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
 
     let mut turn = process::enter()?;
     let reserve = |turn: &mut Turn| with_store(turn, |_, store| store.buffers.reserve(comm, len));
-    let mark = reserve(&mut turn).or_else(|_| {
+    let reservation = reserve(&mut turn).or_else(|_| {
         turn.poll();
         reserve(&mut turn)
     })?;
@@ -137,10 +149,10 @@ pub fn send(comm: MPI_Comm, to: Address, data: &Outgoing) -> Result<State> {
     if let Ok(State::Running { id, .. }) = state
         && !turn.is_done(id)
     {
-        turn.hand_over(id, Box::new(Waiting { mark, copy }));
+        turn.hand_over(id, Box::new(Waiting { reservation, _copy: copy }));
         return Ok(State::Sent);
     }
-    with_store(&mut turn, |_, store| store.buffers.release(mark, len));
+    with_store(&mut turn, |_, store| store.buffers.release(reservation));
     state
 }
 

@@ -217,8 +217,8 @@ impl<H: Handle, T> Pool<H, T> {
         Some(value)
     }
 
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
+    pub fn iter(&self) -> impl Iterator<Item = (H, &T)> {
+        self.slots.iter().filter_map(|(handle, value)| Some((*handle, value.as_ref()?)))
     }
 }
 

@@ -57,11 +57,11 @@ impl Channel {
             peer,
             limits,
             credit: Credit::new(tuning.credit_bytes),
-            next_out: Sequence::default(),
-            next_in: Sequence::default(),
+            next_out: Sequence::FIRST,
+            next_in: Sequence::FIRST,
             ack_due: false,
             ping_due: None,
-            last_heard: Some(Sequence::default()),
+            last_heard: Some(Sequence::FIRST),
             lossy: (!limits.lossless).then(|| Box::new(lossy())),
         }
     }

@@ -103,7 +103,7 @@ impl<R: Rail> Engine<R> {
     ) {
         let number = self.next_agreement(comm);
         self.request_mut(request).state = State::Agreeing { number };
-        self.comm_mut(comm).agreeing.push(Agreeing { number, request, purpose });
+        self.comm_mut(comm).agreeing.push_back(Agreeing { number, request, purpose });
         self.comm_mut(comm).deferred.push_back((ballot, purpose));
         self.cast_ballots(comm);
     }
@@ -111,6 +111,7 @@ impl<R: Rail> Engine<R> {
     /// Casts ballots in the order of their calls. Changes of the communicator go one at a time,
     /// because decisions need not come in order.
     pub(super) fn cast_ballots(&mut self, comm: CommId) {
+        self.has_new_waits = true;
         while let Some(&(_, purpose)) = self.comm(comm).deferred.front() {
             let is_change = matches!(purpose, Purpose::Recover | Purpose::Policy(_));
             if self.leaving
@@ -147,7 +148,7 @@ impl<R: Rail> Engine<R> {
             return self.add_request(comm, Owner::Caller, State::Done(Fault::Excluded.into()));
         }
         let request = self.add_request(comm, Owner::Caller, State::Agreeing { number });
-        self.comm_mut(comm).agreeing.push(Agreeing { number, request, purpose });
+        self.comm_mut(comm).agreeing.push_back(Agreeing { number, request, purpose });
         request
     }
 
@@ -175,6 +176,7 @@ impl<R: Rail> Engine<R> {
         if self.is_excluded {
             return;
         }
+        self.has_new_waits = true;
         let mut effects = std::mem::take(&mut self.effect_buffer);
         let state = self.comm_mut(comm);
         event(&mut state.agreements, &state.view, &mut effects);
@@ -290,7 +292,7 @@ impl<R: Rail> Engine<R> {
             }
             return;
         };
-        let Agreeing { request, purpose, .. } = state.agreeing.swap_remove(index);
+        let Some(Agreeing { request, purpose, .. }) = state.agreeing.remove(index) else { return };
         let members = &state.members.all;
         let outcome = match purpose {
             Purpose::Finalize => {

@@ -261,8 +261,10 @@ impl<R: Rail> Engine<R> {
             self.park(frame);
             return Ok(());
         }
-        let is_it = |arrival: &Arrival| arrival.offer() == Some(offer.send);
-        for (envelope, arrival) in self.unexpected.remove_all(frame.envelope(), |_, it| is_it(it)) {
+        if let Some(found) =
+            self.unexpected.find_named(frame.envelope(), offer.send, Arrival::offer)
+        {
+            let (envelope, arrival) = self.unexpected.remove(found);
             self.return_credit(envelope, &arrival);
             self.signal(frame.peer, Kind::Retracted, offer.send);
         }

@@ -19,6 +19,11 @@ pub struct Series {
     tag: Tag,
 }
 
+impl Series {
+    /// How many a communicator can ever have. Any may still be in use, so their tags must not wrap.
+    pub const MOST: u64 = SERIES as u64 - 1;
+}
+
 pub(super) struct Job {
     pub plan: Plan,
     pub input: Source<'static>,
@@ -62,11 +67,13 @@ impl<R: Rail> Engine<R> {
         Ok(self.start_job(comm, None, Job::new(plan, (input, output), operation)))
     }
 
-    /// Makes the communicator's next series.
-    pub fn new_series(&mut self, comm: CommId) -> Series {
-        let state = self.comm_mut(comm);
-        state.series_made += 1;
-        Series { comm, tag: SERIES | collective_tag(state.series_made) }
+    /// Makes the communicator's next series, unless it has had [`Series::MOST`].
+    pub fn new_series(&mut self, comm: CommId) -> Option<Series> {
+        let made = &mut self.comm_mut(comm).series_made;
+        (*made < Series::MOST).then(|| {
+            *made += 1;
+            Series { comm, tag: SERIES | collective_tag(*made) }
+        })
     }
 
     /// As [`Self::start_collective`], for the next run of a series whose last run has ended.

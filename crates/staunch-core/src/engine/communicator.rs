@@ -1,6 +1,6 @@
 //! What the engine knows of each communicator.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::agree::{Agreeing, Purpose};
 use super::creation::Origin;
@@ -18,7 +18,7 @@ use crate::wire::Context;
 use crate::{Fault, Group, MAX_TAG, Membership, Peer, Rank, Tag};
 
 /// A communicator, until it is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CommId(u32);
 
 impl CommId {
@@ -73,12 +73,16 @@ pub(super) struct Comm {
     pub intake: Option<Box<Intake>>,
     /// Deaths in the job from before its error range became global.
     pub earlier_deaths: RankSet,
-    /// The nearest ancestor that has not been forgotten, and the number that have this one as theirs.
+    /// The nearest ancestor that has not been forgotten, and those that have this one as theirs.
     pub parent: Option<CommId>,
-    pub children: u32,
+    pub children: BTreeSet<CommId>,
     /// The program's handle, requests and claimed messages. With none left it stays only to serve
     /// the other members, until they have all bid it farewell.
     pub uses: u32,
+    /// Those of them that are not requests.
+    pub holds: u32,
+    /// Its collectives that are under way.
+    pub runs: u32,
 
     pub local: Group,
     pub members: Membership,
@@ -107,7 +111,7 @@ pub(super) struct Comm {
 
     pub notice_flood: Flood,
     pub agreements: Agreements,
-    pub agreeing: Vec<Agreeing>,
+    pub agreeing: VecDeque<Agreeing>,
     /// Agreements that have started, and whose ballots must wait.
     pub deferred: VecDeque<(Ballot, Purpose)>,
     /// A recover or a change of policy has been joined, and is not decided.
@@ -252,11 +256,6 @@ impl<R: Rail> Engine<R> {
         self.comm(comm).rank()
     }
 
-    /// Whether it has a request that has not been taken, or a claimed message.
-    pub fn is_in_use(&self, comm: CommId) -> bool {
-        self.comm(comm).uses > 1
-    }
-
     #[inline]
     pub(super) fn comm(&self, comm: CommId) -> &Comm {
         &self.comms[comm.0 as usize]
@@ -306,8 +305,10 @@ impl<R: Rail> Engine<R> {
             intake: None,
             earlier_deaths: RankSet::default(),
             parent: None,
-            children: 0,
+            children: BTreeSet::new(),
             uses: 1,
+            holds: 1,
+            runs: 0,
             members,
             view,
             failed,
@@ -323,12 +324,13 @@ impl<R: Rail> Engine<R> {
             layout: None,
             notice_flood: Flood::default(),
             agreements: Agreements::default(),
-            agreeing: Vec::new(),
+            agreeing: VecDeque::new(),
             deferred: VecDeque::new(),
             is_changing: false,
             polls: BTreeMap::new(),
         }) as u32);
         self.contexts.insert(context, id);
+        self.parking.on_known(context);
         Some(id)
     }
 }

@@ -65,7 +65,7 @@ impl<R: Rail> Engine<R> {
     pub fn census(&self) -> Census {
         Census {
             requests: self.requests.len(),
-            unexpected: self.unexpected.count() + self.claimed.len() + self.parked.len(),
+            unexpected: self.unexpected.count() + self.claimed.len() + self.parking.len(),
             communicators: self.comms.len(),
         }
     }

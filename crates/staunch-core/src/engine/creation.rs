@@ -166,8 +166,19 @@ impl<R: Rail> Engine<R> {
     /// members wins. Frames for unknown names are kept until [`Self::end_creation`].
     pub fn begin_creation(&mut self) -> u64 {
         self.creations += 1;
-        self.next_serial += 1;
-        Context::proposed(self.next_serial - 1, self.config.me).0
+        self.propose_context().0
+    }
+
+    /// Once the serials have wrapped, a name may have won before. This process was then a member,
+    /// so it still knows the name unless all have finished with it.
+    fn propose_context(&mut self) -> Context {
+        loop {
+            let context = Context::proposed(self.next_serial, self.config.me);
+            self.next_serial = Context::serial_after(self.next_serial);
+            if !self.contexts.contains_key(&context) {
+                return context;
+            }
+        }
     }
 
     /// Makes the communicator, if there is one, as a descendant of `parent`. All its members must
@@ -198,13 +209,10 @@ impl<R: Rail> Engine<R> {
     /// The context that has won. One that is in use was forged, and must not take over another's
     /// frames, so this process gets one that no other knows.
     pub(super) fn unused_context(&mut self, name: u64) -> Context {
-        let mut context = Context(name).base();
-        while self.contexts.contains_key(&context) {
-            self.counters.malformed_frames += 1;
-            context = Context::proposed(self.next_serial, self.config.me);
-            self.next_serial += 1;
-        }
-        context
+        let context = Context(name).base();
+        let is_forged = self.contexts.contains_key(&context);
+        self.counters.malformed_frames += u64::from(is_forged);
+        if is_forged { self.propose_context() } else { context }
     }
 
     /// The name that was agreed on is known by now, or never will be.

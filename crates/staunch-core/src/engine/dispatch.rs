@@ -23,13 +23,6 @@ impl Frame<'_> {
     }
 }
 
-/// A frame for a communicator that may be about to exist here.
-pub(super) struct Parked {
-    peer: Peer,
-    label: Label,
-    payload: Vec<u8>,
-}
-
 /// Frees an event from its borrow of the rail, so that handlers can send.
 ///
 /// # Safety
@@ -182,7 +175,7 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    fn dispatch(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
+    pub(super) fn dispatch(&mut self, frame: Frame<'_>) -> Result<(), Malformed> {
         let Frame { peer, label, payload } = frame;
         let request = RequestId(label.subject);
         if matches!(label.kind, Kind::Report | Kind::Toll | Kind::Vigil) {
@@ -233,22 +226,5 @@ impl<R: Rail> Engine<R> {
     fn is_stillborn(&self, frame: Frame<'_>) -> Result<bool, Malformed> {
         Ok(frame.label.kind == Kind::Watch
             && self.failed_creations.contains(&Reader(frame.payload).read::<Origin>()?))
-    }
-
-    /// Keeps a frame whose context is unknown, if it can still become known. No one has a
-    /// communicator before all its members have begun to create it.
-    pub(super) fn park(&mut self, Frame { peer, label, payload }: Frame<'_>) -> bool {
-        if self.creations > 0 {
-            self.parked.push(Parked { peer, label, payload: payload.to_vec() });
-        }
-        self.creations > 0
-    }
-
-    pub(super) fn unpark(&mut self) {
-        for Parked { peer, label, payload } in std::mem::take(&mut self.parked) {
-            if self.dispatch(Frame { peer, label, payload: payload[..].into() }).is_err() {
-                self.counters.malformed_frames += 1;
-            }
-        }
     }
 }

@@ -100,7 +100,7 @@ impl<R: Rail> Engine<R> {
         if let Some(link) = self.link(peer) {
             link.is_leaving = true;
         }
-        self.strand_collectives(peer, |_| true);
+        self.strand_collectives(peer, self.find_requests(|it| it.state.peer() == Some(peer)));
         self.forfeit_locks(peer);
     }
 }

@@ -11,6 +11,7 @@ mod config;
 mod counters;
 mod creation;
 mod death;
+mod directory;
 mod disconnect;
 mod dispatch;
 mod finalize;
@@ -22,6 +23,7 @@ mod liveness;
 mod muster;
 mod notice;
 mod outlook;
+mod parking;
 mod piggyback;
 mod plan;
 mod policy;
@@ -45,6 +47,8 @@ mod sprint;
 mod staging;
 mod stored;
 mod table;
+#[cfg(test)]
+mod tests;
 mod toll;
 mod uniform;
 mod weather;
@@ -85,7 +89,6 @@ use crate::tuning::EVENTS_PER_CALL;
 use crate::wire::Context;
 use crate::{Evidence, Group, Peer};
 use communicator::Comm;
-use dispatch::Parked;
 use growth::Growth;
 use link::Link;
 use liveness::Liveness;
@@ -121,7 +124,10 @@ pub struct Engine<R> {
     effect_buffer: Vec<Effect>,
 
     requests: table::Table,
+    directory: directory::Directory,
     setbacks: u64,
+    /// A collective or an agreement may wait for a member that has not been asked if it has left.
+    has_new_waits: bool,
     announced: VecDeque<RequestId>,
     posted: Posted<RequestId>,
     unexpected: Unexpected<Arrival>,
@@ -132,7 +138,7 @@ pub struct Engine<R> {
     next_serial: u64,
     /// Creations under way. Only while there are any can an unknown context be a future one.
     creations: usize,
-    parked: Vec<Parked>,
+    parking: parking::Parking,
     /// Those that failed here, and may have succeeded elsewhere.
     failed_creations: FxHashSet<creation::Origin>,
     notices: VecDeque<Notice>,
@@ -189,7 +195,9 @@ impl<R: Rail> Engine<R> {
             frame_buffer: Vec::new(),
             effect_buffer: Vec::new(),
             requests: table::Table::default(),
+            directory: directory::Directory::default(),
             setbacks: 0,
+            has_new_waits: false,
             announced: VecDeque::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -198,7 +206,7 @@ impl<R: Rail> Engine<R> {
             contexts: FxHashMap::default(),
             next_serial: Context::FIRST_FREE_SERIAL,
             creations: 0,
-            parked: Vec::new(),
+            parking: parking::Parking::default(),
             failed_creations: FxHashSet::default(),
             notices: VecDeque::new(),
             role,

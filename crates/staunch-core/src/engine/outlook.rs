@@ -62,6 +62,10 @@ impl<R: Rail> Engine<R> {
     /// own request may depend on one of the others, by way of a member that waits for it.
     fn ask_after_members(&mut self) {
         self.awaited_farewells().into_iter().for_each(|comm| self.watch_tree(comm, FAREWELL));
+        // A wait for a million messages may sleep before each, and must not search them every time.
+        if !self.has_new_waits {
+            return;
+        }
         for id in self.find_requests(|_| true) {
             let request = self.request(id);
             let comm = request.comm;
@@ -79,6 +83,7 @@ impl<R: Rail> Engine<R> {
                 _ => {}
             }
         }
+        self.has_new_waits = false;
     }
 
     /// Watches those that an agreement on a new communicator waits for.
@@ -137,11 +142,14 @@ impl<R: Rail> Engine<R> {
     }
 
     /// A collective cannot be cancelled, so there is no reason to wait for its caller's verdict.
-    pub(super) fn strand_collectives(&mut self, peer: Peer, is_left: impl Fn(CommId) -> bool) {
-        self.interrupt_all(Fault::Left(peer), |request| {
-            is_left(request.comm)
-                && matches!(request.owner, Owner::Run(_))
+    pub(super) fn strand_collectives(&mut self, peer: Peer, among: Vec<RequestId>) {
+        for id in among {
+            let request = self.request(id);
+            if matches!(request.owner, Owner::Run(_))
                 && matches!(request.state, State::Posted { source, .. } if source == Some(peer))
-        });
+            {
+                self.interrupt(id, Fault::Left(peer).into());
+            }
+        }
     }
 }

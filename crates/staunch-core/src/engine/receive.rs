@@ -179,6 +179,7 @@ impl<R: Rail> Engine<R> {
         Ok(self.look_for(comm, from, tag)?.map(|(position, status)| {
             let (envelope, arrival) = self.unexpected.remove(position);
             self.comm_mut(comm).uses += 1;
+            self.comm_mut(comm).holds += 1;
             (MessageId(self.claimed.insert(Claimed { comm, envelope, arrival })), status)
         }))
     }
@@ -196,7 +197,7 @@ impl<R: Rail> Engine<R> {
     pub fn start_claimed(&mut self, message: MessageId, into: Sink<'static>) -> RequestId {
         let Claimed { comm, envelope, arrival } = self.claimed.remove(message.0);
         let id = self.add_request(comm, Owner::Caller, State::Starting);
-        self.release_comm(comm);
+        self.release_hold(comm);
         let state = self.comm(comm);
         let is_stale = envelope.context() != state.messages.0;
         if let Some(fault) = state.halt().or(is_stale.then_some(Fault::Reset)) {

@@ -67,7 +67,7 @@ impl<R: Rail> Engine<R> {
 
     /// Ends the communicator's sends and receives, and drops its messages.
     pub(super) fn empty(&mut self, comm: CommId, fault: Fault) {
-        self.interrupt_all(fault, |request| request.comm == comm);
+        self.requests_on(comm).into_iter().for_each(|id| self.interrupt(id, fault.into()));
         for pattern in self.comm(comm).all_messages() {
             self.drop_unexpected(pattern, |_| true);
         }
@@ -80,7 +80,7 @@ impl<R: Rail> Engine<R> {
         let victim = state.failed.iter().copied().find(|&peer| !state.is_blank(peer));
         let cause = victim.map_or(Fault::Reset, Fault::ProcFailed);
         self.abort_collectives(comm, state.collectives_started, cause);
-        !self.runs.iter().any(|(_, run)| run.comm == comm)
+        self.comm(comm).runs == 0
     }
 
     pub(super) fn open_epoch(&mut self, comm: CommId, decision: &Ballot) -> Outcome {
@@ -109,6 +109,7 @@ impl<R: Rail> Engine<R> {
         let (all, policy, names) = (state.members.all.clone(), state.policy, state.names());
         old_names.iter().for_each(|name| _ = self.contexts.remove(name));
         self.contexts.extend(names.map(|name| (name, comm)));
+        self.parking.on_known(fresh);
 
         decision.dead.iter().for_each(|rank| self.report_death(comm, all.peer(rank)));
         let is_revoked = decision.marks & marks::REVOKED != 0;

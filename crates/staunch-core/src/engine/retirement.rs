@@ -9,6 +9,11 @@ impl<R: Rail> Engine<R> {
     /// Gives up the handle of a communicator that is not predefined. It involves no other member,
     /// and requests under way go on.
     pub fn free(&mut self, comm: CommId) {
+        self.release_hold(comm);
+    }
+
+    pub(super) fn release_hold(&mut self, comm: CommId) {
+        self.comm_mut(comm).holds -= 1;
         self.release_comm(comm);
     }
 
@@ -55,7 +60,8 @@ impl<R: Rail> Engine<R> {
         if let Some(rank) = state.members.all.rank_of(peer) {
             state.view.gone.insert(rank);
             state.absent.insert(peer);
-            self.strand_collectives(peer, |left| left == comm);
+            let requests = self.requests_on(comm);
+            self.strand_collectives(peer, requests);
             self.on_view_changed(comm);
         }
     }

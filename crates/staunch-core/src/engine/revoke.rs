@@ -42,13 +42,13 @@ impl<R: Rail> Engine<R> {
             state.notice_flood.renew();
             self.revoke(comm);
             self.spread_notice(comm);
-            family.extend(self.children(comm));
+            family.extend(&self.comm(comm).children);
         }
     }
 
     pub(super) fn join_family(&mut self, comm: CommId, parent: CommId) {
         self.comm_mut(comm).parent = Some(parent);
-        self.comm_mut(parent).children += 1;
+        self.comm_mut(parent).children.insert(comm);
         if self.comm(parent).descendants_revoked {
             self.revoke_with_descendants(comm);
         }
@@ -56,18 +56,13 @@ impl<R: Rail> Engine<R> {
 
     /// Leaves the children of a communicator that is being forgotten to its parent.
     pub(super) fn leave_family(&mut self, comm: CommId) {
-        let (parent, children) = (self.comm(comm).parent, self.children(comm));
+        let state = self.comm_mut(comm);
+        let (parent, children) = (state.parent, std::mem::take(&mut state.children));
+        children.iter().for_each(|&child| self.comm_mut(child).parent = parent);
         if let Some(parent) = parent {
-            self.comm_mut(parent).children += children.len() as u32;
-            self.comm_mut(parent).children -= 1;
-        }
-        children.into_iter().for_each(|child| self.comm_mut(child).parent = parent);
-    }
-
-    fn children(&self, comm: CommId) -> Vec<CommId> {
-        match self.comm(comm).children {
-            0 => Vec::new(),
-            _ => self.find_comms(|it| it.parent == Some(comm)),
+            let siblings = &mut self.comm_mut(parent).children;
+            siblings.remove(&comm);
+            siblings.extend(children);
         }
     }
 
@@ -92,9 +87,10 @@ impl<R: Rail> Engine<R> {
     }
 
     pub(super) fn fail_runs(&mut self, comm: CommId, first: u64, fault: Fault) {
-        let runs = self.runs.iter().filter(|(_, run)| run.comm == comm && run.number >= first);
-        for index in runs.map(|(index, _)| index).collect::<Vec<_>>() {
-            self.fail_run(index, fault);
+        for index in self.runs_on(comm) {
+            if self.runs[index].number >= first {
+                self.fail_run(index, fault);
+            }
         }
     }
 

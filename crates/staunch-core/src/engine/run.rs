@@ -17,7 +17,7 @@ use crate::rail::Rail;
 use crate::{Fault, Outcome, Tag};
 
 pub(super) struct Run {
-    request: RequestId,
+    pub request: RequestId,
     pub comm: CommId,
     /// A series has no place in the order, so it counts as the last, and any abort ends it.
     pub number: u64,
@@ -31,7 +31,7 @@ pub(super) struct Run {
     /// How much of a long copy or reduction is done.
     sliced: usize,
     /// Sends and receives under way.
-    outstanding: u32,
+    pub outstanding: u32,
     pub pause: Pause,
     pub vote: Vote,
     pub fault: Option<Fault>,
@@ -111,6 +111,7 @@ impl<R: Rail> Engine<R> {
         let state = self.comm_mut(comm);
         let number = if series.is_some() { u64::MAX } else { state.collectives_started };
         state.collectives_started += u64::from(series.is_none());
+        state.runs += 1;
         let is_uniform = match state.policy.uniform {
             Uniform::Local => false,
             Uniform::Coll => true,
@@ -142,7 +143,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn fail_run(&mut self, index: usize, fault: Fault) {
         let run = &mut self.runs[index];
         // Others may succeed on the strength of its vote.
-        let is_bound = matches!(run.vote, Vote::Cast | Vote::Carried(_));
+        let is_bound = matches!(run.vote, Vote::Cast(_) | Vote::Carried(_));
         if !is_bound || matches!(fault, Fault::Finalized | Fault::Excluded) {
             run.fault.get_or_insert(fault);
             self.ready_runs.push_back(index);
@@ -229,21 +230,32 @@ impl<R: Rail> Engine<R> {
         if self.has_left(comm, peer) && self.unexpected.find(pattern).is_none() {
             return self.on_step_done(index, Some(Fault::Left(peer)));
         }
+        self.has_new_waits = true;
         self.post(comm, Owner::Run(index as u32), pattern, into);
     }
 
     /// Ends a run that cannot get its part, and spares the other members the wait.
     #[cold]
     fn wind_up(&mut self, index: usize, fault: Fault) {
-        let Run { comm, number, outstanding, .. } = self.runs[index];
-        if outstanding > 0 {
-            self.interrupt_all(fault, |request| request.owner == Owner::Run(index as u32));
-        }
+        let Run { comm, number, .. } = self.runs[index];
+        self.steps_of(index).into_iter().for_each(|step| self.interrupt(step, fault.into()));
         if !matches!(fault, Fault::Revoked | Fault::Finalized | Fault::Excluded) {
-            self.abort_collectives(comm, number.min(self.comm(comm).collectives_started), fault);
+            self.abort_from(comm, number.min(self.comm(comm).collectives_started), fault);
         }
         if !matches!(self.runs[index].pause, Pause::Lent) {
             self.end_run(index, Some(self.comm(comm).in_its_mode(fault)));
+        }
+    }
+
+    /// Aborts from collective `number`, or from an earlier one that is about to for the same fault.
+    /// Each abort fails all later runs and tells the members, so there must not be one for each run.
+    fn abort_from(&mut self, comm: CommId, number: u64, fault: Fault) {
+        let state = self.comm(comm);
+        if !state.revoked && state.abort.is_none_or(|(known, _)| known > number) {
+            let runs = self.runs_on(comm).into_iter().map(|index| &self.runs[index]);
+            let alike = runs.filter(|run| run.fault == Some(fault)).map(|run| run.number);
+            let first = alike.fold(number, u64::min);
+            self.abort_collectives(comm, first, fault);
         }
     }
 
@@ -253,7 +265,7 @@ impl<R: Rail> Engine<R> {
         let blank = match run.vote {
             Vote::Needless => run.job.plan.fault,
             Vote::Working => return self.offer_vote(index),
-            Vote::Ready | Vote::Cast => return,
+            Vote::Ready | Vote::Cast(_) => return,
             Vote::Carried(fault) => fault,
         };
         let fault = match blank {
@@ -264,8 +276,10 @@ impl<R: Rail> Engine<R> {
     }
 
     fn end_run(&mut self, index: usize, fault: Option<Fault>) {
-        let Run { request, comm, tag, job, target, scratch_memory, vote, .. } =
-            self.runs.remove(index);
+        let Run {
+            request, comm, number, tag, job, target, scratch_memory, next_step, vote, ..
+        } = self.runs.remove(index);
+        self.comm_mut(comm).runs -= 1;
         match target {
             Some(target) if fault.is_none() => {
                 Use::Written.copy(
@@ -281,14 +295,16 @@ impl<R: Rail> Engine<R> {
         self.keep_scratch(scratch_memory);
         self.keep_plan(comm, job.plan);
         if vote != Vote::Needless {
-            self.strike_off(comm, tag, index);
+            self.strike_off(comm, tag, (number, index), vote);
         }
         let is_discordant =
             fault.is_none() && job.creation.as_deref().is_some_and(Creation::is_discordant);
         let fault = if is_discordant { Some(Fault::Mismatched(self.config.me)) } else { fault };
         let success = job.creation.map_or(Outcome::DONE, |creation| {
-            if fault.is_some() {
+            // With no step taken here, it has succeeded nowhere.
+            if fault.is_some() && next_step > 0 {
                 self.failed_creations.insert(creation.heritage.origin);
+                self.parking.on_failed_creation();
             }
             let made = fault.is_none().then(|| self.created(comm, &creation));
             self.end_creation_with(made.flatten(), creation.heritage)

@@ -7,15 +7,17 @@ use super::CommId;
 use super::request::{Extra, Owner, Request, State};
 
 /// An operation that has started and has not been taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(pub(super) u64);
 
 impl RequestId {
     /// What a slot's id grows by with each use, so that a late frame cannot reach the next request.
     const REUSE: u64 = 1 << 32;
+    /// The count of uses starts near its end, so that every job sees it wrap.
+    const FIRST_USE: u64 = Self::REUSE.wrapping_mul(2).wrapping_neg();
 
     #[inline(always)]
-    fn slot(self) -> usize {
+    pub(super) fn slot(self) -> usize {
         self.0 as u32 as usize
     }
 }
@@ -67,7 +69,7 @@ impl Table {
     fn grow(&mut self) {
         let slot = self.slots.len();
         self.slots.push(Request {
-            id: RequestId(slot as u64 + RequestId::REUSE),
+            id: RequestId(slot as u64 + RequestId::FIRST_USE),
             comm: CommId::WORLD,
             owner: Owner::Caller,
             extra: None,
@@ -119,6 +121,21 @@ impl Table {
             self.extras[number.get() as usize - 1] = Extra::default();
             self.spare_extras.push(number);
         }
+    }
+
+    /// Every slot, vacant or not, outwards from the next to be used. The newest requests tend to
+    /// lie near it.
+    pub fn slots_from_newest(&self) -> impl Iterator<Item = Option<&Request>> {
+        let (below, above) = self.slots.split_at(self.vacant);
+        let pair = move |step: usize| {
+            [below.len().checked_sub(step + 1).map(|at| &below[at]), above.get(step)]
+        };
+        let slots = (0..below.len().max(above.len())).flat_map(pair).flatten();
+        slots.map(|request| Some(request).filter(|it| !it.is_vacant()))
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Request> {

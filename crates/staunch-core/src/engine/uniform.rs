@@ -5,7 +5,7 @@
 //! The votes are agreements apart from the program's: one poll for the collectives that are in
 //! order, and one for each series. A failure aborts all later collectives, so it closes the poll.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::communicator::{Comm, SERIES};
 use super::dispatch::Frame;
@@ -19,10 +19,12 @@ use crate::{Fault, Peer, Tag};
 #[derive(Default)]
 pub(super) struct Poll {
     agreements: Agreements,
-    /// Runs that have not voted, in the order in which they started.
-    queue: VecDeque<usize>,
-    /// Runs that wait for a decision, with its number.
-    voted: Vec<(u64, usize)>,
+    /// The numbers and slots of the runs that have not voted.
+    queue: BTreeSet<(u64, usize)>,
+    /// The slots of those that wait for a decision, by its number.
+    voted: BTreeMap<u64, usize>,
+    /// The voters of earlier decisions have been asked. A change of view asks them again by itself.
+    queried_below: u64,
 }
 
 /// How far a run is with its vote.
@@ -33,8 +35,8 @@ pub(super) enum Vote {
     Working,
     /// It has its part, and waits for earlier runs to vote.
     Ready,
-    /// Only the decision can end it now.
-    Cast,
+    /// Only the decision of this number can end it now.
+    Cast(u64),
     /// Every living member has its part, unless one of them found that the root is a blank.
     Carried(Option<Fault>),
 }
@@ -48,8 +50,8 @@ impl<R: Rail> Engine<R> {
     pub(super) fn enrol(&mut self, index: usize) {
         let run = &mut self.runs[index];
         run.vote = Vote::Working;
-        let (comm, poll) = (run.comm, poll_of(run.tag));
-        self.comm_mut(comm).polls.entry(poll).or_default().queue.push_back(index);
+        let (comm, poll, number) = (run.comm, poll_of(run.tag), run.number);
+        self.comm_mut(comm).polls.entry(poll).or_default().queue.insert((number, index));
     }
 
     /// A run has taken its last step.
@@ -61,10 +63,12 @@ impl<R: Rail> Engine<R> {
     }
 
     /// A run that was enrolled has ended.
-    pub(super) fn strike_off(&mut self, comm: CommId, tag: Tag, index: usize) {
+    pub(super) fn strike_off(&mut self, comm: CommId, tag: Tag, run: (u64, usize), vote: Vote) {
         if let Some(poll) = self.comm_mut(comm).polls.get_mut(&poll_of(tag)) {
-            poll.queue.retain(|&run| run != index);
-            poll.voted.retain(|&(_, run)| run != index);
+            poll.queue.remove(&run);
+            if let Vote::Cast(number) = vote {
+                poll.voted.remove(&number);
+            }
         }
         self.review_poll(comm, poll_of(tag));
     }
@@ -87,16 +91,17 @@ impl<R: Rail> Engine<R> {
     /// A member that has left declines only when it is asked.
     pub(super) fn ask_after_voters(&mut self, index: usize) {
         let run = &self.runs[index];
-        if run.vote == Vote::Cast {
+        if matches!(run.vote, Vote::Cast(_)) {
             self.query_voters(run.comm, poll_of(run.tag), Urgency::Normal);
         }
     }
 
     fn query_voters(&mut self, comm: CommId, poll: Tag, urgency: Urgency) {
         self.run_poll(comm, poll, |poll, view, effects| {
-            for &(number, _) in &poll.voted {
+            for (&number, _) in poll.voted.range(poll.queried_below..) {
                 poll.agreements.query(view, number, urgency, effects);
             }
+            poll.queried_below = poll.agreements.next_number();
         });
     }
 
@@ -105,17 +110,18 @@ impl<R: Rail> Engine<R> {
         if self.is_excluded {
             return;
         }
-        let next = |engine: &Self| engine.comm(comm).polls.get(&key)?.queue.front().copied();
+        let next = |engine: &Self| Some(engine.comm(comm).polls.get(&key)?.queue.first()?.1);
         while let Some(index) = next(self).filter(|&index| self.runs[index].may_vote()) {
+            let number = self.comm(comm).polls[&key].agreements.next_number();
             let run = &mut self.runs[index];
-            run.vote = Vote::Cast;
+            run.vote = Vote::Cast(number);
             let proposal = match run.job.plan.fault {
                 Some(Fault::ProcFailed(root)) => u64::from(root) + 1,
                 _ => 0,
             };
             self.run_poll(comm, key, |poll, view, effects| {
-                poll.queue.pop_front();
-                poll.voted.push((poll.agreements.next_number(), index));
+                poll.queue.pop_first();
+                poll.voted.insert(number, index);
                 poll.agreements.join(view, Ballot { proposal, ..Ballot::of(view.me) }, effects);
             });
         }
@@ -136,6 +142,7 @@ impl<R: Rail> Engine<R> {
         key: Tag,
         event: impl FnOnce(&mut Poll, &View, &mut Vec<Effect>),
     ) {
+        self.has_new_waits = true;
         let mut effects = Vec::new();
         let Comm { polls, view, blanks, collectives, .. } = self.comm_mut(comm);
         event(polls.entry(key).or_default(), &in_epoch(view, blanks), &mut effects);
@@ -184,10 +191,9 @@ impl<R: Rail> Engine<R> {
     }
 
     fn on_verdict(&mut self, comm: CommId, key: Tag, number: u64, decision: &Ballot) {
+        let poll = self.comm_mut(comm).polls.get_mut(&key);
+        let Some(index) = poll.and_then(|poll| poll.voted.remove(&number)) else { return };
         let state = self.comm(comm);
-        let Some(&(_, index)) = state.polls[&key].voted.iter().find(|it| it.0 == number) else {
-            return;
-        };
         // A member that died before it voted has no outcome to differ in.
         let mut missing = decision.contributors.missing(state.view.size);
         let failed = missing.find(|&it| !decision.dead.contains(it) && !state.blanks.contains(it));

@@ -30,8 +30,8 @@ pub struct Frame {
 /// One direction between two processes.
 #[derive(Clone, Copy, Default)]
 struct Lane {
-    /// The number of the sender's next new frame.
-    next: u32,
+    /// How many frames the sender has numbered.
+    sent: u32,
     /// How many were forged, by which the numbers of later ones are raised.
     forged: u32,
     is_cut: bool,
@@ -109,7 +109,8 @@ impl Office {
         if let Some((label, _)) =
             Label::unpack(frame.header).ok().filter(|it| has_sequence(it.0.kind))
         {
-            frame.header = label.pack(Sequence::new(lane.next + lane.forged));
+            frame.header =
+                label.pack(Sequence::new(Sequence::FIRST.number() + lane.sent + lane.forged));
             lane.forged += 1;
         }
         if !lane.is_closed {
@@ -185,7 +186,7 @@ unsafe impl Rail for Post {
         let (label, sequence) = Label::unpack(header).expect("an engine made it");
         let mut frame = Frame { from: self.me, header, payload: data.to_vec().into() };
         if has_sequence(label.kind) {
-            lane.next = lane.next.max(sequence.number() + 1);
+            lane.sent = lane.sent.max(sequence.since(Sequence::FIRST) as u32 + 1);
             frame.header = label.pack(Sequence::new(sequence.number() + lane.forged));
         }
         if label.kind != Kind::Ack {

@@ -10,6 +10,7 @@ mod tests;
 
 use queue::Queue;
 pub use queue::{Position, Ticket};
+use rustc_hash::FxHashMap;
 
 use crate::{Peer, Tag};
 
@@ -166,11 +167,18 @@ impl<T> Posted<T> {
 #[derive(Debug)]
 pub struct Unexpected<T> {
     queue: Queue<T, CLASSES>,
+    /// By sender and name, the messages before `named_below`. Some may have been taken since.
+    names: FxHashMap<(Peer, u64), Ticket>,
+    named_below: Ticket,
 }
 
 impl<T> Default for Unexpected<T> {
     fn default() -> Self {
-        Self { queue: Queue::default() }
+        Self {
+            queue: Queue::default(),
+            names: FxHashMap::default(),
+            named_below: Ticket::default(),
+        }
     }
 }
 
@@ -198,6 +206,24 @@ impl<T> Unexpected<T> {
     pub fn find_all(&mut self, pattern: Pattern) -> impl Iterator<Item = Position> {
         self.queue.update_index(pattern.class());
         self.queue.chain(pattern.class(), pattern)
+    }
+
+    /// Finds the message with this envelope that its sender calls `name`.
+    pub fn find_named(
+        &mut self,
+        envelope: Pattern,
+        name: u64,
+        name_of: impl Fn(&T) -> Option<u64>,
+    ) -> Option<Position> {
+        if self.names.len() > 2 * self.count() {
+            (self.names, self.named_below) = Default::default();
+        }
+        for (ticket, envelope, message) in self.queue.since(self.named_below) {
+            self.names.extend(name_of(message).map(|name| ((envelope.address().0, name), ticket)));
+        }
+        self.named_below = self.queue.next_ticket();
+        let position = self.queue.find(*self.names.get(&(envelope.address().0, name))?)?;
+        (self.get(position).0 == envelope).then_some(position)
     }
 
     /// A message that was found, with its envelope.

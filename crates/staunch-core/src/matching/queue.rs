@@ -12,7 +12,7 @@ use super::index::{Chains, NONE};
 pub struct Position(u32);
 
 /// Names an entry until it is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
 #[derive(Debug)]
@@ -113,8 +113,23 @@ impl<T, const INDEXES: usize> Queue<T, INDEXES> {
     }
 
     pub fn position(&self, ticket: Ticket) -> Position {
-        let found = self.entries.binary_search_by_key(&ticket, |entry| entry.ticket);
-        Position(found.expect("a ticket is not used after its removal") as u32)
+        self.find(ticket).expect("a ticket is not used after its removal")
+    }
+
+    /// `None` if the entry has been removed.
+    pub fn find(&self, ticket: Ticket) -> Option<Position> {
+        let at = self.entries.binary_search_by_key(&ticket, |entry| entry.ticket).ok()?;
+        self.entries[at].value.is_some().then_some(Position(at as u32))
+    }
+
+    pub fn next_ticket(&self) -> Ticket {
+        Ticket(self.pushed)
+    }
+
+    /// The entries from `first` on.
+    pub fn since(&self, first: Ticket) -> impl Iterator<Item = (Ticket, Pattern, &T)> {
+        let later = &self.entries[self.entries.partition_point(|entry| entry.ticket < first)..];
+        later.iter().filter_map(|entry| Some((entry.ticket, entry.pattern, entry.value.as_ref()?)))
     }
 
     #[inline(always)]

@@ -89,3 +89,25 @@ fn a_receive_that_never_matches_does_not_make_the_queue_grow() {
     assert!(posted.queue.capacity() <= 64);
     assert_eq!(posted.remove(ticket), u32::MAX);
 }
+
+#[test]
+fn each_message_is_looked_at_a_few_times_however_many_are_sought_by_name() {
+    const COUNT: u64 = 1000;
+    let (mut queue, looks) = (Unexpected::default(), std::cell::Cell::new(0));
+    let name_of = |&name: &u64| {
+        looks.set(looks.get() + 1);
+        Some(name)
+    };
+    let envelope = Pattern::of_message(4, 1, 0);
+    (0..COUNT).for_each(|name| queue.push(envelope, name));
+    for other in [Pattern::of_message(4, 2, 0), Pattern::of_message(4, 1, 1)] {
+        assert_eq!(queue.find_named(other, 0, name_of), None);
+    }
+    queue.push(envelope, COUNT);
+    for name in (0..=COUNT).rev() {
+        let position = queue.find_named(envelope, name, name_of).unwrap();
+        assert_eq!(queue.remove(position).1, name);
+        assert_eq!(queue.find_named(envelope, name, name_of), None);
+    }
+    assert!(looks.get() <= 3 * COUNT && queue.names.is_empty(), "{looks:?}");
+}

@@ -24,6 +24,11 @@ impl Context {
     /// Between a cohort and its parents. The first cohort has none, so that name is free for `SELF`.
     pub const PARENTS: Self = Self::SELF;
     pub const FIRST_FREE_SERIAL: u64 = 4;
+    pub const LAST_SERIAL: u64 = u64::MAX >> 25;
+
+    pub fn serial_after(serial: u64) -> u64 {
+        if serial == Self::LAST_SERIAL { Self::FIRST_FREE_SERIAL } else { serial + 1 }
+    }
 
     pub const fn proposed(serial: u64, proposer: Peer) -> Self {
         Self(serial << 25 | (proposer as u64) << 2)

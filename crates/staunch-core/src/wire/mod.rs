@@ -113,6 +113,8 @@ pub struct Sequence(u32);
 
 impl Sequence {
     const MASK: u32 = (1 << 24) - 1;
+    /// A channel starts near the end, so that every job, and every simulated one, sees it wrap.
+    pub const FIRST: Self = Self(Self::MASK - 15);
 
     #[inline]
     pub fn new(number: u32) -> Self {

@@ -126,6 +126,13 @@ impl Prepared {
         either!(&self.description, |it| turn.check_collective(id, it))?;
         let (series, shared) = (turn.new_series(id), Arc::new(self));
         drop(turn);
+        let series = series.ok_or_else(|| {
+            let most = Series::MOST;
+            Error::new(
+                MPI_ERR_NO_MEM,
+                format_args!("a communicator can have {most} persistent collectives in its life: use a duplicate"),
+            )
+        })?;
         let start = move || {
             let request = shared.start(id, Some(series))?.1;
             Ok(Started { request, epilogue: shared.is_staged().then(|| shared.clone().epilogue()) })

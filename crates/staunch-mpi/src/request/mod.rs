@@ -95,13 +95,11 @@ pub fn add(extra: Extra, start: impl FnOnce(&mut Engine) -> Result<State>) -> Re
 pub fn outlive(comm: &CommRef) -> Result {
     let mut turn = process::running()?.runtime.lock();
     with_store(&mut turn, |engine, store| {
-        // The search takes as long as the most requests that there have ever been.
-        if comm.shape.get().is_some_and(|shape| engine.is_in_use(shape.id)) {
-            for request in store.requests.values_mut().filter(|it| it.comm == comm.handle) {
-                request.comm = MPI_COMM_NULL;
-                request.extra.get_or_insert_default().comm.get_or_insert_with(|| comm.clone());
-            }
-        }
+        let ids = comm.shape.get().map(|shape| engine.awaited_on(shape.id)).unwrap_or_default();
+        store.for_each_on(comm.handle, &ids, |request| {
+            request.comm = MPI_COMM_NULL;
+            request.extra.get_or_insert_default().comm.get_or_insert_with(|| comm.clone());
+        });
         store.buffers.detach(comm.handle);
     });
     Ok(())

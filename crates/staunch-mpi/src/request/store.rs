@@ -1,6 +1,7 @@
 //! The program's requests. The engine's lock guards them, so they cost no atomic operation.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use staunch_core::RequestId;
 use staunch_runtime::Engine;
@@ -103,9 +104,40 @@ impl Extra {
 pub struct Store {
     pub requests: Pool<MPI_Request, Request>,
     pub buffers: Buffers,
+    /// The handles that the engine's requests had when this was last filled.
+    handles: BTreeMap<RequestId, MPI_Request>,
+    searches: u64,
 }
 
+/// So many searches of all the requests cost about as much as to fill [`Store::handles`].
+const SEARCHES_PER_FILL: u64 = 64;
+
 impl Store {
+    /// Visits the requests that name `comm` by its bare handle, given what the engine has on it.
+    /// A program that frees many communicators must not pay for all its requests each time.
+    pub fn for_each_on(
+        &mut self,
+        comm: MPI_Comm,
+        ids: &[RequestId],
+        mut visit: impl FnMut(&mut Request),
+    ) {
+        let known: Option<Vec<_>> = ids.iter().map(|id| self.handles.get(id).copied()).collect();
+        let handles = known.unwrap_or_else(|| {
+            self.searches += 1;
+            if self.searches.is_multiple_of(SEARCHES_PER_FILL) {
+                let pairs = self.requests.iter().flat_map(|(handle, request)| {
+                    request.state.ids().into_iter().flatten().map(move |id| (id, handle))
+                });
+                self.handles = pairs.collect();
+            }
+            let on_it = self.requests.iter().filter(|(_, request)| request.comm == comm);
+            on_it.map(|(handle, _)| handle).collect()
+        });
+        for handle in handles {
+            self.requests.get(handle).into_iter().filter(|it| it.comm == comm).for_each(&mut visit);
+        }
+    }
+
     /// Starts a send or a receive that needs no epilogue, and gives its handle.
     #[inline(always)]
     pub fn issue(
@@ -129,6 +161,8 @@ unsafe impl<T: Send> Sync for Guarded<T> {}
 static STORE: Guarded<Store> = Guarded(RefCell::new(Store {
     requests: Pool::new(MPI_ERR_REQUEST, "request"),
     buffers: Buffers::NONE,
+    handles: BTreeMap::new(),
+    searches: 0,
 }));
 
 #[inline(always)]

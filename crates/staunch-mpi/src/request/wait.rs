@@ -13,6 +13,9 @@ use crate::process;
 
 pub type Handles = [Cell<MPI_Request>];
 
+/// A look at so many handles costs more than many events, so it is not taken after each.
+const LONG_ARRAY: usize = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
     Wait,
@@ -202,6 +205,9 @@ fn find_one(
     handles: &Handles,
     moment: Moment,
 ) -> Option<Found> {
+    if handles.len() >= LONG_ARRAY {
+        engine.catch_up();
+    }
     loop {
         let setbacks = engine.setbacks();
         let (mut any_active, mut interrupted) = (false, None);

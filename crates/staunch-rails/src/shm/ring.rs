@@ -260,3 +260,29 @@ impl Consumer {
         wanted
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::host::Memfd;
+
+    /// Lap 0 is what the words that have never been written hold.
+    #[test]
+    fn the_lap_wraps() {
+        let (file, len) = (Memfd::create("ring").unwrap(), 4096);
+        file.grow(len as u64).unwrap();
+        let map = || Memory::map(&file, 0, len).unwrap();
+        let mut producer = Producer { lap: u32::MAX, ..Producer::new(map()) };
+        let mut consumer = Consumer { lap: u32::MAX.into(), ..Consumer::new(map()) };
+        for number in 0..400 {
+            let (header, payload) = (Header([number, !number]), vec![0; number as usize % 7 * 50]);
+            while !producer.push(header, payload[..].into()) {
+                assert!(producer.make_room(payload.len()));
+            }
+            // SAFETY: only the payload's length is used.
+            let mut pop = || unsafe { consumer.pop(|_| {}) }.map(|(it, data)| (it.0, data.len()));
+            assert_eq!((pop(), pop()), (Some((header.0, payload.len())), None));
+        }
+        assert!((2..100).contains(&producer.lap));
+    }
+}

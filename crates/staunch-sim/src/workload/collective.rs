@@ -52,8 +52,8 @@ impl Step<'_, '_> {
     pub async fn series(&self) {
         let comm = self.comm;
         comm.begin_series();
-        let both =
-            [(); 2].map(|()| (self.process.engine().new_series(comm.id), self.shared.word()));
+        let both = [(); 2]
+            .map(|()| (self.process.engine().new_series(comm.id).unwrap(), self.shared.word()));
         for round in 0..2 {
             self.tempt(Moment::Transfer);
             let start = |(series, seed)| self.start(comm, Some((series, mix(seed, round))), seed);
