@@ -33,7 +33,7 @@ use std::thread::JoinHandle;
 
 use staunch_core::{Peer, Supply};
 use staunch_pmi::Client;
-pub use staunch_rails::{Allocation, did_you_mean};
+pub use staunch_rails::{Allocation, MAX_LOCAL_RANKS, did_you_mean};
 use staunch_rails::{Driven, Host, Rails};
 
 pub use ending::{KILL_CODE, exit_now};

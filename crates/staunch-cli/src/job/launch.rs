@@ -48,6 +48,9 @@ pub struct Launcher<'a> {
 impl<'a> Launcher<'a> {
     pub fn new(job: &'a Job) -> Result<Self, Error> {
         let ranks = job.size();
+        if ranks > staunch_runtime::MAX_LOCAL_RANKS {
+            return Err(Error::TooManyRanks(ranks));
+        }
         let original_limit = getrlimit(Resource::Nofile);
         check_descriptors(ranks, original_limit)?;
         setrlimit(Resource::Nofile, Rlimit { current: original_limit.maximum, ..original_limit })?;

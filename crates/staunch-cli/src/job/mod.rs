@@ -110,6 +110,8 @@ pub enum Error {
         "{ranks} ranks need {needed} open files, but the hard limit is {limit} (see ulimit -Hn)"
     )]
     TooFewDescriptors { ranks: usize, needed: u64, limit: u64 },
+    #[error("a host can have at most {} ranks, and this job has {}", staunch_runtime::MAX_LOCAL_RANKS, .0)]
+    TooManyRanks(usize),
     #[error(transparent)]
     Timeline(#[from] staunch_runtime::timeline::FileError),
     #[error("the job's supervisor {0}")]

@@ -33,6 +33,12 @@ fn many_ranks_start_under_a_low_soft_limit_and_keep_it() {
 }
 
 #[test]
+fn more_ranks_than_a_host_can_have_are_refused_before_any_starts() {
+    run_shell(r#"exec "$STAUNCH" run -n 4097 true"#)
+        .expect(1, &["a host can have at most 4096 ranks, and this job has 4097"]);
+}
+
+#[test]
 fn a_low_hard_limit_is_explained() {
     run_shell(r#"ulimit -n 64; exec "$STAUNCH" run -n 100 true"#)
         .expect(1, &["100 ranks need 632 open files, but the hard limit is 64 (see ulimit -Hn)"]);

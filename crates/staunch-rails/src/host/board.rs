@@ -27,7 +27,7 @@ use super::record::Record;
 use super::sleep::SleepWord;
 
 /// The most ranks that one host can hold: a bit for each in [`Knocks`].
-pub(super) const MAX_SLOTS: usize = 64 * 64;
+pub const MAX_SLOTS: usize = 64 * 64;
 
 /// Where the rings start in the file: a multiple of every page size.
 pub(crate) const RINGS_OFFSET: u64 = size_of::<Layout>().next_multiple_of(1 << 20) as u64;

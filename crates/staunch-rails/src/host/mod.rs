@@ -28,6 +28,7 @@ use std::time::Duration;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use staunch_core::Peer;
 
+pub use self::board::MAX_SLOTS as MAX_LOCAL_RANKS;
 pub(crate) use self::board::{Board, RINGS_OFFSET, Shared, Slot};
 use self::doorbell::Doorbell;
 pub use self::error::HostError;
