@@ -34,7 +34,7 @@ IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 
 .NOTPARALLEL:
 .PHONY: lint check-aarch64 test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
-    test-programs soak fuzz false-alarms demo demo-rdma bench-faults programs test-tree packages \
+    test-limits test-programs soak fuzz false-alarms demo demo-rdma bench-faults programs test-tree packages \
     cluster-packages rdma-packages
 
 lint:
@@ -59,10 +59,16 @@ test-all: test-models test-cluster test-rdma test-fabric test-mpi test-programs
 
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_RANKS=256 $(MAKE) test
-	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
+	$(MAKE) test-limits
 	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
 	$(CHECKED)/staunch-sim --scale
+
+# It needs 9 GiB of memory, and the libfabric that ci/fabric installs.
+test-limits: test-tree
+	$(CARGO_TEST) --test jobs -- --ignored a_message_can_be_over_4_gib
+	for rail in shm tcp fabric; do STAUNCH_TEST_FULL=1 TEST_TIMEOUT=1800 STAUNCH_RAILS=$$rail FI_PROVIDER=tcp \
+	    $(MPI_TESTS)/run "$(TEST_TREE)" large flood churn limits || exit; done
 
 test-models: programs
 	ci/loom test
