@@ -4,7 +4,7 @@
 BENCH_TREE = $(abspath $(CARGO_TARGET_DIR))/bench-tree
 BENCH_OPTIONS = --prefix "$(BENCH_TREE)" $(if $(PASSES),--passes $(PASSES)) $(ARGS)
 
-.PHONY: bench compare sweep bench-apis bench-scale bench-rebuild bench-rdma bench-tree
+.PHONY: bench compare sweep bench-apis bench-scale bench-tenfold bench-rebuild bench-rdma bench-tree
 
 bench:
 	cargo bench --locked -p staunch-benches
@@ -22,6 +22,9 @@ bench-apis: bench-tree
 bench-scale: bench-tree
 	@"$(BENCH_TREE)/bin/mpicc" -O2 -o "$(BENCH_TREE)/scale" benches/scale.c
 	@timeout 300 "$(BENCH_TREE)/bin/mpiexec" --with-ft ulfm -n 256 "$(BENCH_TREE)/scale"
+
+bench-tenfold: bench-tree
+	@benches/tenfold $(BENCH_OPTIONS)
 
 bench-rebuild: bench-tree
 	@benches/rebuild "$(BENCH_TREE)" $(PASSES)
