@@ -149,7 +149,7 @@ fn parse_program(
             "V" | "version" => return Err(Stop::Print(VERSION)),
             "" if flag.name == "--" => break,
             name => {
-                let hint = did_you_mean(name, FLAGS).replacen('`', "`-", 1);
+                let hint = did_you_mean("-", name, FLAGS);
                 return Err(flag.mistake(&format!("is not a flag that Staunch knows{hint}")));
             }
         }
@@ -204,7 +204,7 @@ impl<'a, 'words> Flag<'a, 'words> {
         let chosen = choices.iter().find(|(name, _)| word.trim().eq_ignore_ascii_case(name));
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-            let (list, hint) = (names.join(", "), did_you_mean(word.trim(), &names));
+            let (list, hint) = (names.join(", "), did_you_mean("", word.trim(), &names));
             self.mistake(&format!("needs one of {list}, not {value:?}{hint}"))
         })
     }

@@ -8,7 +8,7 @@ use crate::job::{Binding, Job, Program};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// How many ranks to start
-    #[arg(short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short = 'n', value_name = "N", value_parser = rank_count)]
     ranks: u32,
 
     /// How many more processes to start, which wait to replace ranks that die
@@ -26,6 +26,14 @@ pub struct Arguments {
     /// The program that each rank runs, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"], num_args = 1..)]
     command: Vec<OsString>,
+}
+
+fn rank_count(text: &str) -> Result<u32, &'static str> {
+    match text.trim().parse() {
+        Ok(count @ 1..) => Ok(count),
+        _ if text == "p" => Err("-np is mpiexec's flag; did you mean `-n`?"),
+        _ => Err("it must be a number from 1 up"),
+    }
 }
 
 impl Arguments {

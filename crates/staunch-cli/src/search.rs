@@ -35,5 +35,5 @@ fn hint(program: &OsStr) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let shown = program.to_string_lossy();
     let directory = shown.strip_suffix(&*name).unwrap_or_default();
-    did_you_mean(&name, names).replacen('`', &format!("`{directory}"), 1)
+    did_you_mean(directory, &name, names)
 }

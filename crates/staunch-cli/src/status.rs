@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use rustix::process::{Pid, getuid};
 use staunch_runtime::status::Address;
+use staunch_witness::Stat;
 
-use crate::os::tree::{self, Stat};
+use crate::os::tree;
 
 /// A keeper answers between two slices of work, unless its process gets no processor.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -55,7 +56,9 @@ impl Arguments {
 }
 
 fn answer(rank: Address) -> String {
-    if Pid::from_raw(rank.pid as i32).and_then(Stat::read).is_some_and(|it| it.is_stopped) {
+    if Pid::from_raw(rank.pid as i32)
+        .is_some_and(|pid| Stat::read(pid).is_ok_and(|it| it.is_stopped))
+    {
         return "is stopped".into();
     }
     rank.ask(PATIENCE).unwrap_or_else(|error| match error.kind() {

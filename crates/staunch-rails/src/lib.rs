@@ -21,8 +21,8 @@ pub use driven::{Directory, Driven, Interest};
 pub use fabric::{Fabric, FabricConfig, FabricError};
 pub use hint::did_you_mean;
 pub use host::{
-    Cause, Departure, Host, HostError, Joining, MAX_LOCAL_RANKS, Seating, Subject, Testimony,
-    Ticket, quiet_threads, spawn_quietly,
+    Cause, Departure, Host, HostError, Joining, MAX_LOCAL_RANKS, Process, Seating, Stat, Subject,
+    Testimony, Ticket, quiet_threads, spawn_quietly,
 };
 pub use interfaces::{InterfaceError, addresses};
 pub use rails::{Rails, RailsConfig, RailsError, Registrar, Survey};

@@ -1,5 +1,7 @@
 //! What only a job's ranks know, and how they prove it without sending it.
 
+use std::fs::File;
+use std::io::Read;
 use std::{fmt, io};
 
 use hmac::{Hmac, Mac};
@@ -66,7 +68,9 @@ impl fmt::Debug for Secret {
 pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     const { assert!(N <= 256) };
     let mut bytes = [0; N];
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes[..], GetRandomFlags::empty()))?;
+    if rustix::io::retry_on_intr(|| getrandom(&mut bytes[..], GetRandomFlags::empty())).is_err() {
+        File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    }
     Ok(bytes)
 }
 

@@ -41,7 +41,7 @@ pub use events::{Event, EventKind, Events};
 pub use gathering::Bridge;
 pub use level::{Capability, ErrorClass, Level, Survival};
 use lock::Lock;
-pub use start::{Options, StartError};
+pub use start::{Options, RAISE_DESCRIPTOR_LIMIT, StartError};
 use turn::State;
 pub use turn::{Finalized, Recipient, Turn};
 pub use wait::Moment;

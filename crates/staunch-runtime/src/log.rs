@@ -28,7 +28,8 @@ pub(crate) fn start(level: LevelFilter, me: Peer) {
 
 pub(crate) fn describe_host(host: &Host) {
     let waiting = match host.crowded() {
-        true => "they outnumber their cores or their CPU quota, so it yields while it waits",
+        _ if host.is_rationed() => "they outnumber their CPU quota, so it sleeps while it waits",
+        true => "they outnumber their cores, so it yields while it waits",
         false => "each has a core, so it spins while it waits",
     };
     tracing::info!("is one of {} ranks on its host; {waiting}", host.local_count());

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use staunch_core::Partition;
-use staunch_rails::{Rails, did_you_mean};
+use staunch_rails::{Rails, RailsError, did_you_mean};
 use tracing::level_filters::LevelFilter;
 
 use crate::Level;
@@ -62,7 +62,11 @@ impl Setting {
         choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or_else(|| {
             let mut quoted: Vec<_> = names.clone().map(|name| format!("`{name}`")).collect();
             let last = quoted.pop().unwrap_or_default();
-            self.refuse(format!("{} or {last}{}", quoted.join(", "), did_you_mean(&word, names)))
+            self.refuse(format!(
+                "{} or {last}{}",
+                quoted.join(", "),
+                did_you_mean("", &word, names)
+            ))
         })
     }
 }
@@ -105,12 +109,15 @@ const SHORTEST_DEADLINE: Duration = Duration::from_millis(100);
 /// Keeps sums of times far from overflow.
 const LONGEST_DEADLINE: Duration = Duration::from_secs(366 * 24 * 3600);
 
-pub(crate) fn deadline() -> Result<Option<Duration>, Mistake> {
-    parse_deadline(&DEADLINE.word()).map_err(|expected| DEADLINE.refuse(expected))
+fn deadline(setting: Setting) -> Result<Option<Duration>, Mistake> {
+    let word = setting.word();
+    let refuse =
+        |expected| setting.refuse(format!("{expected}{}", did_you_mean("", &word, ["never"])));
+    parse_deadline(&word).map_err(refuse)
 }
 
 pub(crate) fn spawn_deadline() -> Result<Option<Duration>, Mistake> {
-    parse_deadline(&SPAWN_DEADLINE.word()).map_err(|expected| SPAWN_DEADLINE.refuse(expected))
+    deadline(SPAWN_DEADLINE)
 }
 
 fn parse_deadline(word: &str) -> Result<Option<Duration>, &'static str> {
@@ -122,32 +129,23 @@ fn parse_deadline(word: &str) -> Result<Option<Duration>, &'static str> {
     }
 }
 
-pub(crate) fn partition() -> Result<Partition, Mistake> {
-    PARTITION.choose(&[("majority", Partition::Majority), ("both", Partition::Both)])
+fn spares() -> Result<u32, Mistake> {
+    SPARES.word().parse().map_err(|_| too_many_spares())
 }
 
-/// At least one of the job's `size` processes is a rank.
-pub(crate) fn spares(size: u32) -> Result<u32, Mistake> {
-    let count = SPARES.word().parse().ok().filter(|&count| count < size);
-    count.ok_or_else(|| SPARES.refuse("a number below that of the job's processes"))
+fn too_many_spares() -> Mistake {
+    SPARES.refuse("a number below that of the job's processes")
 }
 
-pub(crate) fn respawns(has_spares: bool) -> Result<bool, Mistake> {
-    RESPAWN.choose(&[("auto", !has_spares), ("on", true), ("off", false)])
-}
+const PARTITIONS: [(&str, Partition); 2] =
+    [("majority", Partition::Majority), ("both", Partition::Both)];
 
-pub(crate) fn keeps_registrations() -> Result<bool, Mistake> {
-    REGISTRATIONS.choose(&[("keep", true), ("drop", false)])
-}
-
-pub(crate) fn log() -> Result<LevelFilter, Mistake> {
-    LOG.choose(&[
-        ("off", LevelFilter::OFF),
-        ("warn", LevelFilter::WARN),
-        ("info", LevelFilter::INFO),
-        ("debug", LevelFilter::DEBUG),
-    ])
-}
+const LOG_LEVELS: [(&str, LevelFilter); 4] = [
+    ("off", LevelFilter::OFF),
+    ("warn", LevelFilter::WARN),
+    ("info", LevelFilter::INFO),
+    ("debug", LevelFilter::DEBUG),
+];
 
 /// The values of [`FT`].
 pub const LEVELS: [(&str, Level); 6] = [
@@ -171,38 +169,69 @@ pub fn initial_errhandler() -> Result<&'static str, Mistake> {
 }
 
 /// An exchange needs two requests, and a request's place in the table has 32 bits.
-pub(crate) fn max_requests() -> Result<usize, Mistake> {
+fn max_requests() -> Result<usize, Mistake> {
     let count = MAX_REQUESTS.word().parse().ok().filter(|count| (2..=1 << 30).contains(count));
     count.ok_or_else(|| MAX_REQUESTS.refuse("a number from 2 to 1073741824"))
 }
 
+/// The values that start-up goes by.
+pub(crate) struct Settings {
+    pub keeps_registrations: bool,
+    pub deadline: Option<Duration>,
+    pub partition: Partition,
+    spares: u32,
+    pub respawns: bool,
+    pub most_requests: usize,
+    pub log: LevelFilter,
+}
+
+impl Settings {
+    /// It also checks those that others read. There is at least one mistake in an error.
+    pub fn read() -> Result<Self, Vec<Mistake>> {
+        let mut mistakes = Vec::new();
+        macro_rules! checked {
+            ($value:expr) => {
+                $value.map_err(|mistake| mistakes.push(mistake)).ok()
+            };
+        }
+        let misspelt = |error: RailsError| Mistake { name: RAILS.name, message: error.to_string() };
+        checked!(Rails::check_names(&RAILS.current()).map_err(misspelt));
+        let spares = checked!(spares()).unwrap_or_default();
+        let respawning = [("auto", spares == 0), ("on", true), ("off", false)];
+        let keeping = [("keep", true), ("drop", false)];
+        let settings = Self {
+            keeps_registrations: checked!(REGISTRATIONS.choose(&keeping)).unwrap_or_default(),
+            deadline: checked!(deadline(DEADLINE)).flatten(),
+            partition: checked!(PARTITION.choose(&PARTITIONS)).unwrap_or(Partition::Majority),
+            spares,
+            respawns: checked!(RESPAWN.choose(&respawning)).unwrap_or_default(),
+            most_requests: checked!(max_requests()).unwrap_or_default(),
+            log: checked!(LOG.choose(&LOG_LEVELS)).unwrap_or(LevelFilter::OFF),
+        };
+        checked!(spawn_deadline());
+        checked!(level());
+        checked!(initial_errhandler());
+        if mistakes.is_empty() { Ok(settings) } else { Err(mistakes) }
+    }
+
+    /// At least one of the job's `size` processes is a rank.
+    pub fn spares_among(&self, size: u32) -> Result<u32, Mistake> {
+        Some(self.spares).filter(|&count| count < size).ok_or_else(too_many_spares)
+    }
+}
+
 /// What is wrong with the values, as far as can be told without looking at the host.
 pub fn mistakes() -> Vec<Mistake> {
-    let rails = Rails::check_names(&RAILS.current());
-    let all = [
-        rails.err().map(|error| Mistake { name: RAILS.name, message: error.to_string() }),
-        keeps_registrations().err(),
-        deadline().err(),
-        partition().err(),
-        spares(u32::MAX).err(),
-        respawns(false).err(),
-        spawn_deadline().err(),
-        max_requests().err(),
-        log().err(),
-        level().err(),
-        initial_errhandler().err(),
-    ];
-    all.into_iter().flatten().collect()
+    Settings::read().err().unwrap_or_default()
 }
 
 /// A sentence about each variable that looks like a setting, and is none.
 pub fn strays() -> Vec<String> {
     let names = || ALL.iter().map(|setting| setting.name).chain(OTHERS);
     let complain = |name: String| {
-        // The prefix that they share would make any two look alike.
-        let rest = name.get(..PREFIX.len()).filter(|it| it.eq_ignore_ascii_case(PREFIX));
-        let hint = did_you_mean(&name[rest?.len()..], names().map(|it| &it[PREFIX.len()..]));
-        let hint = hint.replacen('`', &format!("`{PREFIX}"), 1);
+        name.get(..PREFIX.len()).filter(|it| it.eq_ignore_ascii_case(PREFIX))?;
+        let hint =
+            did_you_mean(PREFIX, &name[PREFIX.len()..], names().map(|it| &it[PREFIX.len()..]));
         Some(format!("{name} is not a setting, and has no effect{hint}"))
     };
     let given = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());

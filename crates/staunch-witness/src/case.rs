@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
 use rustc_hash::FxHashMap;
+use rustix::process::Pid;
 use staunch_core::Peer;
 use staunch_rails::{Subject, Testimony};
 
@@ -27,17 +28,21 @@ impl<Route> Default for Case<Route> {
 }
 
 impl<Route: PartialEq> Case<Route> {
-    /// Takes the board and the pidfd from the front of `files`. A wrapper may run several programs
+    /// Takes the board from the front of `files`. A wrapper may run several programs
     /// in turn, and each starts the case anew.
-    pub fn open(&mut self, rank: Peer, slot: u32, files: &mut impl Iterator<Item = OwnedFd>) {
+    pub fn open(
+        &mut self,
+        rank: Peer,
+        slot: u32,
+        pid: Pid,
+        files: &mut impl Iterator<Item = OwnedFd>,
+    ) {
         if self.verdict.take().is_some() {
             self.subscribers.clear();
         }
-        let subject = match (files.next(), files.next()) {
-            (Some(board), Some(pidfd)) => {
-                Subject::adopt(board, slot, pidfd).map_err(io::Error::other)
-            }
-            _ => Err(io::Error::other("its descriptors did not arrive")),
+        let subject = match files.next() {
+            Some(board) => Subject::adopt(board, slot, pid).map_err(io::Error::other),
+            None => Err(io::Error::other("its descriptors did not arrive")),
         };
         let complain = |cause: &io::Error| {
             let line = format!("staunch: cannot be the witness of rank {rank}: {cause}\n");

@@ -8,8 +8,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::process::Pid;
 use staunch_core::{Ending, Peer, Refusal, Register};
-use staunch_rails::{Cause, Testimony};
+use staunch_rails::{Cause, Subject, Testimony};
 
 use crate::READS_PER_TURN;
 use crate::case::Case;
@@ -151,12 +152,12 @@ impl JobWitness {
         for _ in 0..READS_PER_TURN {
             let Some(Rank { link, case, .. }) = self.ranks.get_mut(&rank) else { return };
             match link.as_ref().map_or(Arrival::Nothing, Link::receive) {
-                Arrival::Registration { slot, files, .. } => {
+                Arrival::Registration { slot, pid, files, .. } => {
                     if case.subject.is_some() && rank < self.founders {
                         // A wrapper has started its next program, which is a job of its own.
                         self.start_again();
                     }
-                    self.open_case(rank, slot, files);
+                    self.open_case(rank, slot, pid, files);
                 }
                 Arrival::Message(Message::Question(subject, question)) => {
                     let case = self.ranks.get_mut(&subject).map(|it| &mut it.case);
@@ -173,6 +174,8 @@ impl JobWitness {
         let Some(Rank { case, is_owed_ring, .. }) = self.ranks.get_mut(&rank) else { return };
         let is_owed_ring = *is_owed_ring;
         if let Some(verdict) = case.review() {
+            let watched = case.subject.as_ref().and_then(Subject::descriptor);
+            _ = watched.map(|it| epoll::delete(&self.events, it));
             for &subscriber in self.ranks[&rank].case.subscribers.keys() {
                 self.tell(subscriber, rank, Answer::Testimony(verdict));
             }
@@ -193,14 +196,14 @@ impl JobWitness {
         self.seats.forget_hosts();
     }
 
-    fn open_case(&mut self, rank: Peer, slot: u32, files: Vec<OwnedFd>) {
+    fn open_case(&mut self, rank: Peer, slot: u32, pid: Pid, files: Vec<OwnedFd>) {
         files.first().inspect(|board| self.seats.note(rank, board, slot));
         let case = &mut self.ranks.entry(rank).or_default().case;
-        case.open(rank, slot, &mut files.into_iter());
-        let (key, once) = (EventData::new_u64(rank.into()), EventFlags::ONESHOT);
+        case.open(rank, slot, pid, &mut files.into_iter());
         // Should this fail, the death is still found at the next inquiry.
-        let watch = |it| epoll::add(&self.events, it, key, EventFlags::IN | once);
-        _ = case.subject.as_ref().map(watch);
+        let watch =
+            |it| epoll::add(&self.events, it, EventData::new_u64(rank.into()), EventFlags::IN);
+        _ = case.subject.as_ref().and_then(Subject::descriptor).map(watch);
     }
 
     fn seat(&mut self, rank: Peer, key: u64) {

@@ -1,7 +1,7 @@
 //! Proof of a rank's death from a process that outlives it.
 //!
-//! A witness is one more reader of the host's board. A rank hands it the board and a pidfd over a
-//! socket that the witness left it, and other ranks then put questions to it:
+//! A witness is one more reader of the host's board. A rank hands it the board over a socket that the
+//! witness left it, which also tells who the sender is. Other ranks then put questions to it:
 //!
 //! | The peer | Who judges it | Asked through |
 //! |---|---|---|
@@ -30,7 +30,7 @@ pub use job_witness::JobWitness;
 pub use link::{Bequest, Link};
 pub use message::{NoSeat, Stage};
 pub use rank_witness::RankWitness;
-pub use staunch_rails::{Cause, Testimony};
+pub use staunch_rails::{Cause, Process, Stat, Testimony};
 pub use witnesses::{Witnesses, WitnessesConfig};
 
 /// A peer that floods a socket must not starve the rest of a loop.

@@ -12,6 +12,7 @@ use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, send, sendmsg, socketpair,
 };
+use rustix::process::Pid;
 use staunch_rails::Secret;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -21,8 +22,8 @@ use crate::message::{Message, NoSeat, Packet, Stage};
 /// Holds `KIND:DESCRIPTOR:INODE`. The inode shows when a wrapper has closed the descriptor.
 const VARIABLE: &str = "STAUNCH_WITNESS";
 
-/// The board, a pidfd and the guard's sockets.
-const MAX_FILES: usize = 2 + MAX_ADDRESSES;
+/// The board and the guard's sockets.
+const MAX_FILES: usize = 1 + MAX_ADDRESSES;
 
 /// Whom a witness answers for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,7 +59,7 @@ impl Bequest {
 /// What one read found.
 pub(crate) enum Arrival {
     Message(Message),
-    Registration { slot: u32, secret: Secret, files: Vec<OwnedFd> },
+    Registration { slot: u32, pid: Pid, secret: Secret, files: Vec<OwnedFd> },
     Seat { slot: u32, board: OwnedFd },
     Garbage,
     Nothing,
@@ -75,6 +76,7 @@ impl Link {
     pub(crate) fn pair(kind: Kind) -> io::Result<(Self, Bequest)> {
         let (socket, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        rustix::net::sockopt::set_socket_passcred(&socket, true)?;
         let inode = rustix::fs::fstat(&theirs)?.st_ino;
         Ok((Self { socket, kind }, Bequest { socket: theirs, kind, inode }))
     }
@@ -154,7 +156,8 @@ impl Link {
     /// Reads once, without waiting.
     pub(crate) fn receive(&self) -> Arrival {
         let mut bytes = [0; size_of::<Packet>() + Secret::LEN];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+        let mut space =
+            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1), ScmRights(MAX_FILES))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         let len = match recvmsg(self, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags) {
@@ -167,14 +170,23 @@ impl Link {
         let Ok((packet, rest)) = Packet::read_from_prefix(&bytes[..len]) else {
             return Arrival::Garbage;
         };
-        let files = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(files) => Some(files.collect()),
-            _ => None,
-        });
-        let mut files: Vec<_> = files.unwrap_or_default();
+        let (mut sender, mut files) = (None, Vec::new());
+        for message in control.drain() {
+            match message {
+                RecvAncillaryMessage::ScmCredentials(credentials) => sender = Some(credentials.pid),
+                RecvAncillaryMessage::ScmRights(rights) => files.extend(rights),
+                _ => {}
+            }
+        }
         match (packet.unpack(), rest.try_into()) {
             (Some(Message::Register { slot }), Ok(secret)) => {
-                Arrival::Registration { slot, secret: Secret::from_bytes(secret), files }
+                let secret = Secret::from_bytes(secret);
+                sender.map_or(Arrival::Garbage, |pid| Arrival::Registration {
+                    slot,
+                    pid,
+                    secret,
+                    files,
+                })
             }
             (Some(Message::Seat(Ok(slot))), _) => {
                 files.pop().map_or(Arrival::Garbage, |board| Arrival::Seat { slot, board })

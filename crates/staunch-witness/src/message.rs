@@ -53,7 +53,7 @@ pub(crate) enum Message {
     Answer(Peer, Answer),
     /// From a rank to its own witness.
     Reached(Stage),
-    /// The same. The job's secret follows it, and it carries the board, a pidfd and any UDP sockets.
+    /// The same. The job's secret follows it, and it carries the board and any UDP sockets.
     Register {
         slot: u32,
     },

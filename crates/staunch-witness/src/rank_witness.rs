@@ -67,11 +67,13 @@ impl RankWitness {
         Ok((witness, bequest))
     }
 
-    /// What is readable when [`Self::attend`] has work. It changes with each call of that.
+    /// What is readable when [`Self::attend`] has work, which it also has after SIGCHLD. It
+    /// changes with each call of that.
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         let subject = self.case.subject.iter().filter(|_| self.case.verdict.is_none());
+        let subject = subject.filter_map(Subject::descriptor);
         let sockets = self.sockets.iter().map(AsFd::as_fd);
-        self.link.iter().map(AsFd::as_fd).chain(subject.map(AsFd::as_fd)).chain(sockets)
+        self.link.iter().map(AsFd::as_fd).chain(subject).chain(sockets)
     }
 
     /// How soon [`Self::attend`] must run regardless. The guard may leave once this is `None`.
@@ -122,9 +124,9 @@ impl RankWitness {
     fn hear_rank(&mut self) {
         for _ in 0..READS_PER_TURN {
             match self.link.as_ref().map_or(Arrival::Nothing, Link::receive) {
-                Arrival::Registration { slot, secret, files } => {
+                Arrival::Registration { slot, pid, secret, files } => {
                     let mut files = files.into_iter();
-                    self.case.open(self.rank, slot, &mut files);
+                    self.case.open(self.rank, slot, pid, &mut files);
                     self.pid = self.case.subject.as_ref().and_then(Subject::pid);
                     self.sockets = files.map(UdpSocket::from).collect();
                     self.seal = Some(Seal::for_guard(secret, self.rank));

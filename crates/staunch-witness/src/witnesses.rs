@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use staunch_core::{Peer, RankSet};
 use staunch_pmi::OnDeath;
 use staunch_rails::{Directory, Host, Secret, Testimony};
@@ -78,10 +77,9 @@ impl Witnesses {
         let bound = is_guarded.then(|| guards::bind(config.interfaces.as_deref()));
         let (sockets, guard_address) = bound.transpose()?.unzip();
 
-        // A job of one rank may run where there are no pidfds, as under Valgrind.
-        if let (Some(link), Ok(pidfd)) = (&link, pidfd_open(getpid(), PidfdFlags::empty())) {
+        if let Some(link) = &link {
             let (board, slot) = host.place();
-            let mut files = vec![board, pidfd.as_fd()];
+            let mut files = vec![board];
             files.extend(sockets.iter().flatten().map(AsFd::as_fd));
             link.register(slot, &secret, &files)?;
         }

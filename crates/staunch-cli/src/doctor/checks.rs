@@ -2,9 +2,10 @@
 
 use std::env;
 
-use rustix::process::{PidfdFlags, Resource, getpid, getrlimit, pidfd_open};
+use rustix::process::{Resource, getpid, getrlimit};
 use staunch_runtime::settings;
 use staunch_runtime::survey::{self, Survey};
+use staunch_witness::{Process, Stat};
 
 use super::Finding;
 use super::Verdict::{self, Absent, Ok as Fine, Problem, Warning};
@@ -133,12 +134,12 @@ impl Findings {
     fn system(&mut self, has_rdma: bool) {
         self.topic = "system";
         let kernel = format!("Linux {}", rustix::system::uname().release().to_string_lossy());
-        match pidfd_open(getpid(), PidfdFlags::empty()) {
-            Ok(_) => _ = self.add("kernel", Fine, kernel),
-            Err(error) => {
-                let found = self.add("kernel", Problem, format!("{kernel}; pidfd_open: {error}"));
-                found.fix = Some("use Linux 5.3 or later, and let seccomp allow the pidfd calls");
-            }
+        let has_pidfds = Process::open(getpid()).ok().flatten().is_some_and(|it| it.has_pidfd());
+        let watching = if has_pidfds { "" } else { "; no pidfds, so /proc stands in for them" };
+        self.add("kernel", Fine, kernel + watching);
+        if !Stat::is_available() {
+            let found = self.add("/proc", Problem, "is not mounted for this PID namespace");
+            found.fix = Some("mount -t proc proc /proc, or unshare --mount-proc");
         }
         if let Ok(cores) = std::thread::available_parallelism() {
             let detail = format!("{cores} by affinity and quota; more ranks than that take turns");

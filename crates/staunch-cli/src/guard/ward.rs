@@ -1,7 +1,7 @@
 //! The processes under a guard: its child, and the rank if the child is only a wrapper.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -24,7 +24,9 @@ pub struct Ward {
 
 impl Ward {
     pub fn start(mut command: Command, bequest: Bequest) -> Result<Self, Error> {
-        let slot = rustix::io::fcntl_dupfd_cloexec(&bequest.socket, LOWEST_WITNESS_FD)?;
+        let reserve = |lowest| rustix::io::fcntl_dupfd_cloexec(&bequest.socket, lowest);
+        // A low limit on descriptors may not allow the usual number.
+        let slot = reserve(LOWEST_WITNESS_FD).or_else(|_| reserve(0))?;
         command.envs([bequest.variable(slot.as_raw_fd())]);
         // Hydra signals a task's whole group. A terminal, though, would stop a group of another's.
         let leads_group = !io::stdin().is_terminal();
@@ -45,9 +47,9 @@ impl Ward {
         self.rank
     }
 
-    /// Readable when a wrapped rank has ended. SIGCHLD tells of the child.
+    /// Readable when a wrapped rank may have ended. SIGCHLD tells of the child.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.wrapped.as_ref().map(AsFd::as_fd)
+        self.wrapped.as_ref()?.descriptor()
     }
 
     /// Notes which process has registered as the rank, if one has.

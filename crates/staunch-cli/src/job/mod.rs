@@ -107,7 +107,8 @@ pub enum Error {
     )]
     TooFewCores { ranks: usize, cores: usize },
     #[error(
-        "{ranks} ranks need {needed} open files, but the hard limit is {limit} (see ulimit -Hn)"
+        "{ranks} ranks need {needed} open files, but the hard limit is {limit} (ulimit -Hn); {}",
+        staunch_runtime::RAISE_DESCRIPTOR_LIMIT
     )]
     TooFewDescriptors { ranks: usize, needed: u64, limit: u64 },
     #[error("a host can have at most {} ranks, and this job has {}", staunch_runtime::MAX_LOCAL_RANKS, .0)]

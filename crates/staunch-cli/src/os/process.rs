@@ -1,14 +1,14 @@
 //! Starting processes, and learning how they ended.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
 use std::{fmt, io};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{CpuSet, sched_setaffinity};
+use staunch_witness::{Process, Stat};
 
 use super::{poll, signal, tree};
 
@@ -58,7 +58,7 @@ pub fn reap() -> Option<(Pid, Exit)> {
 
 /// Forks, giving the child's id to the parent and `None` to the child. It refuses if there are other threads.
 pub fn fork() -> io::Result<Option<Pid>> {
-    if tree::Stat::read(process::getpid()).is_none_or(|stat| stat.threads != 1) {
+    if Stat::read(process::getpid())?.threads != 1 {
         return Err(io::Error::other("cannot fork a process that has threads"));
     }
     // SAFETY: this is the only thread, so the child inherits no lock that another holds.
@@ -119,48 +119,31 @@ impl ChildSetup {
     }
 }
 
-/// A descendant that need not be our child. Its descriptor turns readable when it ends.
+/// A descendant that need not be our child.
 pub struct Watched {
     pub pid: Pid,
-    pidfd: OwnedFd,
+    process: Process,
 }
 
 impl Watched {
     /// Gives `None` if the process has gone, or does not descend from this one.
     pub fn descendant(pid: Pid) -> Option<Self> {
-        let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        tree::is_descendant(pid).then_some(Self { pid, pidfd })
+        let process = Process::open(pid).ok()??.watched().ok()?;
+        tree::is_descendant(pid).then_some(Self { pid, process })
+    }
+
+    /// Readable when [`Self::exit`] is worth asking. With none, SIGCHLD tells of its end.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.process.descriptor()
     }
 
     pub fn signal(&self, signal: Signal) {
-        // It fails only for a process that has ended or is no longer ours to signal.
-        let _ = process::pidfd_send_signal(&self.pidfd, signal);
+        self.process.signal(signal);
     }
 
     /// How the process ended, or `None` while it runs.
     pub fn exit(&self) -> Option<Exit> {
-        let mut fds = [PollFd::new(&self.pidfd, PollFlags::IN)];
-        poll(&mut fds, Some(Duration::ZERO)).ok().filter(|&ready| ready > 0)?;
-        // In this order, a parent that reaps it in between cannot make both miss.
-        let as_zombie = tree::Stat::read(self.pid).and_then(|stat| stat.wait_status);
-        Some(self.status_once_reaped().or(as_zombie).map_or(Exit::Unknown, Exit::from_wait_status))
-    }
-
-    /// Linux keeps this from 6.15 on.
-    fn status_once_reaped(&self) -> Option<i32> {
-        let wanted = u64::from(libc::PIDFD_INFO_EXIT);
-        // SAFETY: the structure is plain integers, and is the one whose size the request encodes.
-        unsafe {
-            let mut info: libc::pidfd_info = std::mem::zeroed();
-            info.mask = wanted;
-            let result = libc::ioctl(self.pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info);
-            (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
-        }
-    }
-}
-
-impl AsFd for Watched {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pidfd.as_fd()
+        let exit = || self.process.wait_status().map_or(Exit::Unknown, Exit::from_wait_status);
+        self.process.has_exited().then(exit)
     }
 }

@@ -18,6 +18,7 @@ fn a_mistyped_value_ends_the_job() {
         ("STAUNCH_RAILS", "shm,tpc", "tcp"),
         ("STAUNCH_PARTITION", "Majorty", "majority"),
         ("STAUNCH_FT", "fail_atomic", "fail-atomic"),
+        ("STAUNCH_DEADLINE", "nevr", "never"),
         ("STAUNCH_LOG", "inof", "info"),
     ] {
         let outcome = bench_with(&format!("{name}={value}"));
@@ -44,6 +45,7 @@ fn a_mistyped_program_or_flag_starts_nothing() {
         (r#""$STAUNCH" run -n 8 rank.sh"#, 127, "did you mean `./rank.sh`?"),
         (r#"mkdir b; : >b/solver; PATH=$PWD/b "$STAUNCH" run -n 8 sovler"#, 127, "mean `solver`?"),
         (r#"echo '#!/absent' >x; chmod +x x; "$STAUNCH" run -n 8 ./x"#, 127, "its interpreter"),
+        (r#""$STAUNCH" run -np 8 true"#, 2, "did you mean `-n`?"),
         (r#""$STAUNCH" run --bindto core -n 8 true"#, 2, "'--bind-to'"),
         (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec --with-tf ulfm true"#, 2, "mean `--with-ft`?"),
         (r#"ln -s "$STAUNCH" mpiexec; ./mpiexec -usiez 4 true"#, 2, "mean `-usize`?"),

@@ -40,8 +40,10 @@ fn more_ranks_than_a_host_can_have_are_refused_before_any_starts() {
 
 #[test]
 fn a_low_hard_limit_is_explained() {
-    run_shell(r#"ulimit -n 64; exec "$STAUNCH" run -n 100 true"#)
-        .expect(1, &["100 ranks need 632 open files, but the hard limit is 64 (see ulimit -Hn)"]);
+    let fix = staunch_runtime::RAISE_DESCRIPTOR_LIMIT;
+    let line =
+        format!("100 ranks need 632 open files, but the hard limit is 64 (ulimit -Hn); {fix}");
+    run_shell(r#"ulimit -n 64; exec "$STAUNCH" run -n 100 true"#).expect(1, &[&line]);
 }
 
 #[test]

@@ -20,9 +20,9 @@ use memmap2::MmapRaw;
 use super::cores::Cores;
 use super::cover::Cover;
 use super::error::{HostError, failed_to};
+use super::identity::Identity;
 use super::life::Life;
 use super::memfd::Memfd;
-use super::process::Identity;
 use super::record::Record;
 use super::sleep::SleepWord;
 
@@ -53,6 +53,7 @@ pub(crate) struct Charter {
     pub key: AtomicU64,
     pub founders: AtomicU32,
     pub is_crowded: AtomicU32,
+    pub is_rationed: AtomicU32,
     pub is_only_host: AtomicU32,
     /// Slots have been given out since, so they may be in use for a second time.
     pub has_grown: AtomicU32,

@@ -48,10 +48,21 @@ fn every_cpu() -> CpuSet {
 
 /// Whether the ranks outnumber the union of their masks, or the quota of any of them.
 pub(super) fn crowded(ranks: &[&Cores]) -> bool {
+    let (cores, quota) = cores_and_quota(ranks);
+    ranks.len() > cores.min(quota)
+}
+
+/// Whether they would use up a quota while some of their cores are idle.
+pub(super) fn rationed(ranks: &[&Cores]) -> bool {
+    let (cores, quota) = cores_and_quota(ranks);
+    quota < cores.min(ranks.len())
+}
+
+fn cores_and_quota(ranks: &[&Cores]) -> (usize, usize) {
     let union = |word: usize| ranks.iter().fold(0, |all, rank| all | rank.mask[word].load(Relaxed));
-    let cores = (0..MASK_WORDS).map(|word| union(word).count_ones()).sum();
+    let cores: u32 = (0..MASK_WORDS).map(|word| union(word).count_ones()).sum();
     let quotas = ranks.iter().map(|rank| rank.quota.load(Relaxed)).filter(|&quota| quota != 0);
-    ranks.len() > quotas.fold(cores, u32::min) as usize
+    (cores as usize, quotas.min().map_or(usize::MAX, |quota| quota as usize))
 }
 
 #[cfg(test)]
@@ -71,5 +82,12 @@ mod tests {
         assert!(crowded(&[&rank(0b01, 0), &rank(0b01, 0)]));
         assert!(!crowded(&[&rank(0xff, 2), &rank(0xff, 2)]));
         assert!(crowded(&[&rank(0xff, 2), &rank(0xff, 2), &rank(0xff, 2)]));
+    }
+
+    #[test]
+    fn a_quota_rations_only_if_it_is_the_tighter_bound() {
+        assert!(rationed(&[&rank(0b01, 1), &rank(0b10, 1)]));
+        assert!(!rationed(&[&rank(0b01, 1), &rank(0b01, 1)]));
+        assert!(!rationed(&[&rank(0xff, 2), &rank(0xff, 2)]));
     }
 }

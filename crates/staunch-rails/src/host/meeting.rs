@@ -33,7 +33,8 @@ pub(super) fn meet(job: u64) -> Result<(Memfd, Option<Server>), HostError> {
     for _ in 0..ATTEMPTS {
         match UnixListener::bind_addr(&address) {
             Ok(listener) => {
-                let file = Board::create().map_err(failed_to("make shared memory"))?;
+                let file =
+                    Board::create().map_err(failed_to("make shared memory with memfd_create"))?;
                 let server = Server::start(listener, &file).map_err(&cannot_meet)?;
                 return Ok((file, Some(server)));
             }

@@ -6,6 +6,7 @@ mod cores;
 mod cover;
 mod doorbell;
 mod error;
+mod identity;
 mod life;
 mod meeting;
 mod memfd;
@@ -15,6 +16,7 @@ mod record;
 mod seat;
 mod sentinel;
 mod sleep;
+mod stat;
 mod subject;
 mod sync;
 mod thread;
@@ -25,7 +27,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use staunch_core::Peer;
 
 pub use self::board::MAX_SLOTS as MAX_LOCAL_RANKS;
@@ -36,10 +37,11 @@ use self::error::failed_to;
 use self::life::State;
 pub(crate) use self::memfd::Memfd;
 pub use self::newcomers::Seating;
-use self::process::Process;
+pub use self::process::Process;
 pub use self::record::{Cause, Testimony};
 use self::seat::Seat;
 use self::sentinel::Sentinel;
+pub use self::stat::Stat;
 pub use self::subject::Subject;
 pub use self::thread::{running as quiet_threads, spawn as spawn_quietly};
 
@@ -109,6 +111,7 @@ impl Joining {
         let charter = seat.board.charter();
         charter.founders.store(slots.len() as u32, Relaxed);
         charter.is_crowded.store(crowded.into(), Relaxed);
+        charter.is_rationed.store(cores::rationed(&cores).into(), Relaxed);
         charter.is_only_host.store((slots.len() == job_size as usize).into(), Relaxed);
         let local_index = locals.iter().filter(|&&(peer, _)| peer < me).count() as u32;
         seat.change_locals(|known| *known = locals);
@@ -154,10 +157,6 @@ impl Host {
         if me >= job_size {
             return Err(HostError::NotInJob { rank: me, size: job_size });
         }
-        if job_size > 1 {
-            pidfd_open(getpid(), PidfdFlags::empty())
-                .map_err(failed_to("open a pidfd (Linux 5.3 or later)"))?;
-        }
         let doorbell = Doorbell::bind(job, me)?;
         let (file, server) = meeting::meet(job)?;
         let board = Board::open(file)?;
@@ -199,6 +198,11 @@ impl Host {
         self.crowded
     }
 
+    /// Whether a CPU quota is what crowds them. A yield then finds its core free, and is a spin.
+    pub fn is_rationed(&self) -> bool {
+        self.board().charter().is_rationed.load(Relaxed) != 0
+    }
+
     /// How many local ranks have departed, until the job grows. When it changes, [`Self::departed`] has news.
     #[inline]
     pub fn departures(&self) -> u32 {
@@ -224,7 +228,8 @@ impl Host {
         };
         !slot.life.is_held()
             && (slot.life.state() == State::Abandoned
-                || Process::open(slot, &self.own)
+                || slot
+                    .holder(&self.own)
                     .is_ok_and(|process| process.is_none_or(|process| process.has_exited())))
     }
 

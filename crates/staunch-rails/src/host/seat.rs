@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
+use rustix::process::Signal;
 use staunch_core::Peer;
 
 use super::board::{Board, Slot};
@@ -54,7 +55,7 @@ impl Seat {
 
     /// The holder of `slot`, if it can be had.
     pub fn process(&self, slot: &Slot) -> Option<Process> {
-        Process::open(slot, self.own()).ok().flatten()
+        slot.holder(self.own()).ok().flatten()
     }
 
     /// Announces the rank in `slot` if its futex has been released and no one has yet done so.
@@ -72,7 +73,7 @@ impl Seat {
         let how = slot.life.state();
         // An `exec` releases the futex too, and leaves the process running.
         let victim = (how == State::Died).then(|| process.or_else(|| self.process(slot))).flatten();
-        victim.iter().for_each(Process::kill);
+        victim.inspect(|victim| _ = victim.signal(Signal::KILL));
 
         let slots = self.board.slots();
         let departed = slots.iter().filter(|slot| slot.life.has_departed()).count();

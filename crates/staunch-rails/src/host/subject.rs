@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use staunch_core::Peer;
 
 use super::board::{Board, Roster, Slot};
+use super::error::failed_to;
 use super::life::State;
 use super::memfd::Memfd;
 use super::process::Process;
@@ -20,19 +21,35 @@ const MISSED_BEAT: u64 = 8;
 /// And one that is older than the deadline divided by this has stopped.
 const NO_PULSE: u64 = 2;
 
-/// A rank, as a process on its host sees it. Its descriptor turns readable when it has wholly gone.
+/// A rank, as a process on its host sees it.
 pub struct Subject {
     roster: Roster,
     index: usize,
-    process: Process,
+    /// `None` if it had been reaped before its witness could look.
+    process: Option<Process>,
 }
 
 impl Subject {
-    /// Becomes the witness of the rank that gave [`Host::place`] and a pidfd of itself.
-    pub fn adopt(board: OwnedFd, index: u32, pidfd: OwnedFd) -> Result<Self, HostError> {
+    /// Becomes the witness of the rank that gave [`Host::place`], and had the id `pid` then.
+    pub fn adopt(board: OwnedFd, index: u32, pid: Pid) -> Result<Self, HostError> {
         let (roster, index) = (Board::open(Memfd(board.into()))?.roster(), index as usize);
-        roster.slots().get(index).ok_or(HostError::Incomplete)?.record.set_witnessed();
-        Ok(Self { roster, index, process: pidfd.into() })
+        let slot = roster.slots().get(index).ok_or(HostError::Incomplete)?;
+        let process = slot.holder_at(pid).and_then(|it| it.map(Process::watched).transpose());
+        let process = process.map_err(failed_to("watch its process"))?;
+        if process.is_none() && slot.life.is_held() {
+            return Err(failed_to("watch its process")(io::ErrorKind::NotFound));
+        }
+        slot.record.set_witnessed();
+        Ok(Self { roster, index, process })
+    }
+
+    /// Readable when it is worth examining, as [`Process::descriptor`] is.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.process.as_ref()?.descriptor()
+    }
+
+    fn end(&self) {
+        self.process.iter().for_each(|process| _ = process.signal(Signal::KILL));
     }
 
     fn slot(&self) -> &Slot {
@@ -43,7 +60,7 @@ impl Subject {
     /// One that runs is never killed, since it may only be cut off, and must live to be excluded.
     pub fn examine(&self, overdue: bool) -> Option<Testimony> {
         // First, because a rank can finalize until it has gone.
-        let has_exited = self.process.has_exited();
+        let has_exited = self.process.as_ref().is_none_or(Process::has_exited);
         let Slot { life, record, peer, .. } = self.slot();
         let is_held = life.is_held();
         if life.state() == State::Finalized {
@@ -55,16 +72,18 @@ impl Subject {
         if !is_held {
             // An `exec` would leave the process running. One that failed to start must say why.
             if life.state() != State::Abandoned {
-                self.process.kill();
+                self.end();
             }
-        } else if record.is_stale(MISSED_BEAT) != Some(false) && self.process.is_traced() {
+        } else if record.is_stale(MISSED_BEAT) != Some(false)
+            && self.process.as_ref().is_some_and(Process::is_traced)
+        {
             return Some(Testimony::Held);
         } else if overdue && record.is_stale(NO_PULSE) == Some(true) {
             if record.set_cause(Cause::Silent) && !record.is_witnessed() {
                 let line = format!("staunch: rank {} {}\n", peer.load(Relaxed), Cause::Silent);
                 _ = io::stderr().write_all(line.as_bytes());
             }
-            self.process.kill();
+            self.end();
         }
         None
     }
@@ -72,7 +91,7 @@ impl Subject {
     /// Kills it at the request of `by`, unless it has left the job.
     pub fn kill(&self, code: i32, by: Peer) {
         if sentence(self.slot(), Cause::Aborted { code, by }) {
-            self.process.kill();
+            self.end();
         }
     }
 
@@ -81,21 +100,15 @@ impl Subject {
         self.slot().record.cause()
     }
 
-    /// Its process id here, until it is reaped.
+    /// Its process id here, unless it had gone already.
     pub fn pid(&self) -> Option<Pid> {
-        self.process.pid()
+        self.process.as_ref().map(Process::pid)
     }
 
     /// Whether another rank on its board lives, or has finalized.
     pub fn has_survivor(&self) -> bool {
         let survives = |slot: &Slot| slot.life.is_held() || slot.life.state() == State::Finalized;
         self.roster.slots().iter().enumerate().any(|(at, slot)| at != self.index && survives(slot))
-    }
-}
-
-impl AsFd for Subject {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.process.as_fd()
     }
 }
 
@@ -180,7 +193,7 @@ impl Host {
     pub fn subject(&self, peer: Peer) -> Option<Subject> {
         let index = self.slot_of(peer)?;
         let process = self.seat.process(self.board().slot(index))?;
-        Some(Subject { roster: self.board().roster(), index, process })
+        Some(Subject { roster: self.board().roster(), index, process: Some(process) })
     }
 
     /// Whether `peer` is local, and has a witness that will report its death.

@@ -58,7 +58,7 @@ pub struct RailsConfig {
 #[non_exhaustive]
 pub enum RailsError {
     /// A name in the list is no rail's.
-    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}{hint}", known = Kind::names(Kind::ALL), hint = crate::did_you_mean(.0, Kind::ALL.map(Kind::name)))]
+    #[error("STAUNCH_RAILS names an unknown rail `{0}`; the rails are {known}{hint}", known = Kind::names(Kind::ALL), hint = crate::did_you_mean("", .0, Kind::ALL.map(Kind::name)))]
     Unknown(String),
     /// A rail that was asked for, or is needed, cannot be used.
     #[error("the {rail} rail is not available: {cause}")]
@@ -116,6 +116,7 @@ pub struct Rails {
     /// Best first.
     preferred: Vec<Kind>,
     cards: Cards,
+    forgone: Vec<String>,
     growth: Option<Box<Growth>>,
     /// The rail that a mixed poll asks first.
     turn: usize,
@@ -174,7 +175,7 @@ impl Rails {
             Network::probe(kind, &config)?;
         }
         let cards = Cards::new(std::mem::replace(&mut config.directory, Box::new(|_| None)));
-        let mut networks = Network::open_all(to_open, &required, &config, &cards)?;
+        let (mut networks, forgone) = Network::open_all(to_open, &required, &config, &cards)?;
         if registrar.is_some() {
             networks.iter_mut().for_each(|network| network.grow(size));
         }
@@ -189,11 +190,23 @@ impl Rails {
             paces,
             preferred,
             cards,
+            forgone,
             growth: registrar.map(Growth::new),
             turn: 0,
             registered: FxHashMap::default(),
             host,
         })
+    }
+
+    /// A warning for each rail whose hardware is here, and which could not be opened.
+    pub fn forgone(&self) -> &[String] {
+        &self.forgone
+    }
+
+    /// How many peers it may come to hold a descriptor for while nothing fails.
+    pub fn most_connections(&self) -> usize {
+        let is_on_tcp = self.networks.first().is_some_and(|best| best.kind() == Kind::Tcp);
+        self.routes.iter().filter(|route| is_on_tcp && route.get() == Route::Undecided).count()
     }
 
     /// Checks the spelling of a list of rails.

@@ -7,7 +7,6 @@ use staunch_core::memory::Source;
 use super::card::Cards;
 use super::choice::Kind;
 use super::{RailsConfig, RailsError};
-use crate::stall::explain_stall;
 use crate::{Directory, Fabric, FabricConfig, Tcp, TcpConfig, Verbs, VerbsConfig};
 
 /// Boxed, to keep the state of the shm path close together.
@@ -44,7 +43,7 @@ impl Network {
     }
 
     /// Whether to open a rail that no setting asks for.
-    fn suits_host(kind: Kind, config: &RailsConfig) -> bool {
+    fn suits_host(kind: Kind, config: &RailsConfig, forgone: &mut Vec<String>) -> bool {
         let why_not = match kind {
             // Elsewhere our own rails do as well, and libfabric is slow to load.
             Kind::Fabric if Fabric::is_native() => {
@@ -52,7 +51,7 @@ impl Network {
                 else {
                     return true;
                 };
-                explain_stall!("rank {} does without the fabric rail: {cause}", config.me);
+                forgone.push(format!("doing without the fabric rail: {cause}"));
                 cause.to_string()
             }
             Kind::Fabric => "this host has no EFA, Slingshot or Omni-Path adapter".into(),
@@ -91,14 +90,14 @@ impl Network {
     }
 
     /// Opens those of `kinds` that are `required`, and the others that suit this host. The last is
-    /// required if there is no other.
+    /// required if there is no other. Also gives a warning for each that was done without.
     pub fn open_all(
         kinds: &[Kind],
         required: &[Kind],
         config: &RailsConfig,
         cards: &Cards,
-    ) -> Result<Vec<Self>, RailsError> {
-        let mut networks = Vec::new();
+    ) -> Result<(Vec<Self>, Vec<String>), RailsError> {
+        let (mut networks, mut forgone) = (Vec::new(), Vec::new());
         for &kind in kinds {
             let has_verbs = networks.iter().any(|it: &Self| it.kind() == Kind::Verbs);
             if kind == Kind::Spare && !has_verbs {
@@ -106,18 +105,18 @@ impl Network {
             }
             if required.contains(&kind) || (networks.is_empty() && kinds.last() == Some(&kind)) {
                 networks.extend(Self::open(kind, config, cards)?);
-            } else if Self::suits_host(kind, config) {
+            } else if Self::suits_host(kind, config, &mut forgone) {
                 match Self::open(kind, config, cards) {
                     Ok(network) => networks.extend(network),
                     // The hardware is there, and the user expects its speed.
-                    Err(error) => explain_stall!("rank {} does without a rail: {error}", config.me),
+                    Err(error) => forgone.push(format!("doing without a rail: {error}")),
                 }
             }
         }
         for network in &networks {
             tracing::info!("has opened {} on {}", network.kind().name(), network.place());
         }
-        Ok(networks)
+        Ok((networks, forgone))
     }
 
     /// Its device, or its addresses.

@@ -6,7 +6,6 @@ use staunch_pmi::Client;
 use staunch_witness::say_last;
 
 use super::StartError;
-use crate::settings;
 
 /// How long rank 0 has to report a failure of its own, and how much longer each further rank waits.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -21,34 +20,41 @@ pub(super) fn let_lower_ranks_speak(launcher: &Client) {
     }
 }
 
-fn key(rank: u32) -> String {
-    format!("staunch.strays.{rank}")
+/// What a rank has to warn of, on one topic. The job goes on.
+pub(super) struct Warnings {
+    topic: &'static str,
+    lines: Vec<String>,
 }
 
-/// Warnings about variables that look like settings, and are none.
-pub(super) struct Strays(Vec<String>);
-
-impl Strays {
+impl Warnings {
     /// A barrier must come between this and [`Self::report`].
-    pub fn publish(launcher: Option<&Client>) -> Result<Self, StartError> {
-        let strays = settings::strays();
-        if let Some(launcher) = launcher.filter(|_| !strays.is_empty()) {
-            launcher.put_long(&key(launcher.rank()), &hex::encode(strays.concat()))?;
+    pub fn publish(
+        launcher: Option<&Client>,
+        topic: &'static str,
+        lines: &[String],
+    ) -> Result<Self, StartError> {
+        // The job's first ranks have had their say.
+        let is_newcomer = launcher.is_some_and(Client::is_newcomer);
+        let warnings = Self { topic, lines: if is_newcomer { Vec::new() } else { lines.into() } };
+        if let Some(launcher) = launcher.filter(|_| !warnings.lines.is_empty()) {
+            launcher.put_long(&warnings.key(launcher.rank()), &hex::encode(lines.concat()))?;
         }
-        Ok(Self(strays))
+        Ok(warnings)
     }
 
     /// Gives those that the rank before does not have.
     pub fn report(self, launcher: Option<&Client>) -> Result<(), StartError> {
         let mut said = Vec::new();
-        if let Some(launcher) = launcher.filter(|it| it.rank() > 0 && !self.0.is_empty()) {
-            let theirs = launcher.get_long(&key(launcher.rank() - 1))?;
+        if let Some(launcher) = launcher.filter(|it| it.rank() > 0 && !self.lines.is_empty()) {
+            let theirs = launcher.get_long(&self.key(launcher.rank() - 1))?;
             said = hex::decode(theirs.unwrap_or_default()).unwrap_or_default();
         }
         let said = String::from_utf8_lossy(&said);
-        for warning in self.0.iter().filter(|&warning| !said.contains(warning)) {
-            say_last(format_args!("{warning}"));
-        }
+        self.lines.iter().filter(|&line| !said.contains(line)).for_each(say_last);
         Ok(())
+    }
+
+    fn key(&self, rank: u32) -> String {
+        format!("staunch.{}.{rank}", self.topic)
     }
 }

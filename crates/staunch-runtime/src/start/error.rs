@@ -3,6 +3,10 @@
 use staunch_core::{MAX_JOB_SIZE, Peer};
 use staunch_rails::{HostError, RailsError};
 
+/// The advice for a hard limit on descriptors that is too low.
+pub const RAISE_DESCRIPTOR_LIMIT: &str = "raise it with nofile in /etc/security/limits.conf, \
+    LimitNOFILE in the launcher's systemd unit, or a container's --ulimit nofile";
+
 /// Why a process could not join its job.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -12,6 +16,10 @@ pub enum StartError {
     Repeated,
     #[error("a job can have at most {MAX_JOB_SIZE} ranks, and this one has {0}")]
     TooLarge(u32),
+    #[error(
+        "a rank of this job needs {needed} open files, but the hard limit is {limit} (ulimit -Hn); {RAISE_DESCRIPTOR_LIMIT}"
+    )]
+    TooFewDescriptors { needed: u64, limit: u64 },
     #[error(transparent)]
     Setting(#[from] crate::settings::Mistake),
     #[error(

@@ -1,28 +1,32 @@
 //! Start-up: from the launcher's descriptor to a running engine.
 
 mod complaints;
+mod descriptors;
 mod error;
-mod placement;
+mod host_map;
+mod place;
 mod runs;
 mod terms;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use staunch_core::{Config, Hosts, MAX_JOB_SIZE, Peer, Supply, Tuning};
+use staunch_core::{Config, Hosts, Peer, Supply, Tuning};
 use staunch_pmi::{Client, OnDeath};
 use staunch_rails::{Directory, Host, Rails};
 use staunch_witness::{Link, NoSeat, Witnesses, WitnessesConfig};
 
-use self::complaints::Strays;
-pub use self::error::StartError;
+use self::complaints::Warnings;
+pub use self::error::{RAISE_DESCRIPTOR_LIMIT, StartError};
+use self::place::Place;
 pub(crate) use self::terms::Terms;
-use crate::growth::{self, Birth, Call, Errand};
+use crate::growth::{self, Errand};
 use crate::lock::Lock;
+use crate::settings::{self, Settings};
 use crate::status::Desk;
 use crate::timeline::recorder;
 use crate::turn::State;
-use crate::{Engine, Events, Level, Runtime, keeper, log, settings, unwind};
+use crate::{Engine, Events, Level, Runtime, keeper, log, unwind};
 
 /// The stems of the keys under which a rank publishes the addresses of its rails and of its guard.
 const RAIL_ADDRESS: &str = "staunch.address";
@@ -52,135 +56,49 @@ impl Runtime {
     }
 
     fn join(options: Options, launcher: Option<Arc<Client>>) -> Result<&'static Self, StartError> {
-        if let Some(mistake) = settings::mistakes().into_iter().next() {
-            return Err(mistake.into());
-        }
-        let mut terms = Terms::propose(options.level)?;
-        let most_requests = settings::max_requests()?;
-        if !settings::keeps_registrations()? {
-            staunch_rails::keep_no_registrations();
-        }
+        let settings = Settings::read().map_err(|mut mistakes| mistakes.remove(0))?;
+        descriptors::make_room(0)?;
         let link = launcher.as_ref().and_then(|_| Link::inherit());
-        let birth = launcher.as_deref().filter(|it| it.is_newcomer()).map(ask_birth).transpose()?;
-        let (me, size) = match (&birth, &launcher) {
-            (Some(birth), _) => (birth.me, birth.founders),
-            (None, launcher) => launcher.as_ref().map_or((0, 1), |it| (it.rank(), it.size())),
-        };
-        let cohort = match &birth {
-            None => 0..size,
-            Some(Birth { errand: Errand::Child(_), cohort, .. }) => cohort.clone(),
-            // It may leave unused while those that started with it work on.
-            Some(Birth { errand: Errand::Replacement(_), .. }) => me..me + 1,
-        };
-        if size > MAX_JOB_SIZE {
-            return Err(StartError::TooLarge(size));
-        }
-        let spares = size - settings::spares(size)?..size;
-        let supply = supply(options.level, !spares.is_empty(), launcher.as_deref())?;
-        log::start(settings::log()?, me);
-        let strays = birth.is_none().then(|| Strays::publish(launcher.as_deref())).transpose()?;
-        if let Some(launcher) = &launcher {
-            // Other launchers may leave a barrier waiting for a dead rank.
-            launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
-            terms.settle(launcher, me)?;
-        }
-        strays.into_iter().try_for_each(|strays| strays.report(launcher.as_deref()))?;
-        recorder::open(terms.job, me)?;
+        let start = Start::agree(options, settings, launcher)?;
+        let (me, terms) = (start.place.me, &start.terms);
         // Whatever can fail comes before the last barrier, where no one takes that for a death.
+        recorder::open(terms.job, me)?;
         let events = (options.level == Level::Interactive).then(Events::new).transpose();
         let events = events.map_err(|cause| StartError::System("make the event queue", cause))?;
         let alarm = keeper::Alarm::new()
             .map_err(|cause| StartError::System("make the keeper's timer", cause))?;
         let desk = Desk::open(terms.board(), me)
             .map_err(|cause| StartError::System("open the socket for `staunch status`", cause))?;
-
-        let host = Arc::new(if birth.is_some() {
-            let link = link.as_ref().ok_or(NoSeat::Unlinked)?;
-            let (board, slot) = link.ask_seat(Host::key(terms.board()))?;
-            Host::enter(terms.board(), me, board, slot)?
-        } else {
-            let joining = Host::join(terms.board(), me, size)?;
-            launcher.iter().try_for_each(|launcher| launcher.barrier())?;
-            joining.with_spares(spares.len() as u32).finish()?
-        });
-        let config =
-            terms.rails_config((me, cohort.end), &host, directory(launcher.clone(), RAIL_ADDRESS));
-        let population = size + birth.as_ref().map_or(0, |_| cohort.len() as u32);
-        let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()), population)?;
-        let witnesses = Witnesses::open(WitnessesConfig {
-            me,
-            size,
-            host: host.clone(),
-            link,
-            secret: terms.secret,
-            deadline: terms.deadline,
-            interfaces: settings::INTERFACE.given(),
-            directory: directory(launcher.clone(), GUARD_ADDRESS),
-        })
-        .map_err(|cause| StartError::System("register with this rank's witness", cause))?;
-        let mut hosts = Hosts::ONE;
-        if let Some(launcher) = &launcher {
-            publish(launcher, me, RAIL_ADDRESS, rails.network_address())?;
-            publish(launcher, me, GUARD_ADDRESS, witnesses.guard_address())?;
-            let is_fatal = options.level == Level::Fatal;
-            let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
-            hosts = complete(launcher, &host, policy)?;
-            witnesses.record_started(if spares.contains(&me) { OnDeath::Continue } else { policy });
-            // After a timeout no address could ever be read again.
-            launcher.set_timeout(None);
-        }
+        let host = Arc::new(start.meet(link.as_ref())?);
+        let (rails, witnesses) = start.open(&host, link)?;
+        let hosts = start.introduce(&host, &rails, &witnesses)?;
         log::describe_host(&host);
 
-        let config = Config {
-            me,
-            size: cohort.end,
-            world: match birth.as_ref().map(|birth| &birth.errand) {
-                None => 0..spares.start,
-                Some(Errand::Child(_)) => cohort.clone(),
-                Some(Errand::Replacement(_)) => 0..0,
-            },
-            cohort,
-            spares: spares.clone(),
-            crowded: host.is_only_host() && host.crowded(),
-            spread_deaths: !host.is_only_host(),
-            hosts,
-            deadline: terms.deadline,
-            partition: terms.partition,
-            fail_atomic: options.level >= Level::FailAtomic,
-            notices: events.is_some() || recorder::is_on(),
-            tuning: Tuning { most_requests, ..Tuning::for_job(size) },
-        };
-        let mut engine = Engine::new(config, rails);
-        recorder::record_start(size, options.level, engine.rail());
-        let parents = match birth.as_ref().map(|birth| &birth.errand) {
+        let mut engine = Engine::new(start.config(&host, hosts), rails);
+        recorder::record_start(start.place.size, options.level, engine.rail());
+        let parents = match start.place.birth.as_ref().map(|birth| &birth.errand) {
             Some(Errand::Child(note)) => engine.meet_parents(note),
             _ => None,
         };
-        let state = Lock::new(State::new(engine, witnesses));
-        let (pid, keeper) = (std::process::id(), Mutex::new(None));
-        let has_deadline = terms.deadline.is_some();
         let runtime: &Self = Box::leak(Box::new(Self {
-            state,
+            state: Lock::new(State::new(engine, witnesses)),
             host,
-            launcher,
-            birth,
+            supply: start.supply(),
+            launcher: start.launcher,
+            birth: start.place.birth,
             parents: parents.map(|(comm, _)| comm),
             options,
             events,
-            has_deadline,
+            has_deadline: start.terms.deadline.is_some(),
             me,
-            size,
-            spares,
-            supply,
-            pid,
-            keeper,
+            size: start.place.size,
+            spares: start.place.spares,
+            pid: std::process::id(),
+            keeper: Mutex::new(None),
             alarm,
             desk,
         }));
-        let keep = || unwind::or_abort(|| keeper::run(runtime));
-        let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
-            .map_err(|cause| StartError::System("start the keeper thread", cause))?;
-        *runtime.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
+        runtime.start_keeper()?;
         recorder::flush();
         if runtime.is_child()
             && parents.is_none_or(|(_, met)| runtime.lock().complete(met).fault.is_some())
@@ -190,20 +108,137 @@ impl Runtime {
         runtime.await_world();
         Ok(runtime)
     }
+
+    fn start_keeper(&'static self) -> Result<(), StartError> {
+        let keep = move || unwind::or_abort(|| keeper::run(self));
+        let keeper = staunch_rails::spawn_quietly("staunch-keeper", keep)
+            .map_err(|cause| StartError::System("start the keeper thread", cause))?;
+        *self.keeper.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
+        Ok(())
+    }
 }
 
-fn ask_birth(launcher: &Client) -> Result<Birth, StartError> {
-    Call::Birth.ask::<Option<_>>(launcher)?.ok_or(StartError::Late)
+/// What a process knows after the first barrier. Its methods are the steps, in order.
+struct Start {
+    options: Options,
+    launcher: Option<Arc<Client>>,
+    settings: Settings,
+    place: Place,
+    terms: Terms,
 }
 
-fn supply(level: Level, has_spares: bool, launcher: Option<&Client>) -> Result<Supply, StartError> {
-    let respawns = settings::respawns(has_spares)? && launcher.is_some_and(Client::is_staunch_run);
-    Ok(match level {
-        Level::Fatal => Supply::Nothing,
-        _ if respawns => Supply::SparesAndNew,
-        _ if has_spares => Supply::Spares,
-        _ => Supply::Nothing,
-    })
+impl Start {
+    /// Settles the job's terms with rank 0.
+    fn agree(
+        options: Options,
+        settings: Settings,
+        launcher: Option<Arc<Client>>,
+    ) -> Result<Self, StartError> {
+        let client = launcher.as_deref();
+        if !settings.keeps_registrations {
+            staunch_rails::keep_no_registrations();
+        }
+        let mut terms = Terms::propose(options.level, &settings)?;
+        let place = Place::find(client, &settings)?;
+        log::start(settings.log, place.me);
+        let strays = Warnings::publish(client, "strays", &settings::strays())?;
+        if let Some(launcher) = client {
+            // Other launchers may leave a barrier waiting for a dead rank.
+            launcher.set_timeout(terms.deadline.filter(|_| !launcher.is_staunch_run()));
+            terms.settle(launcher, place.me)?;
+        }
+        strays.report(client)?;
+        Ok(Self { options, launcher, settings, place, terms })
+    }
+
+    /// Takes a slot on this host's board.
+    fn meet(&self, link: Option<&Link>) -> Result<Host, StartError> {
+        let (Place { me, size, spares, birth, .. }, board) = (&self.place, self.terms.board());
+        if birth.is_some() {
+            let (file, slot) = link.ok_or(NoSeat::Unlinked)?.ask_seat(Host::key(board))?;
+            return Ok(Host::enter(board, *me, file, slot)?);
+        }
+        let joining = Host::join(board, *me, *size)?;
+        self.launcher.iter().try_for_each(|launcher| launcher.barrier())?;
+        Ok(joining.with_spares(spares.len() as u32).finish()?)
+    }
+
+    fn open(&self, host: &Arc<Host>, link: Option<Link>) -> Result<(Rails, Witnesses), StartError> {
+        let Self { launcher, place, terms, .. } = self;
+        let addresses = directory(launcher.clone(), RAIL_ADDRESS);
+        let config = terms.rails_config((place.me, place.cohort.end), host, addresses);
+        let population = place.size + place.birth.as_ref().map_or(0, |_| place.cohort.len() as u32);
+        let rails = Rails::open_for(config, growth::registrar(launcher.as_ref()), population)?;
+        if let connections @ 1.. = rails.most_connections() {
+            descriptors::make_room(connections)?;
+        }
+        let witnesses = Witnesses::open(WitnessesConfig {
+            me: place.me,
+            size: place.size,
+            host: host.clone(),
+            link,
+            secret: terms.secret.clone(),
+            deadline: terms.deadline,
+            interfaces: settings::INTERFACE.given(),
+            directory: directory(launcher.clone(), GUARD_ADDRESS),
+        })
+        .map_err(|cause| StartError::System("register with this rank's witness", cause))?;
+        Ok((rails, witnesses))
+    }
+
+    /// Publishes this rank's addresses, and passes the last barrier.
+    fn introduce(
+        &self,
+        host: &Host,
+        rails: &Rails,
+        witnesses: &Witnesses,
+    ) -> Result<Hosts, StartError> {
+        let (client, me) = (self.launcher.as_deref(), self.place.me);
+        let forgone = Warnings::publish(client, "forgone", rails.forgone())?;
+        let mut hosts = Hosts::ONE;
+        if let Some(launcher) = client {
+            publish(launcher, me, RAIL_ADDRESS, rails.network_address())?;
+            publish(launcher, me, GUARD_ADDRESS, witnesses.guard_address())?;
+            let is_fatal = self.options.level == Level::Fatal;
+            let policy = if is_fatal { OnDeath::EndJob } else { OnDeath::Continue };
+            hosts = complete(launcher, host, policy)?;
+            let is_spare = self.place.spares.contains(&me);
+            witnesses.record_started(if is_spare { OnDeath::Continue } else { policy });
+            // After a timeout no address could ever be read again.
+            launcher.set_timeout(None);
+        }
+        forgone.report(client)?;
+        Ok(hosts)
+    }
+
+    fn config(&self, host: &Host, hosts: Hosts) -> Config {
+        let Self { options, settings, place, terms, .. } = self;
+        Config {
+            me: place.me,
+            size: place.cohort.end,
+            world: place.world.clone(),
+            cohort: place.cohort.clone(),
+            spares: place.spares.clone(),
+            crowded: host.is_only_host() && host.crowded(),
+            spread_deaths: !host.is_only_host(),
+            hosts,
+            deadline: terms.deadline,
+            partition: terms.partition,
+            fail_atomic: options.level >= Level::FailAtomic,
+            notices: options.level == Level::Interactive || recorder::is_on(),
+            tuning: Tuning { most_requests: settings.most_requests, ..Tuning::for_job(place.size) },
+        }
+    }
+
+    fn supply(&self) -> Supply {
+        let can_spawn = self.launcher.as_deref().is_some_and(Client::is_staunch_run);
+        match self.options.level {
+            Level::Fatal => Supply::Nothing,
+            _ if self.settings.respawns && can_spawn => Supply::SparesAndNew,
+            _ if !self.place.spares.is_empty() => Supply::Spares,
+            _ => Supply::Nothing,
+        }
+    }
 }
 
 /// The last barriers, after which addresses can be read and a death does what `policy` says.
@@ -214,13 +249,13 @@ fn complete(launcher: &Client, host: &Host, policy: OnDeath) -> Result<Hosts, St
     }
     let is_one_host = host.is_only_host();
     if !is_one_host {
-        placement::publish(launcher, host)?;
+        host_map::publish(launcher, host)?;
     }
     if launcher.rank() == 0 {
         launcher.announce(policy)?;
     }
     launcher.barrier()?;
-    if is_one_host { Ok(Hosts::ONE) } else { placement::read(launcher) }
+    if is_one_host { Ok(Hosts::ONE) } else { host_map::read(launcher) }
 }
 
 fn address_key(stem: &str, peer: Peer) -> String {

@@ -9,7 +9,8 @@ use staunch_pmi::Client;
 use staunch_rails::{Directory, Host, RailsConfig, Secret, random_bytes};
 
 use super::StartError;
-use crate::{Level, settings};
+use crate::Level;
+use crate::settings::{self, Settings};
 
 const KEY: &str = "staunch.job";
 
@@ -35,9 +36,8 @@ impl Terms {
     }
 
     /// The terms that this rank would lay down.
-    pub fn propose(level: Level) -> Result<Self, StartError> {
-        let (deadline, partition) = (settings::deadline()?, settings::partition()?);
-        Ok(Self { deadline, partition, ..Self::new(level)? })
+    pub fn propose(level: Level, settings: &Settings) -> Result<Self, StartError> {
+        Ok(Self { deadline: settings.deadline, partition: settings.partition, ..Self::new(level)? })
     }
 
     /// For rank `me` of `size`.

@@ -151,7 +151,9 @@ impl Turn {
             } else if self.has_windows() && !host.crowded() {
                 return self.spin_as_target(&mut waiting.idle_since, condition);
             }
-        } else if idle < YIELD && !self.state.departures.is_teardown_likely(now) {
+        } else if idle < if host.is_rationed() { SPIN } else { YIELD }
+            && !self.state.departures.is_teardown_likely(now)
+        {
             if self.state.unlocked(|| host.cover(std::thread::yield_now)) {
                 self.take_urgent_news();
             }

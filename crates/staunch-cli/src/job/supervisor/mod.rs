@@ -240,7 +240,7 @@ impl Supervisor<'_> {
         self.needs_verdict = true;
         let child = self.ranks[rank].child;
         let wrapped = sender.filter(|_| sender != child).and_then(Watched::descendant);
-        if let Some(wrapped) = &wrapped {
+        if let Some(wrapped) = wrapped.as_ref().and_then(Watched::descriptor) {
             self.watch(wrapped, rank.into())?;
         }
         let state = &mut self.ranks[rank];
