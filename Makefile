@@ -61,7 +61,7 @@ test-full:
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_RANKS=256 $(MAKE) test
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
 	$(MAKE) test-limits
-	$(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
+	STAUNCH_TEST_RDMA_RAILS="verbs fabric" $(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
 	$(CHECKED)/staunch-sim --scale
 
 # It needs 9 GiB of memory, and the libfabric that ci/fabric installs.
@@ -82,6 +82,7 @@ test-models: programs
 test-cluster: test-tree cluster-packages
 	cluster-tests/launchers $(PROGRAMS)
 	cluster-tests/silence $(PROGRAMS)
+	cluster-tests/container "$(TEST_TREE)"
 	$(NOTICES)
 	$(MASKING) --flaps $(FAULTS) --resets $(FAULTS)
 	$(SOAK) --seed 1 --seconds 0.1 --rail shm --rail tcp --rail fabric
@@ -92,8 +93,9 @@ test-rdma: test-tree rdma-packages demo-rdma
 	$(IN_GUEST) cluster-tests/silence $(PROGRAMS)
 	$(IN_GUEST) $(MASKING)
 
-test-fabric:
+test-fabric: test-tree
 	ci/fabric
+	STAUNCH_RAILS=fabric FI_PROVIDER=tcp $(MPI_TESTS)/run "$(TEST_TREE)" forks interrupted remapped
 
 test-mpi: rdma-packages
 	$(MAKE_CHECKED) dist
