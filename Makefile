@@ -11,6 +11,9 @@ HEAT_KILLS ?= 100
 FAULTS ?= 20
 RANKS ?= 2
 NUMPY ?= no
+# Each process takes a second to start under Valgrind. With no names, every C test runs.
+VALGRIND_TESTS ?= datatypes requests window_accesses uneven_faults
+VALGRIND_RANKS ?= 2
 SOAK_SECONDS ?= 3600
 FUZZ_SECONDS ?= 600
 export RANKS NUMPY
@@ -35,7 +38,7 @@ IN_GUEST = RXE_FORCE=1 hw-tests/with-rdma
 .NOTPARALLEL:
 .PHONY: lint check-aarch64 test test-all test-full test-models test-rdma test-fabric test-cluster test-mpi \
     test-limits test-programs soak fuzz false-alarms demo demo-rdma bench-faults programs test-tree packages \
-    cluster-packages rdma-packages
+    test-valgrind cluster-packages rdma-packages
 
 lint:
 	ci/lint
@@ -55,13 +58,14 @@ test: test-tree
 	benches/check "$(TEST_TREE)"
 
 # .ci/run names each of these too.
-test-all: test-models test-cluster test-rdma test-fabric test-mpi test-programs
+test-all: test-models test-cluster test-rdma test-fabric test-mpi test-valgrind test-programs
 
 test-full:
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_RANKS=256 $(MAKE) test
 	STAUNCH_TEST_KILL_RUNS=200 STAUNCH_TEST_SCALE=100 ci/fabric
 	$(MAKE) test-limits
-	STAUNCH_TEST_RDMA_RAILS="verbs fabric" $(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS=
+	STAUNCH_TEST_RDMA_RAILS="verbs fabric" $(MAKE) test-all SEEDS=2000 HEAT_RUNS=200 HEAT_KILLS=1000 FAULTS=100 RANKS="1 2 5" NUMPY=yes RDMA_TESTS= \
+	    VALGRIND_TESTS= VALGRIND_RANKS=
 	$(CHECKED)/staunch-sim --scale
 
 # It needs 9 GiB of memory, and the libfabric that ci/fabric installs.
@@ -103,6 +107,11 @@ test-mpi: rdma-packages
 	for suite in tree abi mpi4py hpcc rdma; do \
 	    $(MPI_TESTS)/$$suite "$(CARGO_TARGET_DIR)/dist/$(DIST)" || exit; done
 	$(MPI_TESTS)/outside "$(CARGO_TARGET_DIR)/dist/$(DIST).tar.gz"
+
+test-valgrind: test-tree
+	ci/install-packages $(MPI_TESTS)/packages
+	for rails in shm tcp; do STAUNCH_RAILS=$$rails TEST_RANKS=$(VALGRIND_RANKS) \
+	    $(MPI_TESTS)/valgrind "$(TEST_TREE)" $(VALGRIND_TESTS) || exit; done
 
 test-programs: demo
 	ci/heat-faults $(PROGRAMS) $(HEAT_RUNS)
