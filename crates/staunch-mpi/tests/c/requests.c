@@ -250,7 +250,7 @@ static void bad_arguments(void)
 /* Rank 1 has gone on to finalize, so no wait for it could ever end. */
 static void stranded(void)
 {
-    int values[2], index;
+    int values[2] = {0}, index;
     MPI_Request requests[2];
     MPI_Status statuses[2];
     EXPECT_CLASS(MPI_Recv(values, 1, MPI_INT, 1, 0, WORLD, statuses), MPI_ERR_OTHER);
