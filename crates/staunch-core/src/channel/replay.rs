@@ -21,8 +21,9 @@ struct Kept {
 pub struct Replay {
     window: usize,
     frames: VecDeque<Kept>,
-    /// Copies of payloads end to end, of which the first byte is number `bytes_start`.
-    bytes: Vec<u8>,
+    /// Copies of payloads end to end, of which the first byte is number `bytes_start`. New ones go
+    /// in the second part, which becomes the first when that is spent, so no byte is ever moved.
+    bytes: [Vec<u8>; 2],
     bytes_start: usize,
     /// What `frames` count against the window.
     load: usize,
@@ -45,7 +46,7 @@ impl Replay {
         Self {
             window,
             frames: VecDeque::new(),
-            bytes: Vec::new(),
+            bytes: Default::default(),
             bytes_start: 0,
             load: 0,
             unsent: 0,
@@ -82,7 +83,7 @@ impl Replay {
 
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
         self.push(header, payload.len(), urgency, None);
-        payload.append_to(&mut self.bytes);
+        payload.append_to(&mut self.bytes[1]);
     }
 
     /// Keeps a frame without a copy, until it is acknowledged or [`Self::end_loans`] is called.
@@ -103,7 +104,7 @@ impl Replay {
         urgency: Urgency,
         loan: Option<(Lender, Source<'static>)>,
     ) {
-        let start = self.bytes_start + self.bytes.len();
+        let start = self.bytes_start + self.bytes[0].len() + self.bytes[1].len();
         self.frames.push_back(Kept { header, urgency, start, len, loan });
         self.load += load(len);
     }
@@ -127,11 +128,13 @@ impl Replay {
         self.age += acknowledged as u64;
         self.load -= self.frames.drain(..acknowledged).map(|frame| load(frame.len)).sum::<usize>();
         self.unsent = self.unsent.min(self.frames.len());
-        let spent = self.frames.front().map_or(self.bytes.len(), |at| at.start - self.bytes_start);
-        // Moving the rest only when it is the smaller part keeps the cost linear.
-        if spent >= self.bytes.len() / 2 {
-            self.bytes.drain(..spent);
-            self.bytes_start += spent;
+        let needed_from = self.frames.front().map_or(usize::MAX, |frame| frame.start);
+        for _ in 0..self.bytes.len() {
+            if self.bytes_start + self.bytes[0].len() <= needed_from {
+                self.bytes_start += self.bytes[0].len();
+                self.bytes[0].clear();
+                self.bytes.swap(0, 1);
+            }
         }
         acknowledged > 0
     }
@@ -141,13 +144,20 @@ impl Replay {
         self.rewinds = self.rewinds.wrapping_add(1);
     }
 
+    fn copy_of(&self, frame: &Kept) -> Source<'_> {
+        let ([first, second], start) = (&self.bytes, frame.start - self.bytes_start);
+        let rest =
+            start.checked_sub(first.len()).map_or_else(|| &first[start..], |at| &second[at..]);
+        rest[..frame.len].into()
+    }
+
     pub fn resend(
         &mut self,
         mut send: impl FnMut(Header, Source<'_>, Urgency) -> Result<(), Full>,
     ) -> Result<(), Full> {
         while self.unsent > 0 {
             let frame = self.frames[self.frames.len() - self.unsent];
-            let copy = || self.bytes[frame.start - self.bytes_start..][..frame.len].into();
+            let copy = || self.copy_of(&frame);
             send(frame.header, frame.loan.map_or_else(copy, |loan| loan.1), frame.urgency)?;
             self.unsent -= 1;
         }
