@@ -225,6 +225,12 @@ pub unsafe trait Rail {
         urgency: Urgency,
     ) -> Result<(), Full>;
 
+    /// Where the next frame to `peer` would have a payload of `len` bytes, if the rail can say and
+    /// has room. It lasts until the rail's next call. If that sends it, it is taken with no copy.
+    fn frame_room(&mut self, _peer: Peer, _len: usize) -> Option<Sink<'static>> {
+        None
+    }
+
     /// Whether a frame of `len` bytes that can wait had better do so, since it is part of a burst.
     /// If so, the rail soon rings this end's keeper, unless it is polled first.
     fn prefers_batch(&mut self, _peer: Peer, _len: usize) -> bool {

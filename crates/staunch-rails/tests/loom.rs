@@ -30,7 +30,7 @@ mod memory {
 
     use loom::cell::UnsafeCell;
     pub use loom::sync::atomic::{AtomicU64, fence};
-    use staunch_core::memory::Source;
+    use staunch_core::memory::{Sink, Source};
 
     use super::ring::Control;
 
@@ -72,6 +72,11 @@ mod memory {
         pub unsafe fn view(&self, at: usize, len: usize) -> Source<'static> {
             // SAFETY: the view is never read through.
             unsafe { Source::from_raw(std::ptr::without_provenance(at), len) }
+        }
+
+        pub unsafe fn room(&self, at: usize, len: usize) -> Sink<'static> {
+            // SAFETY: the view is never written through.
+            unsafe { Sink::from_raw(std::ptr::without_provenance_mut(at), len) }
         }
 
         pub fn load(&self, view: Source<'_>) -> Vec<u8> {

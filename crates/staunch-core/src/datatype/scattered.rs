@@ -69,22 +69,29 @@ impl ScatteredSource {
         self.0.left = self.0.left.min(len);
     }
 
-    /// Packs the next bytes in the engine's memory, and gives the part of `room` that they fill.
+    /// Packs the next bytes in the engine's or a rail's memory, and gives the part of `room` that they fill.
     pub(crate) fn pack_next<'a>(&mut self, room: Sink<'a>) -> Source<'a> {
         // SAFETY: the promises of `new` and of the sink. This direction only reads the array.
         let len = unsafe { self.0.advance::<Pack>(room.as_ptr(), room.len()) };
         room.part(0, len).as_source()
     }
 
+    /// As [`Self::pack_next`], but it does not move on.
+    pub(crate) fn pack_ahead<'a>(&self, room: Sink<'a>) -> Source<'a> {
+        let Cursor { ref layout, stride, origin, done, left } = self.0;
+        let room = room.part(0, left);
+        // SAFETY: as above.
+        unsafe { layout.move_array::<Pack>(origin, stride, done, room.as_ptr(), room.len()) };
+        room.as_source()
+    }
+
     /// Packs all that is left at the end of `bytes`, and does not move on.
     pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) {
-        let Cursor { ref layout, stride, origin, done, left } = self.0;
-        bytes.reserve(left);
-        // SAFETY: as above. `reserve` made the room, which is filled before the length covers it.
+        bytes.reserve(self.left());
+        // SAFETY: `reserve` made the room, which is filled before the length covers it.
         unsafe {
-            let end = bytes.as_mut_ptr().add(bytes.len());
-            layout.move_array::<Pack>(origin, stride, done, end, left);
-            bytes.set_len(bytes.len() + left);
+            self.pack_ahead(Sink::from_raw(bytes.as_mut_ptr().add(bytes.len()), self.left()));
+            bytes.set_len(bytes.len() + self.left());
         }
     }
 }

@@ -22,8 +22,12 @@ impl<R: Rail> Engine<R> {
         tag: Tag,
         data: &ScatteredSource,
     ) -> bool {
-        if !self.may_pack_whole(self.comm(comm).peers.peer(to), data.left()) {
+        let peer = self.comm(comm).peers.peer(to);
+        if !self.may_pack_whole(peer, data.left()) {
             return false;
+        }
+        if let Some(room) = self.rail.frame_room(peer, data.left()) {
+            return self.try_send(comm, to, tag, data.pack_ahead(room));
         }
         let mut packed = std::mem::take(&mut self.frame_buffer);
         packed.clear();
@@ -111,7 +115,8 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
+    /// Packs the next chunk of the stream at the front of the link, for a send that follows at
+    /// once. If the rail has no room for it, the link holds it until it has gone.
     pub(super) fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
         let source = self.requests.extra_mut(id)?.source.as_mut()?;
         let link = self.links[peer as usize].as_mut()?;
@@ -120,6 +125,9 @@ impl<R: Rail> Engine<R> {
             if limits.lossless { self.config.tuning.piece_bytes } else { NETWORK_PIECE_BYTES };
         // A fail-atomic receive does not stage what any rail can carry in one frame.
         let piece = piece.max(Limits::MIN_PAYLOAD).min(limits.max_payload);
+        if let Some(room) = self.rail.frame_room(peer, piece.min(source.left())) {
+            return Some(source.pack_next(room));
+        }
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
         // next. It stays at the front until its request has ended or has no bytes left, and no
         // chunk is sent once the link has gone.

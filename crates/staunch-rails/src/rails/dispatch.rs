@@ -129,6 +129,11 @@ unsafe impl Rail for Rails {
         }
     }
 
+    #[inline]
+    fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
+        (self.known_route(peer) == Route::Shm).then(|| self.shm.frame_room(peer, len))?
+    }
+
     #[inline(never)]
     fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
         on_route!(&mut, self, peer, rail => rail.prefers_batch(peer, len), else false)

@@ -44,7 +44,15 @@ impl Memory {
     #[inline(always)]
     pub unsafe fn write(&self, at: usize, bytes: Source<'_>) {
         // SAFETY: the caller's promise.
-        unsafe { Sink::from_raw(self.address(at), bytes.len()) }.fill_from(bytes);
+        unsafe { self.room(at, bytes.len()) }.fill_from(bytes);
+    }
+
+    /// # Safety
+    /// As for [`Self::view`].
+    #[inline(always)]
+    pub unsafe fn room(&self, at: usize, len: usize) -> Sink<'static> {
+        // SAFETY: the caller's promise.
+        unsafe { Sink::from_raw(self.address(at), len) }
     }
 
     /// # Safety

@@ -159,6 +159,11 @@ unsafe impl Rail for Shm {
         self.outbox.send(peer, header, payload, urgency)
     }
 
+    #[inline]
+    fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
+        self.outbox.frame_room(peer, len)
+    }
+
     #[inline(always)]
     fn poll(&mut self) -> Option<Event<'_>> {
         if self.is_copying() {

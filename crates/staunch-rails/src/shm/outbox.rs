@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
 use staunch_core::Peer;
-use staunch_core::memory::Source;
+use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Full, Header, Urgency};
 
 use super::Rings;
@@ -89,6 +89,11 @@ impl Outbox {
         }
         self.frames_sent += 1;
         Ok(())
+    }
+
+    #[inline]
+    pub fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
+        self.links.get_mut(peer as usize)?.as_mut()?.ring.room(len)
     }
 
     /// The number that makes a key good for `peer`, until `withdraw`.

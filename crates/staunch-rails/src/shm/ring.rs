@@ -15,7 +15,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam::utils::CachePadded;
-use staunch_core::memory::Source;
+use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::Header;
 
 use super::memory::{AtomicU64, Memory, fence};
@@ -105,7 +105,9 @@ impl Producer {
                 std::hint::cold_path();
                 next.store(u64::from(!lap) << 32, Relaxed);
             }
-            memory.write(at + start, payload);
+            if size == LINE || memory.room(at + start, 0).as_source().as_ptr() != payload.as_ptr() {
+                memory.write(at + start, payload);
+            }
             memory.word(at + 8).store(header.0[0], Relaxed);
             memory.word(at + 16).store(header.0[1], Relaxed);
             // Pairs with the acquire in `pop`.
@@ -116,6 +118,16 @@ impl Producer {
         memory.prefetch(end + if size == LINE { 4 * LINE } else { LINE });
         self.at = end;
         true
+    }
+
+    /// Where the next frame would have a payload of `len` bytes, if it can be pushed now. What is
+    /// written there and never pushed is like the payload of an earlier lap.
+    #[inline]
+    pub fn room(&mut self, len: usize) -> Option<Sink<'static>> {
+        let (start, size) = layout(len);
+        let fits = self.at + size <= self.limit || self.make_room(len);
+        // SAFETY: the frame ends within the limit, and the rail's contract ends the view's use.
+        fits.then(|| unsafe { self.memory.room(self.at + start, len) })
     }
 
     /// Whether a payload of `len` bytes can now be pushed. If not, the consumer will give

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use staunch_core::rail::{Rail, Urgency};
 use staunch_rails::{Host, Shm};
 
 use crate::Fixture;
+use crate::job::{Frame, connected, header, pattern};
 
 crate::conformance!(Rings: frames, reads);
 // Frames and room wake a caller with no help from the keeper: `local::sleeping` checks those.
@@ -14,6 +16,23 @@ crate::instantiate!(Rings, wakeups:
     the_end_of_a_read_wakes_a_sleeper,
     descriptors_stay_the_same,
 );
+
+#[test]
+fn a_payload_can_be_made_in_the_ring_and_one_that_is_never_sent_does_no_harm() {
+    let mut job = connected::<Rings>(2);
+    // They go round the ring several times.
+    for number in 0..400 {
+        let payload = pattern(number, [0, 40, 41, 5000, 65_536][number as usize % 5]);
+        // Each word looks like a frame's start in the first lap or the second.
+        let decoy = ((1 + number % 2) << 32 | 8).to_ne_bytes().repeat(1000);
+        job[0].rail.frame_room(1, decoy.len()).unwrap().fill_from(decoy[..].into());
+        let room = job[0].rail.frame_room(1, payload.len()).unwrap();
+        room.fill_from(payload[..].into());
+        job[0].rail.send(1, header(number), room.as_source(), Urgency::Normal).unwrap();
+        assert_eq!(job.receive(1), Frame { peer: 0, number, payload });
+        assert!(job[1].frames.is_empty());
+    }
+}
 
 /// The hosts of a job whose ranks are all in this process.
 pub fn hosts(job: u64, count: u32) -> Vec<Arc<Host>> {
