@@ -262,6 +262,10 @@ pub unsafe trait Rail {
         None
     }
 
+    /// Says that the next frame to `peer` offers `key`. The rail may send the front of the memory
+    /// behind that frame, for a read that starts before the next poll. Those bytes count as fetched.
+    fn foresee_read(&mut self, _peer: Peer, _key: RemoteKey) {}
+
     /// Ends an exposure that `peer` has said it will not read again.
     fn release(&mut self, _peer: Peer, _key: RemoteKey) {
         unreachable!("nothing is exposed")

@@ -8,6 +8,9 @@ pub const ENVELOPE_COST: usize = 128;
 /// Events that one nonblocking call takes in before it answers.
 pub const EVENTS_PER_CALL: usize = 256;
 
+/// Turns that the start of a long send on a network gives to those before it, at most.
+pub const TURNS_IN_SEND: usize = 8;
+
 /// Schedules that a communicator keeps for reuse.
 pub const CACHED_SCHEDULES: usize = 8;
 

@@ -17,6 +17,7 @@ use super::{CommId, Engine, RequestId};
 use crate::datatype::ScatteredSource;
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Urgency};
+use crate::tuning::TURNS_IN_SEND;
 use crate::wire::{Context, Kind, Label, OfferBody, PiggybackBody, PullBody};
 use crate::{Fault, Outcome, Peer, Rank, Tag, Value, Way};
 
@@ -100,7 +101,10 @@ impl<R: Rail> Engine<R> {
     fn serve_earlier_sends(&mut self, id: RequestId, len: usize) {
         let len = self.scattered_source(id).map_or(len, ScatteredSource::left);
         if len > self.config.tuning.replay_bytes / 32 && self.requests.len() > 1 {
-            self.catch_up();
+            // A turn moves about a slice. With fewer, the data would pile up and leave the caches.
+            for _ in 0..len.div_ceil(self.config.tuning.slice_bytes).min(TURNS_IN_SEND) {
+                self.catch_up();
+            }
         }
     }
 
@@ -191,8 +195,9 @@ impl<R: Rail> Engine<R> {
                 None => data.append_to(body),
             }
             if is_eager { Kind::Eager } else { Kind::OfferInline }
-        } else if let Some(key) = &key {
+        } else if let Some(key) = key {
             body.extend(key.as_bytes());
+            self.rail.foresee_read(peer, key);
             Kind::OfferExposed
         } else {
             Kind::Offer

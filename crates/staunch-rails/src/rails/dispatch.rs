@@ -181,6 +181,10 @@ unsafe impl Rail for Rails {
         on_route!(&mut, self, peer, rail => rail.expose(peer, bytes), else None)
     }
 
+    fn foresee_read(&mut self, peer: Peer, key: RemoteKey) {
+        on_route!(&mut, self, peer, rail => rail.foresee_read(peer, key), else ());
+    }
+
     fn release(&mut self, peer: Peer, key: RemoteKey) {
         on_route!(&mut, self, peer, rail => rail.release(peer, key), else ());
     }

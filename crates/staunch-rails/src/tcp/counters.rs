@@ -31,6 +31,8 @@ counters! {
     bytes_served,
     bytes_read,
     failed_reads,
+    leads,
+    wasted_leads,
     dials,
     failed_dials,
     connections,

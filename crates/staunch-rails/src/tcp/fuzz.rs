@@ -46,28 +46,23 @@ pub fn handshake(input: &mut Input<'_>) {
     }
 }
 
+const LENGTHS: [usize; 7] = [1, 8, 100, 5000, 70_000, MAX_PAYLOAD, MAX_PAYLOAD + 1];
+
 /// Records arrive in pieces of any length, while reads are started and cancelled.
 pub fn records(input: &mut Input<'_>) {
-    const LENGTHS: [usize; 7] = [1, 8, 100, 5000, 70_000, MAX_PAYLOAD, MAX_PAYLOAD + 1];
-    // Each is an allocation, so that a sanitizer sees its ends.
-    let mut sinks: Vec<Vec<u8>> = Vec::new();
+    let mut reads = Reads::default();
     let (mut inbox, mut spare, mut counters) =
         (Inbox::default(), Buffers::default(), Counters::default());
-    let (mut stream, mut open_reads) = (Vec::new(), Vec::new());
+    let mut stream = Vec::new();
     for _ in 0..64 {
         match input.below(8) {
-            0 => {
-                let id = ReadId(sinks.len() as u64);
-                let sink = Sink::from(&mut sinks.push_mut(vec![0; input.pick(&LENGTHS)])[..]);
-                // SAFETY: the bytes are not touched, moved or freed before the inbox is dropped.
-                inbox.expect(id, unsafe { sink.detach() });
-                open_reads.push(id);
-            }
-            1 if input.flag() => open_reads.pop().into_iter().for_each(|id| inbox.cancel(id)),
+            0 => reads.start(&mut inbox, input),
+            1 if input.flag() => reads.open.pop().into_iter().for_each(|id| inbox.cancel(id)),
             1..4 => {
                 let (kind, len) = match input.below(8) {
-                    0 => (input.pick(&[Prefix::REQUEST, Prefix::REFUSAL]), 0),
+                    0 => (input.pick(&[Prefix::REQUEST, Prefix::REFUSAL, Prefix::WASTE]), 0),
                     1..4 => (Prefix::PIECE, input.pick(&LENGTHS)),
+                    4 => (Prefix::LEAD, input.pick(&LENGTHS)),
                     _ => (Prefix::FRAME, input.pick(&LENGTHS)),
                 };
                 let prefix = Prefix::new(kind, len, [1, 1]);
@@ -87,11 +82,11 @@ pub fn records(input: &mut Input<'_>) {
                 };
                 let len = inbox.receive(read, &mut spare, &mut counters).expect("it cannot fail");
                 stream.drain(..len);
-                if !parse(&mut inbox, &mut counters, &mut open_reads) {
+                if !parse(&mut inbox, &mut counters, &mut reads, input) {
                     while let Some(id) = inbox.abandon() {
-                        end_read(&mut open_reads, id);
+                        reads.end(id);
                     }
-                    return assert_eq!(open_reads, []);
+                    return assert_eq!(reads.open, []);
                 }
                 inbox.tidy(&mut spare);
             }
@@ -103,18 +98,47 @@ pub fn records(input: &mut Input<'_>) {
 }
 
 /// Says whether the stream still makes sense.
-fn parse(inbox: &mut Inbox, counters: &mut Counters, open_reads: &mut Vec<ReadId>) -> bool {
+fn parse(
+    inbox: &mut Inbox,
+    counters: &mut Counters,
+    reads: &mut Reads,
+    input: &mut Input<'_>,
+) -> bool {
     loop {
         match inbox.next(counters) {
-            Ok(Some(Arrival::Frame(_, payload))) => assert!(payload.to_vec().len() <= MAX_PAYLOAD),
-            Ok(Some(Arrival::Read { id, .. })) => end_read(open_reads, id),
-            Ok(Some(Arrival::Request { len, .. })) => assert_ne!(len, 0),
+            Ok(Some(Arrival::Frame(_, payload))) => {
+                assert!(payload.to_vec().len() <= MAX_PAYLOAD);
+                if input.flag() {
+                    reads.start(inbox, input);
+                }
+            }
+            Ok(Some(Arrival::Read { id, .. })) => reads.end(id),
+            Ok(Some(Arrival::Request { range, .. })) => assert!(!range.is_empty()),
+            Ok(Some(Arrival::UnwantedLead | Arrival::Waste)) => {}
             end => return end.is_ok(),
         }
     }
 }
 
-/// Reads end once each, in order, and not after a cancel.
-fn end_read(open_reads: &mut Vec<ReadId>, id: ReadId) {
-    assert_eq!(open_reads.remove(0), id);
+#[derive(Default)]
+struct Reads {
+    /// Each is an allocation, so that a sanitizer sees its ends.
+    sinks: Vec<Vec<u8>>,
+    /// In the order in which they must end.
+    open: Vec<ReadId>,
+}
+
+impl Reads {
+    fn start(&mut self, inbox: &mut Inbox, input: &mut Input<'_>) {
+        let id = ReadId(self.sinks.len() as u64);
+        let sink = Sink::from(&mut self.sinks.push_mut(vec![0; input.pick(&LENGTHS)])[..]);
+        // SAFETY: the bytes are not touched, moved or freed before the inbox is dropped.
+        let is_led_whole = inbox.expect(id, 1, unsafe { sink.detach() }).is_empty();
+        self.open.insert(if is_led_whole { 0 } else { self.open.len() }, id);
+    }
+
+    /// Reads end once each, in order, and not after a cancel.
+    fn end(&mut self, id: ReadId) {
+        assert_eq!(self.open.remove(0), id);
+    }
 }

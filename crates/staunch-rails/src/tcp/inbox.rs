@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Header, ReadId};
@@ -17,8 +18,18 @@ pub struct Buffers(Vec<Vec<u8>>);
 
 pub enum Arrival<'a> {
     Frame(Header, Source<'a>),
-    Read { id: ReadId, whole: bool },
-    Request { exposure: u64, len: u64 },
+    Read {
+        id: ReadId,
+        whole: bool,
+    },
+    Request {
+        exposure: u64,
+        range: Range<u64>,
+    },
+    /// A lead that no read has claimed, and that is being dropped.
+    UnwantedLead,
+    /// The peer has dropped one.
+    Waste,
 }
 
 /// The stream holds something that no rail writes.
@@ -29,6 +40,15 @@ struct Read {
     wanted: Option<(ReadId, Sink<'static>)>,
     len: usize,
     filled: usize,
+    /// It is a lead, and the rest of its read is a later entry.
+    is_front_only: bool,
+}
+
+impl Read {
+    /// The read that ends with this.
+    fn id(&self) -> Option<ReadId> {
+        self.wanted.filter(|_| !self.is_front_only).map(|(id, _)| id)
+    }
 }
 
 #[derive(Default)]
@@ -40,10 +60,12 @@ pub struct Inbox {
     end: usize,
     /// The length of the frame at `start`, if its prefix has arrived and its payload has not.
     awaited: usize,
-    /// In the order of their requests, which is that of the answers.
+    /// In the order of their requests, which is that of the answers, behind a lead that is arriving.
     reads: VecDeque<Read>,
     /// What is to come of the current piece.
     piece_left: usize,
+    /// Another lead is expected until frames of so many bytes have come.
+    wary_bytes: usize,
 }
 
 impl Inbox {
@@ -51,8 +73,35 @@ impl Inbox {
         self.reads.len() < MAX_READS
     }
 
-    pub fn expect(&mut self, id: ReadId, into: Sink<'static>) {
-        self.reads.push_back(Read { wanted: Some((id, into)), len: into.len(), filled: 0 });
+    /// Starts a read, and gives the part that must be asked for: all that a lead does not bring.
+    pub fn expect(&mut self, id: ReadId, exposure: u64, into: Sink<'static>) -> Range<usize> {
+        let next = Prefix::read_from_prefix(&self.buffer[self.start..self.end]);
+        let led = match next.map(|(prefix, _)| prefix.parts()) {
+            Ok((Prefix::LEAD, len @ 1.., [name, _]))
+                if self.piece_left == 0 && name == exposure && len <= into.len() =>
+            {
+                self.begin_lead(len, Some((id, into.part(0, len))), len < into.len());
+                len
+            }
+            _ => 0,
+        };
+        let rest = into.part(led, usize::MAX);
+        if !rest.is_empty() {
+            let (wanted, len) = (Some((id, rest)), rest.len());
+            self.reads.push_back(Read { wanted, len, filled: 0, is_front_only: false });
+        }
+        led..into.len()
+    }
+
+    fn begin_lead(
+        &mut self,
+        len: usize,
+        wanted: Option<(ReadId, Sink<'static>)>,
+        is_front_only: bool,
+    ) {
+        self.reads.push_front(Read { wanted, len, filled: 0, is_front_only });
+        (self.start, self.piece_left) = (self.start + Prefix::LEN, len);
+        self.wary_bytes = wanted.map_or(0, |_| LOOKAHEAD_BYTES);
     }
 
     pub fn cancel(&mut self, id: ReadId) {
@@ -64,7 +113,7 @@ impl Inbox {
     /// Forgets all that is unparsed, and gives the next read that will therefore never end.
     pub fn abandon(&mut self) -> Option<ReadId> {
         (self.start, self.end, self.piece_left) = (0, 0, 0);
-        std::iter::from_fn(|| self.reads.pop_front()).find_map(|read| Some(read.wanted?.0))
+        std::iter::from_fn(|| self.reads.pop_front()).find_map(|read| read.id())
     }
 
     /// Receives once, after `next` has found nothing more. Gives how many bytes came.
@@ -84,11 +133,12 @@ impl Inbox {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
+        let near = BUFFER_BYTES.min(self.start + self.awaited + LOOKAHEAD_BYTES);
         let (direct, limit) = match self.reads.front() {
             Some(Read { wanted: Some((_, into)), filled, .. }) => {
-                let limit = BUFFER_BYTES.min(self.start + self.awaited + LOOKAHEAD_BYTES);
-                (into.part(*filled, self.piece_left), limit)
+                (into.part(*filled, self.piece_left), near)
             }
+            _ if self.wary_bytes > 0 => (Sink::EMPTY, near),
             _ => (Sink::EMPTY, BUFFER_BYTES),
         };
         let len = read(direct, (&mut self.buffer[self.end..limit]).into())?;
@@ -127,13 +177,13 @@ impl Inbox {
                 if let Some((_, into)) = read.wanted {
                     into.part(read.filled, data.len()).fill_from(data);
                 }
-                let (len, wanted) = (data.len(), read.wanted);
+                let (len, id) = (data.len(), read.id());
                 let is_whole = read.filled + len == read.len;
                 self.start += len;
                 self.count_piece(len, counters);
                 if is_whole {
                     self.reads.pop_front();
-                    let Some((id, _)) = wanted else { continue };
+                    let Some(id) = id else { continue };
                     return Ok(Some(Arrival::Read { id, whole: true }));
                 }
             }
@@ -150,19 +200,29 @@ impl Inbox {
                     }
                     (self.start, self.awaited) = (self.start + Prefix::LEN + len, 0);
                     counters.frames_received += 1;
+                    self.wary_bytes = self.wary_bytes.saturating_sub(Prefix::LEN + len);
                     let payload = &self.buffer[self.start - len..self.start];
                     return Ok(Some(Arrival::Frame(Header(words), payload.into())));
                 }
-                (Prefix::REQUEST, 0, [exposure, len @ 1..=u64::MAX]) => {
+                (Prefix::REQUEST, start, [exposure, end]) if (start as u64) < end => {
                     self.start += Prefix::LEN;
-                    return Ok(Some(Arrival::Request { exposure, len }));
+                    return Ok(Some(Arrival::Request { exposure, range: start as u64..end }));
+                }
+                (Prefix::LEAD, len @ 1.., _) => {
+                    self.begin_lead(len, None, false);
+                    counters.wasted_leads += 1;
+                    return Ok(Some(Arrival::UnwantedLead));
+                }
+                (Prefix::WASTE, 0, _) => {
+                    self.start += Prefix::LEN;
+                    return Ok(Some(Arrival::Waste));
                 }
                 (Prefix::PIECE, len, _) if missing.is_some_and(|missing| len <= missing) => {
                     (self.start, self.piece_left) = (self.start + Prefix::LEN, len);
                 }
                 (Prefix::REFUSAL, 0, _) if missing.is_some() => {
                     self.start += Prefix::LEN;
-                    if let Some((id, _)) = self.reads.pop_front().and_then(|read| read.wanted) {
+                    if let Some(id) = self.reads.pop_front().and_then(|read| read.id()) {
                         return Ok(Some(Arrival::Read { id, whole: false }));
                     }
                 }

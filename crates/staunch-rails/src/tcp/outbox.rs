@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use staunch_core::memory::Source;
@@ -15,15 +16,15 @@ use super::counters::Counters;
 use super::inbox::Garbled;
 use super::record::Prefix;
 use super::stream::Stream;
-use super::tuning::{MAX_READS, PIECE_BYTES};
+use super::tuning::{LAST_PIECE_BYTES, MAX_READS, OFFERS_AFTER_WASTE, PIECE_BYTES};
 
 /// What one peer may read, by name. No name is used twice.
 pub type Exposures = FxHashMap<u64, Source<'static>>;
 
 struct Request {
     exposure: u64,
-    len: u64,
-    served: u64,
+    /// What is still to be served.
+    range: Range<u64>,
 }
 
 /// When the kernel is short of room, frames and pieces take turns.
@@ -46,6 +47,9 @@ pub struct Outbox {
     notes: Vec<u8>,
     requests: VecDeque<Request>,
     turn: Turn,
+    /// The exposure whose first piece follows the next frame.
+    lead: Option<(u64, Source<'static>)>,
+    offers_without_lead: u8,
 }
 
 impl Outbox {
@@ -67,6 +71,11 @@ impl Outbox {
         frames: &[(Header, Source<'_>)],
         counters: &mut Counters,
     ) -> io::Result<usize> {
+        if let (Some(lead), &[frame]) = (self.lead.take(), frames)
+            && self.is_idle()
+        {
+            return self.send_with_lead(stream, frame, lead, counters);
+        }
         let mut prefixes = [Prefix::new_zeroed(); MOST];
         let mut records = [[Source::EMPTY; 2]; MOST];
         for ((record, prefix), &(header, payload)) in
@@ -98,20 +107,65 @@ impl Outbox {
         Ok(taken)
     }
 
-    /// Asks the peer for the front of an exposure.
-    pub fn ask(&mut self, exposure: u64, len: usize) {
-        self.notes.extend(Prefix::new(Prefix::REQUEST, 0, [exposure, len as u64]).as_bytes());
+    /// One write has both, so that the peer has the lead's prefix when it handles the frame.
+    #[inline(never)]
+    fn send_with_lead(
+        &mut self,
+        stream: &Stream,
+        (header, payload): (Header, Source<'_>),
+        (exposure, piece): (u64, Source<'static>),
+        counters: &mut Counters,
+    ) -> io::Result<usize> {
+        self.unsent.extend(Prefix::new(Prefix::FRAME, payload.len(), header.0).as_bytes());
+        payload.append_to(&mut self.unsent);
+        self.unsent.extend(Prefix::new(Prefix::LEAD, piece.len(), [exposure, 0]).as_bytes());
+        self.piece = Some((exposure, piece));
+        let len = self.unsent.len();
+        self.write_rest(stream, counters)?;
+        if self.unsent.len() == len {
+            (self.unsent, self.piece) = (Vec::new(), None);
+            return Ok(0);
+        }
+        counters.frames_sent += 1;
+        counters.leads += 1;
+        Ok(1)
+    }
+
+    /// Has the next frame carry the front of an exposure, unless leads have lately been wasted.
+    pub fn lead_with(&mut self, exposure: u64, bytes: Source<'static>) {
+        match self.offers_without_lead.checked_sub(1) {
+            Some(fewer) => self.offers_without_lead = fewer,
+            None => self.lead = Some((exposure, first_piece(bytes))),
+        }
+    }
+
+    /// The peer had no use for a lead.
+    pub fn on_waste(&mut self) {
+        self.offers_without_lead = OFFERS_AFTER_WASTE;
+    }
+
+    /// Tells the peer the same, unless other notes wait: so a peer that never reads cannot pile them up.
+    pub fn report_waste(&mut self) {
+        if self.notes.is_empty() {
+            self.notes.extend(Prefix::new(Prefix::WASTE, 0, [0; 2]).as_bytes());
+        }
+    }
+
+    /// Asks the peer for a part of an exposure.
+    pub fn ask(&mut self, exposure: u64, Range { start, end }: Range<usize>) {
+        self.notes.extend(Prefix::new(Prefix::REQUEST, start, [exposure, end as u64]).as_bytes());
     }
 
     /// Takes on a request from the peer.
-    pub fn serve(&mut self, exposure: u64, len: u64) -> Result<(), Garbled> {
-        self.requests.push_back(Request { exposure, len, served: 0 });
+    pub fn serve(&mut self, exposure: u64, range: Range<u64>) -> Result<(), Garbled> {
+        self.requests.push_back(Request { exposure, range });
         if self.requests.len() <= MAX_READS { Ok(()) } else { Err(Garbled) }
     }
 
     /// Stops using an exposure's memory. The peer has been promised the rest of a piece, which is
     /// copied while it is still right.
     pub fn let_go(&mut self, exposure: u64) {
+        self.lead.take_if(|(name, _)| *name == exposure);
         if let Some((_, rest)) = self.piece.take_if(|(name, _)| *name == exposure) {
             rest.append_to(&mut self.unsent);
         }
@@ -137,20 +191,17 @@ impl Outbox {
     fn begin_piece(&mut self, exposures: &Exposures) {
         while let Some(request) = self.requests.front_mut() {
             let bytes = exposures.get(&request.exposure);
-            let Some(bytes) = bytes.filter(|bytes| request.len <= bytes.len() as u64) else {
+            let Some(bytes) = bytes.filter(|bytes| request.range.end <= bytes.len() as u64) else {
                 self.unsent.extend(Prefix::new(Prefix::REFUSAL, 0, [0; 2]).as_bytes());
                 self.requests.pop_front();
                 continue;
             };
-            let rest =
-                bytes.part(0, request.len as usize).part(request.served as usize, usize::MAX);
-            // A short tail is not worth a write of its own.
-            let is_last = rest.len() <= PIECE_BYTES + PIECE_BYTES / 8;
-            let piece = if is_last { rest } else { rest.part(0, PIECE_BYTES) };
+            let Range { start, end } = request.range;
+            let piece = first_piece(bytes.part(start as usize, (end - start) as usize));
             self.unsent.extend(Prefix::new(Prefix::PIECE, piece.len(), [0; 2]).as_bytes());
             self.piece = Some((request.exposure, piece));
-            request.served += piece.len() as u64;
-            if request.served == request.len {
+            request.range.start += piece.len() as u64;
+            if request.range.is_empty() {
                 self.requests.pop_front();
             }
             return;
@@ -178,6 +229,10 @@ impl Outbox {
         counters.bytes_served += of_piece as u64;
         Ok(())
     }
+}
+
+fn first_piece(bytes: Source<'_>) -> Source<'_> {
+    if bytes.len() <= LAST_PIECE_BYTES { bytes } else { bytes.part(0, PIECE_BYTES) }
 }
 
 #[inline]

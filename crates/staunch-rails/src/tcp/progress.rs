@@ -129,8 +129,16 @@ impl Tcp {
                     self.counters.failed_reads += u64::from(!whole);
                     return Some(Event::Read { id, whole });
                 }
-                Ok(Some(Arrival::Request { exposure, len })) => {
-                    connection.outbox.serve(exposure, len)
+                Ok(Some(Arrival::Request { exposure, range })) => {
+                    connection.outbox.serve(exposure, range)
+                }
+                Ok(Some(Arrival::UnwantedLead)) => {
+                    connection.outbox.report_waste();
+                    Ok(())
+                }
+                Ok(Some(Arrival::Waste)) => {
+                    connection.outbox.on_waste();
+                    Ok(())
                 }
                 Ok(None) if link.allowance == 0 && !has_ended => {
                     inbox.tidy(&mut self.buffers);

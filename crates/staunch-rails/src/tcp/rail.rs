@@ -106,6 +106,14 @@ unsafe impl Rail for Tcp {
         Some(RemoteKey([self.last_exposure, 0, 0, 0]))
     }
 
+    fn foresee_read(&mut self, peer: Peer, RemoteKey([exposure, ..]): RemoteKey) {
+        let link = self.links.get(peer);
+        let bytes = link.exposures.get(&exposure).copied().filter(|bytes| !bytes.is_empty());
+        if let Some((connection, bytes)) = link.usable().zip(bytes) {
+            connection.outbox.lead_with(exposure, bytes);
+        }
+    }
+
     fn release(&mut self, peer: Peer, key: RemoteKey) {
         // The peer's word that it has finished is not needed for safety.
         self.withdraw(peer, key);
@@ -128,10 +136,12 @@ unsafe impl Rail for Tcp {
     ) -> Result<(), Declined> {
         let connection = self.links.get(peer).usable();
         let connection = connection.filter(|it| it.inbox.can_read()).ok_or(Declined)?;
-        connection.inbox.expect(id, into);
-        connection.outbox.ask(exposure, into.len());
-        self.write_waiting(peer);
-        self.uncork();
+        let missing = connection.inbox.expect(id, exposure, into);
+        if !missing.is_empty() {
+            connection.outbox.ask(exposure, missing);
+            self.write_waiting(peer);
+            self.uncork();
+        }
         Ok(())
     }
 

@@ -3,9 +3,11 @@
 //! ```text
 //!  kind (4)  len (4)  words (16)           then `len` bytes
 //!  FRAME     payload  the engine's header  the payload
-//!  REQUEST   0        exposure, length
+//!  REQUEST   start    exposure, end        nothing
 //!  PIECE     data     0                    the next data of the oldest open request
 //!  REFUSAL   0        0                    that request gets no more
+//!  LEAD      data     exposure, 0          its front, for a read that the frame before may start
+//!  WASTE     0        0                    a lead found no read
 //! ```
 
 use zerocopy::little_endian::{U32, U64};
@@ -27,6 +29,8 @@ impl Prefix {
     pub const REQUEST: [u8; 4] = *b"rqst";
     pub const PIECE: [u8; 4] = *b"piec";
     pub const REFUSAL: [u8; 4] = *b"rfsl";
+    pub const LEAD: [u8; 4] = *b"lead";
+    pub const WASTE: [u8; 4] = *b"wste";
 
     #[inline]
     pub fn new(kind: [u8; 4], len: usize, words: [u64; 2]) -> Self {

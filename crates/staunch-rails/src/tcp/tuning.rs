@@ -13,6 +13,10 @@ pub const SPARE_BUFFERS: usize = 2;
 /// Exposed memory is written in pieces of this size, between which frames get through. With its
 /// prefix one fills four of the kernel's largest packets, and does not spill into a fifth.
 pub const PIECE_BYTES: usize = 252 << 10;
+/// The longest piece: a short tail is not worth a write of its own.
+pub const LAST_PIECE_BYTES: usize = PIECE_BYTES + PIECE_BYTES / 8;
+/// Offers that go without a lead after one was wasted, which bounds the waste where receives are late.
+pub const OFFERS_AFTER_WASTE: u8 = 32;
 /// What a receive takes beyond the current record while a piece may follow, which is best not
 /// copied.
 pub const LOOKAHEAD_BYTES: usize = 4 << 10;

@@ -175,6 +175,7 @@ fn a_garbled_record_breaks_its_connection_and_nothing_else() {
         (record(b"piec", 1), false),
         (record(b"piec", 101), true),
         (record(b"rfsl", 0), false),
+        (record(b"lead", 0), true),
     ];
     let (_, mut job, mut relay) = relayed();
     for ((bytes, is_reading), count) in cases.into_iter().zip(1..) {

@@ -2,6 +2,7 @@
 
 mod dials;
 mod intruders;
+mod leads;
 #[cfg(feature = "netns-tests")]
 mod namespaces;
 mod routed;
