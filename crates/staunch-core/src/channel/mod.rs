@@ -85,6 +85,11 @@ impl Channel {
         len <= self.limits.eager && self.credit.covers(len)
     }
 
+    /// Whether [`Self::send`] would now get as far as the rail's best path.
+    pub fn is_clear(&self) -> bool {
+        self.way() == Way::BEST && self.lossy.as_ref().is_none_or(|lossy| lossy.replay.has_room())
+    }
+
     /// Hands the next frame to the rail.
     #[inline(always)]
     pub fn send(

@@ -197,7 +197,9 @@ impl<R: Rail> Engine<R> {
             if is_eager { Kind::Eager } else { Kind::OfferInline }
         } else if let Some(key) = key {
             body.extend(key.as_bytes());
-            self.rail.foresee_read(peer, key);
+            if channel.is_clear() {
+                self.rail.foresee_read(peer, key);
+            }
             Kind::OfferExposed
         } else {
             Kind::Offer
