@@ -36,7 +36,7 @@ pub enum Arrival<'a> {
 pub struct Garbled;
 
 struct Read {
-    /// Absent once it is cancelled. Its data still comes, and is dropped.
+    /// Absent once it is cancelled, or for an unclaimed lead. Its data still comes, and is dropped.
     wanted: Option<(ReadId, Sink<'static>)>,
     len: usize,
     filled: usize,
@@ -138,7 +138,7 @@ impl Inbox {
             Some(Read { wanted: Some((_, into)), filled, .. }) => {
                 (into.part(*filled, self.piece_left), near)
             }
-            _ if self.wary_bytes > 0 => (Sink::EMPTY, near),
+            None if self.wary_bytes > 0 => (Sink::EMPTY, near),
             _ => (Sink::EMPTY, BUFFER_BYTES),
         };
         let len = read(direct, (&mut self.buffer[self.end..limit]).into())?;

@@ -43,7 +43,7 @@ pub struct Outbox {
     unsent: Vec<u8>,
     /// To be written next: the rest of a piece, and the exposure that it lies in.
     piece: Option<(u64, Source<'static>)>,
-    /// Requests and refusals, which wait for the end of those.
+    /// Requests and reports of waste, which wait for the end of those.
     notes: Vec<u8>,
     requests: VecDeque<Request>,
     turn: Turn,
