@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Engine;
+use super::creation::Origin;
 use super::dispatch::Frame;
 use crate::Peer;
 use crate::rail::Rail;
@@ -36,11 +37,6 @@ impl Parking {
         self.due.extend(self.frames.contains_key(&context).then_some(context));
     }
 
-    /// A watch for the creation can now be answered, under whatever name it came.
-    pub fn on_failed_creation(&mut self) {
-        self.is_all_due = true;
-    }
-
     fn take(&mut self, is_last_creation: bool) -> Vec<Parked> {
         let due = self.due.drain(..);
         let mut taken: Vec<_> = if std::mem::take(&mut self.is_all_due) || is_last_creation {
@@ -69,6 +65,13 @@ impl<R: Rail> Engine<R> {
             parking.on_known(context);
         }
         true
+    }
+
+    /// Comes before the end of a creation that may have succeeded elsewhere. A watch for it can
+    /// then be answered, under whatever name it was parked.
+    pub(super) fn record_failed_creation(&mut self, origin: Origin) {
+        self.failed_creations.insert(origin);
+        self.parking.is_all_due = true;
     }
 
     /// For the end of a creation.

@@ -303,8 +303,7 @@ impl<R: Rail> Engine<R> {
         let success = job.creation.map_or(Outcome::DONE, |creation| {
             // With no step taken here, it has succeeded nowhere.
             if fault.is_some() && next_step > 0 {
-                self.failed_creations.insert(creation.heritage.origin);
-                self.parking.on_failed_creation();
+                self.record_failed_creation(creation.heritage.origin);
             }
             let made = fault.is_none().then(|| self.created(comm, &creation));
             self.end_creation_with(made.flatten(), creation.heritage)

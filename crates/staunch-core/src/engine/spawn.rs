@@ -192,7 +192,7 @@ impl Spawning {
     fn give_up<R: Rail>(&self, engine: &mut Engine<R>, failure: SpawnFailure) -> SpawnStep {
         // Children can exist only after a fault.
         if matches!(failure, SpawnFailure::Fault(_)) {
-            engine.failed_creations.insert(self.origin);
+            engine.record_failed_creation(self.origin);
         }
         engine.close_creation();
         SpawnStep::Done(Err(failure))

@@ -125,6 +125,24 @@ fn a_frame_that_is_early_is_parked_once() {
 }
 
 #[test]
+fn a_parked_watch_for_a_failed_creation_does_not_wait_for_other_creations() {
+    let mut job = Job::new(2);
+    let name = job.0.iter_mut().map(Engine::begin_creation).max().unwrap();
+    job.0[1].begin_creation();
+    let members = job.0[0].group(WORLD).clone();
+    let comm = made(job.0[0].end_creation(WORLD, Some((name, members.into()))));
+    job.0[0].watch(comm, 1);
+    job.settle();
+    assert!(!job.0[0].has_left(comm, 1));
+
+    let origin = job.0[0].comm(comm).origin;
+    job.0[1].record_failed_creation(origin);
+    job.0[1].close_creation();
+    job.settle();
+    assert!(job.0[0].has_left(comm, 1));
+}
+
+#[test]
 fn a_creation_that_never_began_leaves_no_record() {
     let mut job = Job::new(2);
     job.0.iter_mut().for_each(|engine| engine.revoke(WORLD));
