@@ -31,7 +31,9 @@ impl Directory {
     fn find(&mut self, table: &Table, (first, last): (Key, Key), count: u32) -> Vec<RequestId> {
         let from = self.entries.partition_point(|&(key, _)| key < first);
         let listed = self.entries[from..].iter().take_while(|&&(key, _)| key <= last);
-        let live = listed.map(|&(_, id)| id).filter(|&id| table.get(id).is_some());
+        // An id comes round again once its slot's count of uses has wrapped.
+        let live = listed.filter(|&&(old, id)| table.get(id).map(key) == Some(old));
+        let live = live.map(|&(_, id)| id);
         let mut found: Vec<_> = live.take(count as usize).collect();
         if found.len() < count as usize {
             let slots = table.slots_from_newest().inspect(|_| self.looks += 1);
