@@ -26,7 +26,7 @@ use super::memfd::Memfd;
 use super::record::Record;
 use super::sleep::SleepWord;
 
-/// The most ranks that one host can hold: a bit for each in [`Knocks`].
+/// The most ranks that one host can hold: a bit for each in `Knocks`.
 pub const MAX_SLOTS: usize = 64 * 64;
 
 /// Where the rings start in the file: a multiple of every page size.
