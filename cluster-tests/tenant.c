@@ -1,7 +1,7 @@
 /* Usage: tenant [apart] [killed|execs|orphans]
  *
  * The job that cluster-tests/container confines. The last word is how its two victims go. Without one it only works. */
-#include "../crates/staunch-mpi/tests/c/workload.h"
+#include "../crates/staunch-mpi/tests/c/losses.h"
 
 static void run_another_program(void)
 {

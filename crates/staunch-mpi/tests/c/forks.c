@@ -3,7 +3,7 @@
  * run: -n 3 --with-ft ulfm -- apart */
 #include <sys/wait.h>
 
-#include "workload.h"
+#include "losses.h"
 
 static void expect_exit(pid_t child)
 {

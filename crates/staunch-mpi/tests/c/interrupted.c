@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 
-#include "workload.h"
+#include "losses.h"
 
 #ifndef TICK_MICROSECONDS
 #define TICK_MICROSECONDS 300
