@@ -246,7 +246,15 @@ impl Communicator {
         filter: Filter,
     ) -> Result<Request<'scope, O>> {
         // SAFETY: the scope ends the request before the borrow ends.
-        scope.start(self, |engine| Ok(self.post_receive(engine, unsafe { sink(buffer) }, filter)))
+        let into = unsafe { sink(buffer) };
+        let posted = self.runtime.glance(
+            #[inline(always)]
+            |engine| engine.try_post(self.id, filter.from, filter.tag, into),
+        );
+        match posted {
+            Some(request) => Ok(scope.adopt(self, request)),
+            None => scope.start(self, |engine| Ok(self.post_receive(engine, into, filter))),
+        }
     }
 
     /// Starts [`Self::send`] of a buffer that the request owns. Every error, a bad argument

@@ -51,7 +51,7 @@ use crate::{Communicator, Error, Result};
 pub fn scope<'env, T>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
 ) -> Result<T> {
-    let scope = Scope { requests: Requests::default(), lifetimes: PhantomData };
+    let scope = Scope { requests: Requests::new(), lifetimes: PhantomData };
     let value = body(&scope)?;
     scope.requests.wait_for_all().map(|()| value)
 }
@@ -63,14 +63,26 @@ pub struct Scope<'scope, 'env: 'scope> {
     lifetimes: PhantomData<(Cell<&'scope ()>, Cell<&'env ()>)>,
 }
 
+/// The most requests that a thread keeps room for between scopes.
+const KEPT_REQUESTS: usize = 4096;
+
+thread_local! {
+    /// The emptied table of the last scope, so that one in a loop allocates nothing.
+    static SPARE: Cell<Slab<RequestId>> = const { Cell::new(Slab::new()) };
+}
+
 /// The requests that the engine still has.
-#[derive(Default)]
 struct Requests {
     runtime: Cell<Option<&'static Runtime>>,
     active: RefCell<Slab<RequestId>>,
 }
 
 impl Requests {
+    fn new() -> Self {
+        let active = SPARE.try_with(Cell::take).unwrap_or_default().into();
+        Self { runtime: Cell::new(None), active }
+    }
+
     /// Stops at the first error.
     fn wait_for_all(&self) -> Result<()> {
         let Some(runtime) = self.runtime.get() else { return Ok(()) };
@@ -83,6 +95,7 @@ impl Requests {
             };
             if turn.take_plain(request).is_some() {
                 active.remove(next);
+                next += 1;
                 continue;
             }
             let messages = turn.receives_posted().min(active.len());
@@ -110,10 +123,15 @@ impl Requests {
 impl Drop for Requests {
     fn drop(&mut self) {
         let active = self.active.get_mut();
-        let Some(runtime) = self.runtime.get().filter(|_| !active.is_empty()) else { return };
-        let mut turn = runtime.lock();
-        active.iter().for_each(|(_, &request)| turn.abandon(request));
-        active.drain().for_each(|request| _ = turn.complete(request));
+        if let Some(runtime) = self.runtime.get().filter(|_| !active.is_empty()) {
+            let mut turn = runtime.lock();
+            active.iter().for_each(|(_, &request)| turn.abandon(request));
+            active.drain().for_each(|request| _ = turn.complete(request));
+        }
+        if active.capacity() <= KEPT_REQUESTS {
+            active.clear();
+            _ = SPARE.try_with(|spare| spare.set(std::mem::take(active)));
+        }
     }
 }
 
@@ -124,12 +142,21 @@ impl<'scope> Scope<'scope, '_> {
         communicator: &Communicator,
         start: impl FnOnce(&mut Engine) -> Result<RequestId>,
     ) -> Result<Request<'scope, T>> {
+        Ok(self.adopt(communicator, communicator.start(start)?))
+    }
+
+    /// Takes on a request that has just started.
+    #[inline(always)]
+    pub(crate) fn adopt<T>(
+        &'scope self,
+        communicator: &Communicator,
+        request: RequestId,
+    ) -> Request<'scope, T> {
         let runtime = communicator.runtime;
-        let request = communicator.start(start)?;
         self.requests.runtime.set(Some(runtime));
         let slot = Some(self.requests.active.borrow_mut().insert(request));
         let pending = Pending::Active(request);
-        Ok(Request { runtime, scope: &self.requests, slot, is_unseen: false, pending })
+        Request { runtime, scope: &self.requests, slot, is_unseen: false, pending }
     }
 
     /// The request of a send that ended as it started.
