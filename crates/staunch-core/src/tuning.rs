@@ -20,9 +20,9 @@ pub const SPRINT_BYTES: usize = 4 << 10;
 /// The largest scratch memory that is kept between collectives.
 pub const KEPT_SCRATCH_BYTES: usize = 16 << 20;
 
-/// Bytes of scattered data in one chunk on a network. With its headers it must stay under 64 KiB, or
-/// the kernel makes two packets of it.
-pub const NETWORK_PIECE_BYTES: usize = 63 << 10;
+/// Bytes of scattered data in one chunk on a network. With its headers it fills two of the kernel's
+/// largest packets, and does not spill into a third.
+pub const NETWORK_PIECE_BYTES: usize = 126 << 10;
 
 /// Children on each level of the agreement tree, plus one.
 pub const TREE_RADIX: u32 = 4;
