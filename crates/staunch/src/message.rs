@@ -206,7 +206,16 @@ impl Communicator {
         tag: u32,
     ) -> Result<Request<'scope, ()>> {
         let (rank, checked_tag) = (self.check_rank(to)?, check_tag(tag)?);
-        if self.enter()?.try_start_send(self.id, rank, checked_tag, data.as_bytes().into()) {
+        let bytes = data.as_bytes().into();
+        let glanced = self.runtime.glance(
+            #[inline(always)]
+            |engine| Some(engine.try_start_send(self.id, rank, checked_tag, bytes)),
+        );
+        let is_sent = match glanced {
+            Some(is_sent) => is_sent,
+            None => self.enter()?.try_start_send(self.id, rank, checked_tag, bytes),
+        };
+        if is_sent {
             return Ok(scope.ended(self));
         }
         // SAFETY: the scope ends the request before the borrow ends.
