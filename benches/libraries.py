@@ -70,7 +70,9 @@ class Library:
                         f" MPIR_CVAR_NOLOCAL={int(job.tcp)} {mpiexec}"
                         f" -hosts 127.0.0.1 -bind-to {'none' if crowded else 'core'}")
             case _:
+                # Unless it is shown its own libfabric, it uses the system's or fails.
                 line = (f"env PATH={self.prefix}/bin:/usr/bin:/bin"
+                        f" LD_LIBRARY_PATH={self.prefix}/lib FI_PROVIDER_PATH={self.prefix}/lib"
                         f" I_MPI_FABRICS={'ofi' if job.tcp else 'shm'} FI_PROVIDER=tcp"
                         f" I_MPI_THREAD_YIELD={2 * crowded} {mpiexec} -hosts 127.0.0.1")
         return [*line.split(), "-n", str(job.ranks)]
