@@ -21,7 +21,7 @@ pub use self::error::{RAISE_DESCRIPTOR_LIMIT, StartError};
 use self::place::Place;
 pub(crate) use self::terms::Terms;
 use crate::growth::{self, Errand};
-use crate::lock::Lock;
+use crate::lock::{self, Lock};
 use crate::settings::{self, Settings};
 use crate::status::Desk;
 use crate::timeline::recorder;
@@ -49,6 +49,8 @@ impl Runtime {
         if STARTED.swap(true, Ordering::Relaxed) {
             return Err(StartError::Repeated);
         }
+        // Before this process has threads of ours.
+        lock::allow_favour();
         let launcher = Client::from_env()?.map(Arc::new);
         Self::join(options, launcher.clone()).inspect_err(|_| {
             launcher.iter().for_each(|launcher| complaints::let_lower_ranks_speak(launcher));
