@@ -1,5 +1,6 @@
 //! Views of bytes that a peer or an adapter may also touch, and that therefore never become slices.
 
+pub mod prefetch;
 mod uncached;
 
 use std::marker::PhantomData;

@@ -203,8 +203,8 @@ pub enum Event<'a> {
 ///
 /// # Safety
 /// The engine gives users their buffers back on the strength of these promises:
-/// - A frame's payload stays readable until the next `poll`, `drain` or `close`, whatever else is
-///   called meanwhile.
+/// - A frame's payload stays readable until the next `poll`, `take_while`, `drain` or `close`,
+///   whatever else is called meanwhile.
 /// - No send uses a payload after it returns.
 /// - A read writes only within its sink, and never after its [`Event::Read`] or `cancel_read`.
 /// - Exposed memory is never written, and is not needed after `release` or `withdraw`.
@@ -246,6 +246,18 @@ pub unsafe trait Rail {
 
     /// The next event, fairly among peers. `None` means that there is nothing to do for now.
     fn poll(&mut self) -> Option<Event<'_>>;
+
+    /// Shows `take` the frames that `poll` would report next from `peer`, until it refuses one or has
+    /// had `most`, and gives how many it took. A rail may stop early, or show none: this only spares
+    /// polls. It counts as one, and each payload lasts only for its call of `take`.
+    fn take_while(
+        &mut self,
+        _peer: Peer,
+        _most: usize,
+        _take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        0
+    }
 
     /// As `poll`, but `None` means that every frame that had arrived from `peer` by the first of
     /// these calls has been reported. It gets there however fast others send.

@@ -65,7 +65,7 @@ impl Tuning {
             replay_bytes: 512 << 10,
             slice_bytes: 256 << 10,
             piece_bytes: 32 << 10,
-            cached_bytes: 8 << 20,
+            cached_bytes: 12 << 20,
             most_requests: 1 << 24,
         }
     }

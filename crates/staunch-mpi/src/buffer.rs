@@ -30,6 +30,7 @@ pub struct Array {
 
 impl Array {
     /// The array that starts `offset` bytes from `buf`.
+    #[inline(always)]
     pub fn new(
         buf: *const c_void,
         offset: isize,
@@ -49,6 +50,7 @@ impl Array {
         Ok(Self { origin: at(offset), count, definition, len, lowest: at(lowest) })
     }
 
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.definition.map.is_contiguous(self.count)
     }

@@ -1,16 +1,17 @@
-//! Sends, receives and allreduces of a basic datatype, with no wildcard and no bad argument.
+//! Sends, receives and allreduces of a basic datatype or an array, with no wildcard and no bad argument.
 //!
 //! Most calls are of this kind. With no error to build and nothing to drop, their arguments stay in
 //! registers. Any other call is left untouched, for the general form to do or to explain.
 
 use staunch_core::collective::{Collective, Reduction};
+use staunch_core::datatype::ScatteredSink;
 use staunch_core::memory::Sink;
-use staunch_core::{CommId, Operation, Rank, Tag};
-use staunch_runtime::Runtime;
+use staunch_core::{CommId, Operation, Rank, RequestId, Tag};
+use staunch_runtime::{Engine, Runtime};
 
 use crate::abi::*;
 use crate::args::Number;
-use crate::buffer::Bytes;
+use crate::buffer::{Array, Bytes};
 use crate::datatype::predefined;
 use crate::error::Result;
 use crate::process::PROCESS;
@@ -21,29 +22,79 @@ use crate::{comm, op};
 /// A bound on the length lets the compiler drop what only longer sends need.
 const SHORT_BYTES: usize = 32;
 
-pub struct Plain {
+pub struct Plain<Data> {
     runtime: &'static Runtime,
-    bytes: Sink<'static>,
+    bytes: Data,
     comm: CommId,
     rank: Rank,
     tag: Tag,
 }
 
-impl Plain {
+impl<Data> Plain<Data> {
+    #[inline(always)]
+    pub fn of(bytes: Data, (rank, tag, comm): (c_int, c_int, MPI_Comm)) -> Option<Self> {
+        let process = PROCESS.get()?;
+        let shape = comm::find(process, comm)?.shape.get()?;
+        let (rank, tag) = (rank as Rank, tag.try_into().ok()?);
+        let plain = Self { runtime: process.runtime, bytes, comm: shape.id, rank, tag };
+        (rank < shape.peers.size()).then_some(plain)
+    }
+
+    /// Gives a handle on `handle` to the receive that `post` makes at a glance, with its room.
+    #[inline(always)]
+    fn post_by(
+        self,
+        handle: MPI_Comm,
+        post: impl FnOnce(&mut Engine, Self) -> Option<(RequestId, usize)>,
+    ) -> Option<MPI_Request> {
+        self.runtime.glance(
+            #[inline(always)]
+            |engine| {
+                with_store(
+                    engine,
+                    #[inline(always)]
+                    |engine, store| {
+                        let vacancy = store.requests.vacancy()?;
+                        let (id, room) = post(engine, self)?;
+                        let state = State::Running { id, room };
+                        Some(vacancy.fill(Request { comm: handle, state, extra: None }))
+                    },
+                )
+            },
+        )
+    }
+}
+
+impl Plain<Array> {
+    /// Starts a receive into an array that is not contiguous, if it only has to be posted.
+    ///
+    /// # Safety
+    /// The array stays valid until the receive ends.
+    #[inline(always)]
+    pub unsafe fn post_scattered(self, handle: MPI_Comm) -> Option<MPI_Request> {
+        self.post_by(
+            handle,
+            #[inline(always)]
+            |engine, Self { comm, rank, tag, bytes: array, .. }| {
+                // SAFETY: the caller's promise.
+                let into =
+                    unsafe { ScatteredSink::new(&array.definition.map, array.origin, array.len) }?;
+                Some((engine.try_post_scattered(comm, Some(rank), Some(tag), into)?, array.len))
+            },
+        )
+    }
+}
+
+impl Plain<Sink<'static>> {
     /// # Safety
     /// `buf` is null, or its data stays valid, for the way in which it is used, for as long as it is.
     #[inline(always)]
     pub unsafe fn new(
         (buf, count, datatype): (*const c_void, impl Number, MPI_Datatype),
-        (rank, tag, comm): (c_int, c_int, MPI_Comm),
+        address: (c_int, c_int, MPI_Comm),
     ) -> Option<Self> {
-        let process = PROCESS.get()?;
-        let shape = comm::find(process, comm)?.shape.get()?;
         // SAFETY: the caller's promise.
-        let bytes = unsafe { Bytes::basic(buf, count.wide().try_into().ok()?, datatype) }?;
-        let (rank, tag) = (rank as Rank, tag.try_into().ok()?);
-        let plain = Self { runtime: process.runtime, bytes, comm: shape.id, rank, tag };
-        (rank < shape.peers.size()).then_some(plain)
+        Self::of(unsafe { Bytes::basic(buf, count.wide().try_into().ok()?, datatype) }?, address)
     }
 
     /// Does a standard send, if it is short and can end at once, unless it `may_batch` and is in a burst.
@@ -87,20 +138,11 @@ impl Plain {
     /// Starts a receive on `handle`, if it only has to be posted.
     #[inline(always)]
     pub fn post(self, handle: MPI_Comm) -> Option<MPI_Request> {
-        let Self { comm, rank, tag, bytes, .. } = self;
-        self.runtime.glance(
+        self.post_by(
+            handle,
             #[inline(always)]
-            |engine| {
-                with_store(
-                    engine,
-                    #[inline(always)]
-                    |engine, store| {
-                        let vacancy = store.requests.vacancy()?;
-                        let id = engine.try_post(comm, Some(rank), Some(tag), bytes)?;
-                        let state = State::Running { id, room: bytes.len() };
-                        Some(vacancy.fill(Request { comm: handle, state, extra: None }))
-                    },
-                )
+            |engine, Self { comm, rank, tag, bytes, .. }| {
+                Some((engine.try_post(comm, Some(rank), Some(tag), bytes)?, bytes.len()))
             },
         )
     }

@@ -129,6 +129,7 @@ impl Address {
     }
 
     /// As [`Self::try_send`].
+    #[inline]
     pub fn try_send_scattered(
         self,
         engine: &mut Engine,

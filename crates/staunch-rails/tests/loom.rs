@@ -84,7 +84,9 @@ mod memory {
             words.flat_map(|(word, cell)| cell.with(|_| word.load(Relaxed).to_ne_bytes())).collect()
         }
 
-        pub fn prefetch(&self, _: usize) {}
+        pub fn prefetch_to_read(&self, _: usize) {}
+
+        pub fn prefetch_to_write(&self, _: usize) {}
 
         pub fn populate(&self) {}
     }

@@ -12,12 +12,12 @@ mod replay;
 mod route;
 
 pub use carrier::{Carrier, Parcel, Probe};
-pub use replay::Lender;
+pub use replay::{Lender, Loan};
 pub use route::Way;
 
 use zerocopy::IntoBytes;
 
-use crate::memory::Source;
+use crate::memory::{Sink, Source};
 use crate::rail::{Full, Header, Limits, Rail, Urgency};
 use crate::tuning::Tuning;
 use crate::wire::{Kind, Label, Sequence};
@@ -25,6 +25,17 @@ use crate::{Peer, Tag};
 use credit::Credit;
 use replay::Replay;
 use route::Route;
+
+/// The tag of a chunk of which no one keeps a copy: it is lent, and goes by no relay.
+const LENT: Tag = 1;
+/// Such chunks cost no memory, so this many times as much of them may be unacknowledged.
+const LOAN_LEVERAGE: usize = 4;
+
+/// What a frame's `len` bytes count for against the window, at both ends.
+#[inline]
+pub fn weight(label: Label, len: usize) -> usize {
+    if (label.kind, label.tag) == (Kind::Chunk, LENT) { len / LOAN_LEVERAGE } else { len }
+}
 
 /// What only a channel that can lose frames has.
 struct Lossy {
@@ -85,9 +96,20 @@ impl Channel {
         len <= self.limits.eager && self.credit.covers(len)
     }
 
-    /// Whether [`Self::send`] would now get as far as the rail's best path.
-    pub fn is_clear(&self) -> bool {
-        self.way() == Way::BEST && self.lossy.as_ref().is_none_or(|lossy| lossy.replay.has_room())
+    /// Whether the window has room for a new frame. The rail may still have none.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.lossy.as_ref().is_none_or(|lossy| lossy.replay.has_room())
+    }
+
+    /// Where a payload of `len` bytes can be put together, so that a send which follows at once has
+    /// one copy less to make. It lasts until the next call of the channel or of the rail.
+    #[inline]
+    pub fn frame_room(&mut self, rail: &mut impl Rail, len: usize) -> Option<Sink<'static>> {
+        match &mut self.lossy {
+            None => rail.frame_room(self.peer, len),
+            Some(lossy) => Some(lossy.replay.room(len)),
+        }
     }
 
     /// Hands the next frame to the rail.
@@ -108,19 +130,21 @@ impl Channel {
         Ok(())
     }
 
-    /// As [`Self::send`], but it keeps no copy. The payload stays until [`Self::end_loans`].
+    /// Sends a chunk for `receive`, and keeps no copy. The loan holds until [`Self::end_loans`].
     pub fn lend(
         &mut self,
         rail: &mut impl Rail,
-        label: Label,
-        payload: Source<'static>,
-        lender: Lender,
+        receive: u64,
+        payload: Source<'_>,
+        (lender, loan): (Lender, impl FnOnce() -> Loan),
     ) -> Result<(), Full> {
         let Lossy { replay, carrier } =
             self.lossy.as_deref_mut().filter(|it| it.replay.has_room()).ok_or(Full)?;
+        let tag = if matches!(carrier.route.way, Way::Direct(_)) { LENT } else { 0 };
+        let label = Label { kind: Kind::Chunk, tag, subject: receive };
         let header = label.pack(self.next_out);
         carrier.send(rail, header, payload, Urgency::Normal)?;
-        replay.borrow(header, payload, lender);
+        replay.borrow(header, weight(label, payload.len()), lender, loan());
         self.next_out = self.next_out.next();
         Ok(())
     }
@@ -132,14 +156,14 @@ impl Channel {
     /// Whether a frame that arrived is the next one. Any other is a duplicate, or lies beyond a
     /// gap that the sender is about to fill.
     #[inline(always)]
-    pub fn accept(&mut self, sequence: Sequence, len: usize) -> bool {
+    pub fn accept(&mut self, sequence: Sequence, weight: usize) -> bool {
         if sequence != self.next_in {
             self.ack_due = true;
             return false;
         }
         self.next_in = sequence.next();
         if let Some(lossy) = &mut self.lossy {
-            self.ack_due |= lossy.replay.count_received(len);
+            self.ack_due |= lossy.replay.count_received(weight);
         }
         true
     }

@@ -2,20 +2,29 @@
 
 use std::collections::VecDeque;
 
-use crate::memory::Source;
+use crate::datatype::ScatteredSource;
+use crate::memory::{Sink, Source};
 use crate::rail::{Full, Header, Urgency};
 
 /// Names the long message whose buffer a frame's payload is still in.
 pub type Lender = u64;
 
-#[derive(Clone, Copy)]
+/// Where in that buffer it is.
+pub enum Loan {
+    Bytes(Source<'static>),
+    Scattered(Box<ScatteredSource>),
+    /// Scattered bytes that have been packed for a replay, which may have to wait for the rail.
+    Packed(Box<[u8]>),
+}
+
 struct Kept {
     header: Header,
     urgency: Urgency,
     /// Where its copy starts, counted from the channel's first byte.
     start: usize,
+    /// The length of its copy, or the weight of its loan.
     len: usize,
-    loan: Option<(Lender, Source<'static>)>,
+    loan: Option<(Lender, Loan)>,
 }
 
 pub struct Replay {
@@ -81,29 +90,41 @@ impl Replay {
         self.unsent == 0 && self.load + frames * load(0) + bytes < self.window
     }
 
+    /// Where the next copy of `len` bytes would go. It lasts until this is next changed.
+    pub fn room(&mut self, len: usize) -> Sink<'static> {
+        self.bytes[1].reserve(len);
+        // SAFETY: `reserve` made the room, and no reference covers a vector's spare capacity.
+        unsafe { Sink::from_raw(self.bytes[1].as_mut_ptr().add(self.bytes[1].len()), len) }
+    }
+
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
         self.push(header, payload.len(), urgency, None);
-        payload.append_to(&mut self.bytes[1]);
+        let (bytes, len) = (&mut self.bytes[1], payload.len());
+        if payload.as_ptr() == bytes.as_ptr_range().end && len <= bytes.capacity() - bytes.len() {
+            // SAFETY: the payload is the front of the spare capacity, which was filled through `room`.
+            unsafe { bytes.set_len(bytes.len() + len) };
+        } else {
+            payload.append_to(bytes);
+        }
     }
 
     /// Keeps a frame without a copy, until it is acknowledged or [`Self::end_loans`] is called.
-    pub fn borrow(&mut self, header: Header, payload: Source<'static>, lender: Lender) {
-        self.push(header, payload.len(), Urgency::Normal, Some((lender, payload)));
+    pub fn borrow(&mut self, header: Header, weight: usize, lender: Lender, loan: Loan) {
+        self.push(header, weight, Urgency::Normal, Some((lender, loan)));
     }
 
     /// The lender's frames are empty from now on. They have arrived, or their message has failed.
     pub fn end_loans(&mut self, lender: Lender) {
-        let loans = self.frames.iter_mut().filter_map(|frame| frame.loan.as_mut());
-        loans.filter(|loan| loan.0 == lender).for_each(|loan| loan.1 = Source::EMPTY);
+        for frame in &mut self.frames {
+            if let Some((_, loan)) = frame.loan.as_mut().filter(|loan| loan.0 == lender) {
+                *loan = Loan::Bytes(Source::EMPTY);
+                // The peer may get it empty, and would then never count enough to acknowledge.
+                self.load -= std::mem::take(&mut frame.len);
+            }
+        }
     }
 
-    fn push(
-        &mut self,
-        header: Header,
-        len: usize,
-        urgency: Urgency,
-        loan: Option<(Lender, Source<'static>)>,
-    ) {
+    fn push(&mut self, header: Header, len: usize, urgency: Urgency, loan: Option<(Lender, Loan)>) {
         let start = self.bytes_start + self.bytes[0].len() + self.bytes[1].len();
         self.frames.push_back(Kept { header, urgency, start, len, loan });
         self.load += load(len);
@@ -156,9 +177,21 @@ impl Replay {
         mut send: impl FnMut(Header, Source<'_>, Urgency) -> Result<(), Full>,
     ) -> Result<(), Full> {
         while self.unsent > 0 {
-            let frame = self.frames[self.frames.len() - self.unsent];
-            let copy = || self.copy_of(&frame);
-            send(frame.header, frame.loan.map_or_else(copy, |loan| loan.1), frame.urgency)?;
+            let next = self.frames.len() - self.unsent;
+            if let Some((_, loan)) = &mut self.frames[next].loan
+                && let Loan::Scattered(array) = loan
+            {
+                let mut packed = Vec::new();
+                array.append_to(&mut packed);
+                *loan = Loan::Packed(packed.into());
+            }
+            let frame = &self.frames[next];
+            let payload = match &frame.loan {
+                Some((_, Loan::Bytes(bytes))) => *bytes,
+                Some((_, Loan::Packed(bytes))) => bytes[..].into(),
+                _ => self.copy_of(frame),
+            };
+            send(frame.header, payload, frame.urgency)?;
             self.unsent -= 1;
         }
         Ok(())

@@ -1,11 +1,12 @@
-//! Where the bytes lie, as a tree of strided blocks, and the loops that move them.
+//! Where the bytes lie, as a tree of strided blocks, and the walk that moves them.
 
+mod blocks;
 mod runs;
 
-use std::ptr;
 use std::sync::Arc;
 
-use crate::memory::{Sink, Source};
+use self::blocks::{Blocks, move_block};
+pub(super) use self::blocks::{Direction, Pack, Unpack};
 
 /// Offsets wrap, as addresses do. The type map has checked that every byte's own fits.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +21,9 @@ pub(super) struct Layout {
 enum Shape {
     #[default]
     Block,
-    /// As many copies of `item` as make up the size.
+    /// As many blocks as make up the size. Its clones, one for each message, count no reference.
+    Spaced(Blocks),
+    /// As many copies of `item`, which is no block, as make up the size.
     Strided {
         stride: isize,
         item: Arc<Layout>,
@@ -56,17 +59,19 @@ impl Layout {
 
     pub fn repeated(&self, count: usize, stride: isize) -> Self {
         let size = count * self.size;
+        let span = |stride: isize, item| stride.checked_mul((self.size / item) as isize);
         let continues = match &self.shape {
             Shape::Block => stride == self.size as isize,
-            Shape::Strided { stride: inner, item } => {
-                inner.checked_mul((self.size / item.size) as isize) == Some(stride)
-            }
+            Shape::Spaced(blocks) => span(blocks.stride, blocks.size) == Some(stride),
+            Shape::Strided { stride: inner, item } => span(*inner, item.size) == Some(stride),
             Shape::List(_) => false,
         };
         if size == 0 {
             Self::default()
         } else if count == 1 || continues {
             Self { size, ..self.clone() }
+        } else if self.is_block() {
+            Self { size, shape: Shape::Spaced(Blocks { size: self.size, stride }), ..*self }
         } else {
             Self { offset: 0, size, shape: Shape::Strided { stride, item: Arc::new(self.clone()) } }
         }
@@ -109,40 +114,34 @@ impl Layout {
     /// # Safety
     /// Those bytes of the array at `origin`, and `len` at `packed`, are valid for the direction and
     /// do not overlap.
+    #[inline]
     pub unsafe fn move_array<D: Direction>(
         &self,
         mut origin: *mut u8,
         stride: isize,
-        skip: usize,
+        mut skip: usize,
         mut packed: *mut u8,
         mut len: usize,
     ) {
         if len == 0 || self.size == 0 {
             return;
         }
-        let ahead = |origin: *mut u8, by| origin.wrapping_offset(stride.wrapping_mul(by as isize));
         // SAFETY: each call covers its own share of the `len` bytes.
         unsafe {
-            if skip > 0 {
-                origin = ahead(origin, skip / self.size);
-                if let within @ 1.. = skip % self.size {
-                    let rest = len.min(self.size - within);
-                    self.move_part::<D>(origin, within, packed, rest);
-                    (origin, packed, len) = (ahead(origin, 1), packed.add(rest), len - rest);
-                }
-            }
-            let whole = len / self.size;
             if self.is_block() {
-                blocks::<D>(origin.wrapping_offset(self.offset), stride, packed, self.size, whole);
-            } else {
-                for index in 0..whole {
-                    let packed = packed.add(index * self.size);
-                    self.move_part::<D>(ahead(origin, index), 0, packed, self.size);
-                }
+                let (blocks, first) = (Blocks { size: self.size, stride }, self.offset);
+                let first = origin.wrapping_offset(first);
+                return blocks.move_bytes::<D>(first, skip, packed, len, skip + len);
             }
-            let done = whole * self.size;
-            if done < len {
-                self.move_part::<D>(ahead(origin, whole), 0, packed.add(done), len - done);
+            if skip >= self.size {
+                origin = origin.wrapping_offset(stride.wrapping_mul((skip / self.size) as isize));
+                skip %= self.size;
+            }
+            while len > 0 {
+                let part = len.min(self.size - skip);
+                self.move_part::<D>(origin, skip, packed, part);
+                (origin, packed) = (origin.wrapping_offset(stride), packed.add(part));
+                (skip, len) = (0, len - part);
             }
         }
     }
@@ -161,7 +160,8 @@ impl Layout {
         // SAFETY: each call covers its own share of the `len` bytes.
         unsafe {
             match &self.shape {
-                Shape::Block => block::<D>(origin.wrapping_add(skip), packed, len),
+                Shape::Block => move_block::<D>(origin.wrapping_add(skip), packed, len),
+                Shape::Spaced(it) => it.move_bytes::<D>(origin, skip, packed, len, self.size),
                 Shape::Strided { stride, item } => {
                     item.move_array::<D>(origin, *stride, skip, packed, len)
                 }
@@ -176,7 +176,7 @@ impl Layout {
                         let len = left.min(part.size - skip);
                         if part.is_block() {
                             let spread = origin.wrapping_offset(part.offset).wrapping_add(skip);
-                            block::<D>(spread, packed, len);
+                            move_block::<D>(spread, packed, len);
                         } else {
                             part.move_part::<D>(origin, skip, packed, len);
                         }
@@ -195,74 +195,9 @@ impl Layout {
     pub fn nodes(&self) -> usize {
         1 + match &self.shape {
             Shape::Block => 0,
+            Shape::Spaced(_) => 1,
             Shape::Strided { item, .. } => item.nodes(),
             Shape::List(list) => list.parts.iter().map(Self::nodes).sum(),
         }
     }
-}
-
-pub(super) trait Direction {
-    /// The two addresses, as where to copy from and where to.
-    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8);
-}
-
-pub(super) struct Pack;
-pub(super) struct Unpack;
-
-impl Direction for Pack {
-    #[inline(always)]
-    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8) {
-        (spread, packed)
-    }
-}
-
-impl Direction for Unpack {
-    #[inline(always)]
-    fn order(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8) {
-        (packed, spread)
-    }
-}
-
-/// # Safety
-/// `len` bytes at each address are valid for the direction.
-#[inline(always)]
-unsafe fn block<D: Direction>(spread: *mut u8, packed: *mut u8, len: usize) {
-    let (from, to) = D::order(spread, packed);
-    // SAFETY: the caller's promise.
-    unsafe { Sink::from_raw(to, len).fill_from(Source::from_raw(from, len)) }
-}
-
-/// Moves `count` blocks. Each common size has its own loop, in which a copy is a load and a store.
-///
-/// # Safety
-/// The blocks, and `count * size` bytes at `packed`, are valid for the direction and do not overlap.
-unsafe fn blocks<D: Direction>(
-    mut spread: *mut u8,
-    stride: isize,
-    mut packed: *mut u8,
-    size: usize,
-    count: usize,
-) {
-    macro_rules! by_size {
-        ($($size:literal)*) => {
-            match size {
-                // SAFETY: the blocks are one run.
-                _ if stride == size as isize => unsafe { block::<D>(spread, packed, count * size) },
-                $($size => by_size!(@each {
-                    let (from, to) = D::order(spread, packed);
-                    // SAFETY: the caller's promise.
-                    unsafe { ptr::copy_nonoverlapping(from, to, $size) }
-                }),)*
-                // SAFETY: the caller's promise.
-                _ => by_size!(@each { unsafe { block::<D>(spread, packed, size) } }),
-            }
-        };
-        (@each $copy:block) => {
-            for _ in 0..count {
-                $copy
-                (spread, packed) = (spread.wrapping_offset(stride), packed.wrapping_add(size));
-            }
-        };
-    }
-    by_size!(1 2 4 8 12 16 24 32 40 48 64);
 }

@@ -198,12 +198,17 @@ impl TypeMap {
     }
 
     /// From the lowest byte of data to the end of the highest.
+    #[inline]
     pub fn true_bounds(&self) -> Range<isize> {
         self.data.map_or(0..0, |data| data.lower..data.upper)
     }
 
     /// As [`Self::true_bounds`], for an array of `count`.
+    #[inline]
     pub fn reach(&self, count: usize) -> Result<Range<isize>> {
+        if count == 1 {
+            return Ok(self.true_bounds());
+        }
         let data = self.data.filter(|_| count > 0);
         let data = data.map_or(Ok(Bounds::default()), |it| it.repeated(count, self.extent()))?;
         Ok(data.lower..data.upper)

@@ -21,7 +21,7 @@ struct Cursor {
 unsafe impl Send for Cursor {}
 
 impl Cursor {
-    #[inline]
+    #[inline(always)]
     fn new(map: &TypeMap, origin: *mut u8, len: usize) -> Option<Self> {
         let (stride, is_shallow) = (map.extent(), map.depth <= MAX_DEPTH);
         is_shallow.then(|| Self { layout: map.layout.clone(), stride, origin, done: 0, left: len })
@@ -60,6 +60,7 @@ impl ScatteredSource {
     }
 
     /// The bytes that have yet to be packed.
+    #[inline]
     pub(crate) fn left(&self) -> usize {
         self.0.left
     }
@@ -76,7 +77,14 @@ impl ScatteredSource {
         room.part(0, len).as_source()
     }
 
+    /// The last `len` bytes that were packed, to be packed again.
+    pub(crate) fn last(&self, len: usize) -> Self {
+        let left = len.min(self.0.done);
+        Self(Cursor { done: self.0.done - left, left, ..self.0.clone() })
+    }
+
     /// As [`Self::pack_next`], but it does not move on.
+    #[inline]
     pub(crate) fn pack_ahead<'a>(&self, room: Sink<'a>) -> Source<'a> {
         let Cursor { ref layout, stride, origin, done, left } = self.0;
         let room = room.part(0, left);
@@ -102,7 +110,7 @@ impl ScatteredSink {
     /// # Safety
     /// They stay writable, and no reference to them is used, for as long as this, or a clone of
     /// it, is used.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(map: &TypeMap, origin: *mut u8, len: usize) -> Option<Self> {
         Cursor::new(map, origin, len).map(Self)
     }
@@ -119,6 +127,7 @@ impl ScatteredSink {
     }
 
     /// Fills the next bytes with as much as fits of `packed`, which is the engine's or a rail's.
+    #[inline]
     pub(crate) fn unpack_next(&mut self, packed: Source<'_>) {
         // SAFETY: the promises of `new` and of the source. This direction only reads the source.
         unsafe { self.0.advance::<Unpack>(packed.as_ptr().cast_mut(), packed.len()) };

@@ -2,6 +2,7 @@
 
 use super::creation::Origin;
 use super::{Engine, RequestId, Trace};
+use crate::channel::weight;
 use crate::matching::Pattern;
 use crate::memory::Source;
 use crate::rail::{Event, Header, Limits, Rail};
@@ -47,6 +48,16 @@ pub(super) fn is_eager(event: &Event<'_>) -> bool {
     matches!(*event, Event::Frame { header, .. } if Label::unpack(header).is_ok_and(is_eager))
 }
 
+/// What an event turned out to be.
+pub(super) enum Taken {
+    /// A whole message, which ended a receive of the program's.
+    Landed {
+        peer: Peer,
+        is_short: bool,
+    },
+    Other,
+}
+
 impl<R: Rail> Engine<R> {
     /// The rail's next event, for a shortcut or for [`Self::on_event`].
     ///
@@ -58,18 +69,16 @@ impl<R: Rail> Engine<R> {
         Some(unsafe { detach(self.rail.poll()?) })
     }
 
-    /// Handles an event, if there is one. Says whether it was a short message that ended a receive.
+    /// Handles an event, if there is one.
     #[inline(always)]
-    pub(super) fn take_event(&mut self) -> Option<bool> {
+    pub(super) fn take_event(&mut self) -> Option<Taken> {
         // SAFETY: it is handled at once.
         let event = unsafe { self.next_event() }?;
-        match self.try_land(&event) {
-            Some(len) => Some(len <= Limits::MIN_PAYLOAD),
-            None => {
-                self.on_event(event);
-                Some(false)
-            }
-        }
+        let Some((peer, len)) = self.try_land(&event) else {
+            self.on_event(event);
+            return Some(Taken::Other);
+        };
+        Some(Taken::Landed { peer, is_short: len <= Limits::MIN_PAYLOAD })
     }
 
     /// It passes the event on in pieces, so that a caller's shortcut can keep them in registers.
@@ -133,7 +142,7 @@ impl<R: Rail> Engine<R> {
             self.on_unsequenced(Frame { peer, label, payload });
             return None;
         }
-        let is_next = link.channel.accept(sequence, payload.len());
+        let is_next = link.channel.accept(sequence, weight(label, payload.len()));
         if link.channel.owes_ack() {
             self.mark_busy(peer);
         }

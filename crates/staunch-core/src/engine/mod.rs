@@ -82,6 +82,7 @@ use weather::Weather;
 pub use weather::{Condition, PeerState};
 pub use window::{Founding, Synchronising};
 
+use self::dispatch::Taken;
 use crate::matching::{Posted, Unexpected};
 use crate::membership::{Effect, RankSet, View};
 use crate::rail::Rail;
@@ -248,7 +249,12 @@ impl<R: Rail> Engine<R> {
     /// nothing more can happen until the rail has news or room.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
-        let took_event = self.take_event().is_some();
+        let had_chores = self.has_chores();
+        let took_event = match self.take_event() {
+            // An acknowledgement that this made due can wait a turn, and so follow a prompt reply.
+            Some(Taken::Landed { .. }) if !had_chores => return true,
+            taken => taken.is_some(),
+        };
         if self.has_chores() { self.do_chores() | took_event } else { took_event }
     }
 
@@ -257,8 +263,10 @@ impl<R: Rail> Engine<R> {
     #[inline(never)]
     pub fn take_short_messages(&mut self, most: usize) -> usize {
         let mut taken = 0;
-        while taken < most && self.take_event() == Some(true) {
-            taken += 1;
+        while taken < most
+            && let Some(Taken::Landed { peer, is_short: true }) = self.take_event()
+        {
+            taken += 1 + self.land_more(peer, most - taken - 1);
         }
         if self.has_chores() {
             self.do_chores();

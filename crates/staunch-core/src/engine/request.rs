@@ -29,6 +29,18 @@ pub(super) struct Extra {
     pub sink: Option<ScatteredSink>,
 }
 
+impl Extra {
+    /// It writes far less than an assignment of the default would.
+    #[inline]
+    pub fn clear(&mut self) {
+        let Self { piggyback, stage, source, sink } = self;
+        *piggyback = Piggyback::default();
+        *stage = None;
+        *source = None;
+        *sink = None;
+    }
+}
+
 /// Who is told when a request ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
@@ -157,6 +169,7 @@ impl<R: Rail> Engine<R> {
         self.add_request(comm, Owner::Caller, State::Done(fault.into()))
     }
 
+    #[inline(always)]
     pub(super) fn extra_mut(&mut self, id: RequestId) -> &mut Extra {
         self.requests.ensure_extra(id)
     }

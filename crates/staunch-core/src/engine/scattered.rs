@@ -5,6 +5,7 @@
 //! time, so that both ends work at once and in their caches. Its request has an empty view where
 //! another has its buffer, and the array is among its extras.
 
+use super::communicator::Gate;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId, SendMode};
 use crate::datatype::{ScatteredSink, ScatteredSource};
@@ -15,6 +16,7 @@ use crate::{Peer, Rank, Tag};
 
 impl<R: Rail> Engine<R> {
     /// As [`Self::try_send`].
+    #[inline]
     pub fn try_send_scattered(
         &mut self,
         comm: CommId,
@@ -23,10 +25,12 @@ impl<R: Rail> Engine<R> {
         data: &ScatteredSource,
     ) -> bool {
         let peer = self.comm(comm).peers.peer(to);
-        if !self.may_pack_whole(peer, data.left()) {
+        if self.comm(comm).gate != Gate::Open || !self.may_pack_whole(peer, data.left()) {
             return false;
         }
-        if let Some(room) = self.rail.frame_room(peer, data.left()) {
+        let link = self.links[peer as usize].as_mut().filter(|link| link.backlog.is_empty());
+        let Some(link) = link.filter(|link| link.channel.has_room()) else { return false };
+        if let Some(room) = link.channel.frame_room(&mut self.rail, data.left()) {
             return self.try_send(comm, to, tag, data.pack_ahead(room));
         }
         let mut packed = std::mem::take(&mut self.frame_buffer);
@@ -54,6 +58,20 @@ impl<R: Rail> Engine<R> {
         })
     }
 
+    /// As [`Self::try_post`].
+    #[inline(always)]
+    pub fn try_post_scattered(
+        &mut self,
+        comm: CommId,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        into: ScatteredSink,
+    ) -> Option<RequestId> {
+        let id = self.try_post(comm, from, tag, Sink::EMPTY)?;
+        self.extra_mut(id).sink = Some(into);
+        Some(id)
+    }
+
     /// As [`Self::start_receive`].
     pub fn start_receive_scattered(
         &mut self,
@@ -78,6 +96,7 @@ impl<R: Rail> Engine<R> {
 
     /// Whether a scattered message should travel with its envelope. Where an offer's round trip is
     /// cheap, it pays for itself once there are more than two chunks to overlap.
+    #[inline]
     pub(super) fn may_pack_whole(&self, peer: Peer, len: usize) -> bool {
         self.links[peer as usize].as_ref().is_some_and(|link| {
             link.channel.may_send_eagerly(len)

@@ -14,6 +14,7 @@ use super::communicator::Gate;
 use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
+use crate::channel::Loan;
 use crate::datatype::ScatteredSource;
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Urgency};
@@ -161,6 +162,10 @@ impl<R: Rail> Engine<R> {
         let is_streamed = scattered.is_some() && !self.may_pack_whole(peer, len);
         let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
         let channel = &mut link.channel;
+        if !channel.has_room() {
+            // Before any data is packed in vain.
+            return Err(Full);
+        }
         let is_short = len <= channel.limits.eager;
         let has_credit = channel.may_send_eagerly(len);
         let with_data = has_credit && !is_streamed;
@@ -197,7 +202,7 @@ impl<R: Rail> Engine<R> {
             if is_eager { Kind::Eager } else { Kind::OfferInline }
         } else if let Some(key) = key {
             body.extend(key.as_bytes());
-            if channel.is_clear() {
+            if channel.way() == Way::BEST {
                 self.rail.foresee_read(peer, key);
             }
             Kind::OfferExposed
@@ -335,20 +340,23 @@ impl<R: Rail> Engine<R> {
                 rest = packed;
                 self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
             }
-            let unpacked = self.scattered_source(id).map(ScatteredSource::left);
+            let source = self.requests.extra(id).and_then(|extra| extra.source.as_ref());
+            let unpacked = source.map_or(0, ScatteredSource::left);
             let Some(link) = &mut self.links[peer as usize] else { break };
             let chunk = rest.part(0, link.channel.limits.max_payload);
-            let label = Label::new(Kind::Chunk, receive);
-            // A packed chunk is about to be overwritten, so it cannot be lent.
-            if is_lent && unpacked.is_none() {
-                link.channel.lend(&mut self.rail, label, chunk, id.0)?;
+            if is_lent {
+                // A packed chunk is about to be overwritten, so a replay packs it again.
+                let repack = |it: &ScatteredSource| Loan::Scattered(it.last(chunk.len()).into());
+                let loan = || source.map_or(Loan::Bytes(chunk), repack);
+                link.channel.lend(&mut self.rail, receive, chunk, (id.0, loan))?;
             } else {
+                let label = Label::new(Kind::Chunk, receive);
                 link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
             }
             *progressed = true;
             sent += chunk.len();
             let rest = rest.part(chunk.len(), usize::MAX);
-            let is_last = rest.is_empty() && unpacked.unwrap_or(0) == 0;
+            let is_last = rest.is_empty() && unpacked == 0;
             if is_last {
                 link.streams.pop_front();
             }

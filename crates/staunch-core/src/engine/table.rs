@@ -107,18 +107,24 @@ impl Table {
     }
 
     /// The request's extra, which is made if it has none.
+    #[inline(always)]
     pub fn ensure_extra(&mut self, id: RequestId) -> &mut Extra {
-        let number = self[id].extra.or_else(|| self.spare_extras.pop()).unwrap_or_else(|| {
-            self.extras.push(Extra::default());
-            NonZeroU32::MIN.saturating_add(self.extras.len() as u32 - 1)
-        });
+        let number = self[id].extra.or_else(|| self.spare_extras.pop());
+        let number = number.unwrap_or_else(|| self.add_extra());
         self[id].extra = Some(number);
         &mut self.extras[number.get() as usize - 1]
     }
 
+    #[cold]
+    fn add_extra(&mut self) -> NonZeroU32 {
+        self.extras.push(Extra::default());
+        NonZeroU32::MIN.saturating_add(self.extras.len() as u32 - 1)
+    }
+
+    #[inline]
     pub fn drop_extra(&mut self, id: RequestId) {
         if let Some(number) = self[id].extra.take() {
-            self.extras[number.get() as usize - 1] = Extra::default();
+            self.extras[number.get() as usize - 1].clear();
             self.spare_extras.push(number);
         }
     }

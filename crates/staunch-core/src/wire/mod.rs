@@ -60,7 +60,7 @@ pub enum Kind {
     Absent,
     /// Subject: a send. Tag: 1 after a read that failed. A [`PullBody`]: send the data in chunks.
     Pull,
-    /// Subject: a receive. The next bytes of its message.
+    /// Subject: a receive. Tag: 1 if it weighs less against the window. The next bytes of its message.
     Chunk,
     /// Subject: a send, whose receiver has all that it wants.
     Taken,

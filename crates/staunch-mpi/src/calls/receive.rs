@@ -109,6 +109,24 @@ unsafe fn start_any_kind(
     request: *mut MPI_Request,
 ) -> Result {
     // SAFETY: the program's pointers.
+    unsafe {
+        if !request.is_null()
+            && let Some(handle) = scattered::post(data, from)
+        {
+            request.write(handle);
+            return Ok(());
+        }
+        start_in_a_turn(data, from, request)
+    }
+}
+
+#[inline(never)]
+unsafe fn start_in_a_turn(
+    data: (*mut c_void, impl Number, MPI_Datatype),
+    from: (c_int, c_int, MPI_Comm),
+    request: *mut MPI_Request,
+) -> Result {
+    // SAFETY: the program's pointers.
     let ((owner, buffer, filter), request) = unsafe {
         if let Some(into) = scattered::sink(data) {
             return scattered::irecv(into, from, request);

@@ -10,6 +10,7 @@ use crate::buffer::Array;
 use crate::comm;
 use crate::datatype::predefined;
 use crate::error::Result;
+use crate::plain::Plain;
 use crate::process;
 use crate::request::{SENT, State, with_store};
 use crate::transfer::{self, Address, Filter};
@@ -45,7 +46,7 @@ pub unsafe fn sink(
     unsafe { ScatteredSink::new(&definition.map, origin, len) }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn send(
     data: ScatteredSource,
     (dest, tag, comm): (c_int, c_int, MPI_Comm),
@@ -62,7 +63,7 @@ pub fn send(
 
 /// # Safety
 /// `request` is null or writable.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn isend(
     data: ScatteredSource,
     (dest, tag, comm): (c_int, c_int, MPI_Comm),
@@ -83,7 +84,7 @@ pub unsafe fn isend(
 
 /// # Safety
 /// `status` is `MPI_STATUS_IGNORE`, or writable.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn recv(
     into: ScatteredSink,
     (source, tag, comm): (c_int, c_int, MPI_Comm),
@@ -94,6 +95,19 @@ pub unsafe fn recv(
     let state = filter.start_scattered(&mut turn, into)?;
     // SAFETY: the caller's promise.
     transfer::check(unsafe { transfer::complete_receive(&mut turn, state, status) })
+}
+
+/// Starts a receive, if its array is not contiguous and it only has to be posted.
+///
+/// # Safety
+/// As for [`source`].
+#[inline(always)]
+pub unsafe fn post(
+    (buf, count, datatype): (*mut c_void, impl Number, MPI_Datatype),
+    from @ (.., comm): (c_int, c_int, MPI_Comm),
+) -> Option<MPI_Request> {
+    // SAFETY: the caller's promise.
+    unsafe { Plain::of(array(buf, count, datatype)?, from)?.post_scattered(comm) }
 }
 
 /// # Safety
@@ -111,6 +125,7 @@ pub unsafe fn irecv(
     issue(&mut *process::enter()?, comm, start).map(|handle| request.set(handle))
 }
 
+#[inline(always)]
 fn issue(
     engine: &mut Engine,
     comm: MPI_Comm,

@@ -104,13 +104,16 @@ impl Datatype {
 }
 
 /// The reference must not be kept beyond the call that was given the handle.
-#[inline]
+#[inline(always)]
 pub fn get(handle: MPI_Datatype) -> Result<&'static Datatype> {
-    predefined::place(handle).map_or_else(|| DERIVED.get(handle), |place| Ok(&NAMED[place]))
+    match predefined::place(handle) {
+        Some(place) => Ok(&NAMED[place]),
+        None => DERIVED.get(handle),
+    }
 }
 
 /// As [`get`], for a datatype that is to describe data.
-#[inline]
+#[inline(always)]
 pub fn committed(handle: MPI_Datatype) -> Result<&'static Datatype> {
     let datatype = get(handle)?;
     if datatype.is_freed.load(Ordering::Relaxed) {

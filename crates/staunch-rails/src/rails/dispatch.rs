@@ -98,8 +98,8 @@ impl Rails {
 }
 
 // SAFETY: all of a peer's exposures, reads and accesses are on its best rail, all windows are on the
-// first network, and a rail is polled only by `poll` and `drain`, so each rail's promises carry
-// over.
+// first network, and a rail is polled only by `poll`, `take_while` and `drain`, so each rail's
+// promises carry over.
 unsafe impl Rail for Rails {
     #[inline]
     fn limits(&self, peer: Peer) -> Limits {
@@ -149,6 +149,16 @@ unsafe impl Rail for Rails {
     #[inline(always)]
     fn poll(&mut self) -> Option<Event<'_>> {
         if self.mixed { self.poll_mixed() } else { self.shm.poll() }
+    }
+
+    #[inline(always)]
+    fn take_while(
+        &mut self,
+        peer: Peer,
+        most: usize,
+        take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        self.shm.take_while(peer, most, take)
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {

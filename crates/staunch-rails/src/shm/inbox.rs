@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::time::Instant;
 
-use staunch_core::rail::Event;
+use staunch_core::memory::Source;
+use staunch_core::rail::{Event, Header};
 use staunch_core::{Peer, RankSet};
 
 use super::Rings;
@@ -92,6 +93,21 @@ impl Inbox {
             self.review();
         }
         None
+    }
+
+    /// Goes on with the ring that was polled last, if that is `peer`'s.
+    #[inline(always)]
+    pub fn take_while(
+        &mut self,
+        peer: Peer,
+        most: usize,
+        take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        let last = self.active.get_mut(self.next.wrapping_sub(1)).filter(|it| it.peer == peer);
+        let Some(inbound) = last else { return 0 };
+        let taken = inbound.ring.take_while(most, take);
+        self.frames_received += taken as u64;
+        taken
     }
 
     /// Looks at the ring itself, since a sender may have died before it knocked.

@@ -4,7 +4,7 @@ use std::io;
 pub(super) use std::sync::atomic::{AtomicU64, fence};
 
 use memmap2::{Advice, MmapRaw};
-use staunch_core::memory::{Sink, Source};
+use staunch_core::memory::{Sink, Source, prefetch};
 
 use super::ring::Control;
 use crate::host::Memfd;
@@ -63,20 +63,14 @@ impl Memory {
         unsafe { Source::from_raw(self.address(at), len) }
     }
 
-    /// Starts to fetch a line for writing.
     #[inline(always)]
-    pub fn prefetch(&self, at: usize) {
-        let _line = self.address(at);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a hint, which never faults.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-        }
-        #[cfg(target_arch = "aarch64")]
-        // SAFETY: a hint, which never faults.
-        unsafe {
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-        }
+    pub fn prefetch_to_read(&self, at: usize) {
+        prefetch::to_read(self.address(at));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_to_write(&self, at: usize) {
+        prefetch::to_write(self.address(at));
     }
 
     /// Takes all the page faults at once.

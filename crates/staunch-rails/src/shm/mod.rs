@@ -178,6 +178,16 @@ unsafe impl Rail for Shm {
         self.inbox.poll()
     }
 
+    #[inline(always)]
+    fn take_while(
+        &mut self,
+        peer: Peer,
+        most: usize,
+        take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        self.inbox.take_while(peer, most, take)
+    }
+
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
         self.inbox.drain(self.host.slot_of(peer)?)
     }

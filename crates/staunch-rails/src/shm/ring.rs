@@ -24,6 +24,8 @@ const LINE: usize = 64;
 const INLINE_START: usize = 24;
 /// The length in the marker that ends a lap.
 const WRAP: usize = u32::MAX as usize;
+/// How many lines the producer takes beyond the next, on which the consumer may be spinning.
+const LINES_AHEAD: usize = 8;
 /// The consumer returns room this many times in a lap.
 const BATCHES: usize = 8;
 /// A ring that has carried about a page is worth all its pages. A recovery sends less.
@@ -113,9 +115,12 @@ impl Producer {
             // Pairs with the acquire in `pop`.
             memory.word(at).store(u64::from(lap) << 32 | payload.len() as u64, Release);
         }
-        // The consumer may be spinning on the next line, so take a later one. Frames of one line
-        // can follow each other faster than a line crosses.
-        memory.prefetch(end + if size == LINE { 4 * LINE } else { LINE });
+        // Frames can follow each other faster than a line crosses, so take later lines now: those
+        // that this frame has brought within reach.
+        let reach = end + LINES_AHEAD * LINE;
+        for line in (0..LINES_AHEAD.min(size / LINE)).rev() {
+            memory.prefetch_to_write(reach - line * LINE);
+        }
         self.at = end;
         true
     }
@@ -207,18 +212,56 @@ impl Consumer {
         tell: impl Fn(Notice) + Copy,
     ) -> Option<(Header, Source<'static>)> {
         loop {
-            let len = self.peek()?;
-            let (at, (start, size)) = (self.at, layout(len));
-            if at + size > self.limit && !self.attend(len, tell) {
+            let Some(len) = self.peek() else {
+                // A longer payload starts there, and then crosses together with its commit word.
+                self.memory.prefetch_to_read(self.at + LINE);
+                return None;
+            };
+            let end = self.at + layout(len).1;
+            if end > self.limit && !self.attend(len, tell) {
                 continue;
             }
-            self.at = at + size;
-            let memory = &self.memory;
             // SAFETY: the frame ends within the capacity, by `limit` or by `attend`.
-            return Some(unsafe {
-                let header = [at + 8, at + 16].map(|at| memory.word(at).load(Relaxed));
-                (Header(header), memory.view(at + start, len))
-            });
+            let frame = unsafe { self.frame(len) };
+            self.at = end;
+            return Some(frame);
+        }
+    }
+
+    /// Takes up to `most` frames of one line while `take` accepts them, and gives how many. It leaves
+    /// all that is rare to [`Self::pop`].
+    #[inline(always)]
+    pub fn take_while(
+        &mut self,
+        most: usize,
+        mut take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        let mut taken = 0;
+        while taken < most
+            && let Some(len) = self.peek()
+            // With a fixed step, the loads of the next lines need not wait for this one's.
+            && len <= LINE - INLINE_START
+            && self.at + LINE <= self.limit
+            // SAFETY: the frame ends within the limit, and `take` cannot keep the view.
+            && let (header, payload) = unsafe { self.frame(len) }
+            && take(header, payload)
+        {
+            (self.at, taken) = (self.at + LINE, taken + 1);
+        }
+        taken
+    }
+
+    /// The frame at `at`, whose payload has `len` bytes.
+    ///
+    /// # Safety
+    /// It ends within the capacity, and the payload is not used after `self` is dropped.
+    #[inline(always)]
+    unsafe fn frame(&self, len: usize) -> (Header, Source<'static>) {
+        let (at, memory) = (self.at, &self.memory);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let header = [at + 8, at + 16].map(|at| memory.word(at).load(Relaxed));
+            (Header(header), memory.view(at + layout(len).0, len))
         }
     }
 

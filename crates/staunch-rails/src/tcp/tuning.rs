@@ -40,7 +40,7 @@ pub const EVENT_BATCH: usize = 64;
 /// Frames to one peer that always go at once, after each poll.
 pub const LONE_FRAMES: u32 = 4;
 /// The longest payload that is gathered with others.
-pub const GATHERED_BYTES: usize = 4 << 10;
+pub const GATHERED_BYTES: usize = 8 << 10;
 /// How long the end of a burst waits, if the program does not poll.
 pub const GATHER_TIME: Duration = Duration::from_micros(200);
 

@@ -40,6 +40,9 @@ impl Layout {
         let origin = origin.wrapping_add(self.offset);
         match &self.shape {
             Shape::Block => visit(origin.wrapping_add_unsigned(skip), len),
+            Shape::Spaced(blocks) => {
+                Self::block(blocks.size).visit_array((origin, blocks.stride), skip, len, visit)
+            }
             Shape::Strided { stride, item } => {
                 item.visit_array((origin, *stride), skip, len, visit)
             }
