@@ -92,15 +92,18 @@ impl<R: Rail> Engine<R> {
         let message = Outbound { peer, context, tag, data, mode, laden };
         let id = self.unless_halted(comm, |engine| submit(engine, message));
         if !self.is_done(id) && self.carrier(peer).is_some() {
-            self.serve_earlier_sends(id, data.len());
+            self.serve_earlier_sends(id, peer, data.len());
         }
         id
     }
 
     /// On a network, earlier sends may be waiting for this end to hear of a pull or of room. A long
     /// send can afford the poll, and they then travel while the program prepares its next.
-    fn serve_earlier_sends(&mut self, id: RequestId, len: usize) {
-        let len = self.scattered_source(id).map_or(len, ScatteredSource::left);
+    /// Plain eager ones do better to wait, and share a batch.
+    fn serve_earlier_sends(&mut self, id: RequestId, peer: Peer, len: usize) {
+        let scattered = self.scattered_source(id).map(ScatteredSource::left);
+        let is_eager = self.link(peer).is_some_and(|link| link.channel.may_send_eagerly(len));
+        let len = scattered.unwrap_or(if is_eager { 0 } else { len });
         if len > self.config.tuning.replay_bytes / 32 && self.requests.len() > 1 {
             // A turn moves about a slice. With fewer, the data would pile up and leave the caches.
             for _ in 0..len.div_ceil(self.config.tuning.slice_bytes).min(TURNS_IN_SEND) {
