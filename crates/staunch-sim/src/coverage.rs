@@ -46,6 +46,7 @@ paths! {
     OrphanedLock: "locks given with a warning",
     LingeringHolder: "locks that waited for a dead holder's last store",
     AbandonedWindow: "windows freed in the background",
+    Burst: "messages landed without a poll",
     DirectReceive: "receives without a request",
     DirectCollective: "collectives without a request",
     ScatteredBuffer: "scattered buffers",

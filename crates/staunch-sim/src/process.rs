@@ -213,7 +213,7 @@ impl Process {
                 return answer;
             }
             if self.reduce().await || self.engine().progress() {
-                if self.world.dice.chance(0.1) {
+                if self.world.dice.chance(0.3) {
                     self.engine().take_short_messages(3);
                 }
                 if self.world.dice.chance(0.5) {

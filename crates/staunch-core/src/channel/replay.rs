@@ -197,3 +197,54 @@ impl Replay {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::datatype::{Encoding, Primitive, TypeMap};
+
+    fn replayed(replay: &mut Replay) -> Vec<Vec<u8>> {
+        let mut payloads = Vec::new();
+        replay.rewind();
+        let sent = replay.resend(|_, payload, _| {
+            payloads.push(payload.to_vec());
+            Ok(())
+        });
+        assert!(sent.is_ok());
+        payloads
+    }
+
+    #[test]
+    fn loans_that_have_ended_do_not_hold_the_window() {
+        let (mut sender, mut receiver) = (Replay::new(4096), Replay::new(4096));
+        while sender.has_room() {
+            sender.borrow(Header::default(), 1000, 7, Loan::Bytes([1; 1000][..].into()));
+        }
+        sender.end_loans(7);
+        let payloads = replayed(&mut sender);
+        assert!(!payloads.iter().any(|payload| receiver.count_received(payload.len())));
+        assert!(sender.has_room());
+    }
+
+    #[test]
+    fn a_payload_is_replayed_from_wherever_it_is() {
+        let (mut replay, header) = (Replay::new(4096), Header::default());
+        replay.room(9).fill_from([9; 9][..].into());
+        replay.keep(header, [1, 2][..].into(), Urgency::Normal);
+        let room = replay.room(2);
+        room.fill_from([3, 4][..].into());
+        replay.keep(header, room.as_source(), Urgency::Normal);
+
+        let byte = Primitive { encoding: Encoding::Plain, parts: 1, native: 1, external: 1 };
+        let map = TypeMap::primitive(byte, 1).repeated(3, 2).unwrap();
+        // SAFETY: the bytes are static, and cover the map.
+        let mut array = unsafe { ScatteredSource::new(&map, b"a-b-c".as_ptr(), 3) }.unwrap();
+        array.pack_next((&mut [0; 3][..]).into());
+        replay.borrow(header, 2, 7, Loan::Scattered(array.last(2).into()));
+        for _ in 0..2 {
+            assert_eq!(replayed(&mut replay), [[1, 2], [3, 4], *b"bc"]);
+        }
+        replay.end_loans(7);
+        assert_eq!(replayed(&mut replay), [&[1, 2][..], &[3, 4], &[]]);
+    }
+}

@@ -227,6 +227,18 @@ proptest! {
 }
 
 #[test]
+fn a_vector_that_is_long_enough_to_be_prefetched_moves() {
+    for (size, stride) in [(8, 72), (65, -130), (256, 512), (2048, 2049), (2049, -4096)] {
+        let count = (256_usize << 10).div_ceil(size) + 3;
+        let map = plain(1).contiguous(size).unwrap().repeated(count, stride).unwrap();
+        let block = |index| (0..size as isize).map(move |at| index * stride + at);
+        let places: Vec<_> = (0..count as isize).flat_map(block).collect();
+        check_moves(&map, &places, places.len());
+        check_pieces(&map, &places, places.len() - 5, 50_001);
+    }
+}
+
+#[test]
 fn every_block_size_moves() {
     for size in 1..=70 {
         let map = plain(1).contiguous(size).unwrap().repeated(3, -80).unwrap();

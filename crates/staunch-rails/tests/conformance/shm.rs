@@ -34,6 +34,35 @@ fn a_payload_can_be_made_in_the_ring_and_one_that_is_never_sent_does_no_harm() {
     }
 }
 
+#[test]
+fn a_burst_is_taken_in_order_and_what_it_leaves_is_polled() {
+    let mut job = connected::<Rings>(3);
+    let payload =
+        |number| pattern(number, if number % 61 == 0 { 41 } else { number as usize % 41 });
+    let (mut next, mut in_bursts) = (0, 0);
+    // They go round the ring twice.
+    for end in (100..=33_000).step_by(100) {
+        (next..end).for_each(|number| assert!(job[1].try_send(0, number, &payload(number))));
+        while next < end {
+            assert!(job[0].take_event(None));
+            let polled = job[0].frames.pop_front();
+            assert_eq!(polled, Some(Frame { peer: 1, number: next, payload: payload(next) }));
+            next += 1;
+            assert_eq!(job[0].rail.take_while(2, 20, |_, _| true), 0);
+            let before = next;
+            let taken = job[0].rail.take_while(1, 20, |found, data| {
+                assert_eq!((found, data.to_vec()), (header(next), payload(next)));
+                let is_wanted = next % 47 != 0;
+                next += u64::from(is_wanted);
+                is_wanted
+            });
+            assert!(taken <= 20 && taken as u64 == next - before);
+            in_bursts += taken;
+        }
+    }
+    assert!(in_bursts > 25_000 && !job[0].take_event(None));
+}
+
 /// The hosts of a job whose ranks are all in this process.
 pub fn hosts(job: u64, count: u32) -> Vec<Arc<Host>> {
     let joining: Vec<_> = (0..count).map(|me| Host::join(job, me, count).unwrap()).collect();

@@ -12,6 +12,9 @@
 
 #[cfg_attr(all(loom, test), path = "model.rs")]
 mod system;
+#[cfg(test)]
+#[cfg_attr(loom, path = "model_tests.rs")]
+mod tests;
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -224,54 +227,5 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.lock.release();
-    }
-}
-
-#[cfg(all(loom, test))]
-mod tests {
-    use loom::sync::Arc;
-
-    use super::Lock;
-
-    /// Loom's cell fails the test on any access that the lock does not order.
-    fn race(holder: fn(&Lock<u32>), total: u32) {
-        loom::model(move || {
-            let lock = Arc::new(Lock::new(0));
-            let contender = loom::thread::spawn({
-                let lock = lock.clone();
-                move || *lock.lock() += 1
-            });
-            holder(&lock);
-            contender.join().unwrap();
-            let guard = lock.lock();
-            assert_eq!((*guard, guard.is_wanted()), (total, false));
-        });
-    }
-
-    #[test]
-    fn holders_exclude_each_other_and_see_earlier_writes() {
-        race(|lock| (0..2).for_each(|_| *lock.lock() += 1), 3);
-    }
-
-    #[test]
-    fn the_favourite_cannot_enter_twice() {
-        let holder = |lock: &Lock<u32>| {
-            drop(lock.lock());
-            let mut guard = lock.lock();
-            assert!(lock.try_lock().is_none());
-            *guard += 1;
-        };
-        race(holder, 2);
-    }
-
-    #[test]
-    fn a_holder_that_gives_way_gets_the_lock_back() {
-        let holder = |lock: &Lock<u32>| {
-            let mut guard = lock.lock();
-            *guard += 1;
-            guard.give_way();
-            *guard += 1;
-        };
-        race(holder, 3);
     }
 }

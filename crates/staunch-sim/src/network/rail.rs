@@ -107,6 +107,25 @@ unsafe impl Rail for SimulatedRail {
         self.frame_from(sender?)
     }
 
+    fn take_while(
+        &mut self,
+        peer: Peer,
+        most: usize,
+        mut take: impl FnMut(Header, Source<'_>) -> bool,
+    ) -> usize {
+        let (mut network, mut taken) = (self.network(peer), 0);
+        while taken < most
+            && self.world.is_running(self.me)
+            && let Some(frame) = network.lane(peer, self.me).arrived.front()
+            && take(frame.header, frame.payload[..].into())
+        {
+            network.take_frame(&self.world, peer, self.me);
+            self.world.cover(Path::Burst);
+            taken += 1;
+        }
+        taken
+    }
+
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
         if !self.world.is_running(self.me) {
             return None;

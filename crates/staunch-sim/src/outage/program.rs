@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use staunch_core::collective::{Collective, Reduction};
+use staunch_core::datatype::{Encoding, Primitive, ScatteredSource, TypeMap};
 use staunch_core::memory::{Sink, Source};
 use staunch_core::reduce::{Kernel, Operator, Scalar};
 use staunch_core::{CommId, Engine, Fault, Operation, Outcome, Peer, RequestId, SendMode, Value};
@@ -82,7 +83,17 @@ impl Program {
             (Source::from(&sent[..]).detach(), lend(&mut heard), lend(&mut sum))
         };
 
-        let send = self.engine.borrow_mut().start_send(comm, to, 0, data, SendMode::Standard);
+        // Half the time, they are packed as they go.
+        let bytes = Primitive { encoding: Encoding::Plain, parts: 1, native: 1, external: 1 };
+        // SAFETY: as above.
+        let array = unsafe {
+            ScatteredSource::new(&TypeMap::primitive(bytes, 1), sent.as_ptr(), sent.len())
+        };
+        let (engine, mode) = (&self.engine, SendMode::Standard);
+        let send = match array.filter(|_| (stage / 4 + rank) % 2 == 1) {
+            Some(array) => engine.borrow_mut().start_send_scattered(comm, to, 0, array, mode),
+            None => engine.borrow_mut().start_send(comm, to, 0, data, mode),
+        };
         let received = self.call(|engine| engine.start_receive(comm, Some(from), None, into)).await;
         self.call(|_| send).await.fault.or(received.fault).map_or(Ok(()), Err)?;
         assert!(heard.into_iter().eq(message(from)), "a message is wrong");

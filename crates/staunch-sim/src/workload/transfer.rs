@@ -90,7 +90,9 @@ impl Step<'_, '_> {
         let (comm, into) = (self.comm.id, buffer.sink());
         let request = self.start_squeezed(|engine| {
             if let Some(into) = buffer.scattered_sink() {
-                return engine.start_receive_scattered(comm, from, tag, into);
+                let posted = engine.try_post_scattered(comm, from, tag, into.clone());
+                return posted
+                    .unwrap_or_else(|| engine.start_receive_scattered(comm, from, tag, into));
             }
             let posted = engine.try_post(comm, from, tag, into);
             posted.unwrap_or_else(|| engine.start_receive(comm, from, tag, into))
