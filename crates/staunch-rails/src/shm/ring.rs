@@ -26,6 +26,8 @@ const INLINE_START: usize = 24;
 const WRAP: usize = u32::MAX as usize;
 /// How many lines the producer takes beyond the next, on which the consumer may be spinning.
 const LINES_AHEAD: usize = 8;
+/// After a longer frame neither end prefetches: that slows the copy of another like it.
+const SHORT_FRAME: usize = 16 * LINE;
 /// The consumer returns room this many times in a lap.
 const BATCHES: usize = 8;
 /// A ring that has carried about a page is worth all its pages. A recovery sends less.
@@ -117,9 +119,11 @@ impl Producer {
         }
         // Frames can follow each other faster than a line crosses, so take later lines now: those
         // that this frame has brought within reach.
-        let reach = end + LINES_AHEAD * LINE;
-        for line in (0..LINES_AHEAD.min(size / LINE)).rev() {
-            memory.prefetch_to_write(reach - line * LINE);
+        if size <= SHORT_FRAME {
+            let reach = end + LINES_AHEAD * LINE;
+            for line in (0..LINES_AHEAD.min(size / LINE)).rev() {
+                memory.prefetch_to_write(reach - line * LINE);
+            }
         }
         self.at = end;
         true
@@ -194,12 +198,13 @@ pub(super) struct Consumer {
     /// The lap, or a value that no commit word holds once the ring is corrupt.
     lap: u64,
     lap_start: u64,
+    was_short: bool,
 }
 
 impl Consumer {
     pub fn new(memory: Memory) -> Self {
         let limit = memory.capacity() / BATCHES;
-        Self { memory, at: 0, limit, lap: 1, lap_start: 0 }
+        Self { memory, at: 0, limit, lap: 1, lap_start: 0, was_short: true }
     }
 
     /// Takes the next frame. Its payload stays in the ring, unchanged until the next call.
@@ -213,8 +218,8 @@ impl Consumer {
     ) -> Option<(Header, Source<'static>)> {
         loop {
             let Some(len) = self.peek() else {
-                // A longer payload starts there, and then crosses together with its commit word.
-                self.memory.prefetch_to_read(self.at + LINE);
+                // The next line of a payload then crosses together with its commit word.
+                self.memory.prefetch_to_read(self.at + usize::from(self.was_short) * LINE);
                 return None;
             };
             let end = self.at + layout(len).1;
@@ -223,7 +228,7 @@ impl Consumer {
             }
             // SAFETY: the frame ends within the capacity, by `limit` or by `attend`.
             let frame = unsafe { self.frame(len) };
-            self.at = end;
+            (self.at, self.was_short) = (end, end - self.at <= SHORT_FRAME);
             return Some(frame);
         }
     }
