@@ -63,6 +63,7 @@ impl<R: Rail> Engine<R> {
         self.join(comm, ballot, Purpose::Shrink)
     }
 
+    #[inline(always)]
     fn ballot(&self, comm: CommId) -> Ballot {
         let comm = self.comm(comm);
         let mut acknowledged = comm.blanks.clone();
@@ -238,6 +239,7 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Gives the sender, the agreement's number and the message, unless it is to be ignored.
+    #[inline(always)]
     pub(super) fn read_agreement_frame(
         &mut self,
         comm: CommId,

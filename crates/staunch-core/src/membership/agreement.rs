@@ -152,6 +152,7 @@ impl Agreements {
         round.flat_map(|round| round.silent_children(view).chain(round.reported_to))
     }
 
+    #[inline(always)]
     fn contribute(&mut self, view: &View, number: u64, ballot: Ballot, effects: &mut Vec<Effect>) {
         let round = self.rounds.get_or_insert_with(number, Round::default);
         round.joined = true;
@@ -200,6 +201,7 @@ impl Agreements {
 }
 
 impl Round {
+    #[inline(always)]
     fn merge(&mut self, ballot: Ballot) {
         match &mut self.ballot {
             Some(merged) => merged.merge(&ballot),

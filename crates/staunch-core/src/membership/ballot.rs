@@ -69,6 +69,7 @@ impl Ballot {
 
     /// It must end its frame. Fields that are rarely set come last, and are left out if none is,
     /// so that the usual ballot crosses shared memory in one cache line.
+    #[inline(always)]
     pub fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend_from_slice([self.flag, self.settled_below].as_bytes());
         self.contributors.write(bytes);
@@ -85,7 +86,7 @@ impl Ballot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
         let [flag, settled_below] = reader.read()?;
         let contributors = RankSet::read(reader, size)?;

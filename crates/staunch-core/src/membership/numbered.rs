@@ -37,7 +37,7 @@ impl<T> Numbered<T> {
         Some(&mut self.0[index].1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with(&mut self, number: u64, make: impl FnOnce() -> T) -> &mut T {
         let index = self.find(number).unwrap_or_else(|index| {
             if index == self.0.len() {

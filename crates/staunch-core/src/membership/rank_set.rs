@@ -134,12 +134,14 @@ impl RankSet {
         starts.zip(ends).flat_map(|(start, end)| start..end)
     }
 
+    #[inline(always)]
     pub(crate) fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend_from_slice((self.runs().len() as u32).as_bytes());
         self.runs().iter().for_each(|run| bytes.extend_from_slice([run.start, run.end].as_bytes()));
     }
 
     /// Reads a set of ranks below `size`.
+    #[inline(always)]
     pub(crate) fn read(reader: &mut Reader<'_>, size: u32) -> Result<Self, Malformed> {
         let mut set = Self::default();
         for _ in 0..reader.read::<u32>()? {
