@@ -18,7 +18,7 @@
 #define OK(call) EXPECT_CLASS(call, MPI_SUCCESS)
 #define IS(word) (strcmp(verb, word) == 0)
 
-enum { MOST = 32, LONG = 1 << 16 };
+enum { MOST = 32, LONG = 1 << 17 };
 
 typedef struct {
     const char *name;

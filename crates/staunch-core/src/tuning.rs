@@ -62,7 +62,7 @@ impl Tuning {
     pub fn for_job(size: u32) -> Self {
         Self {
             credit_bytes: ((64 << 20) / size as usize).clamp(64 << 10, 4 << 20),
-            replay_bytes: 512 << 10,
+            replay_bytes: 1 << 20,
             slice_bytes: 256 << 10,
             piece_bytes: 32 << 10,
             cached_bytes: 12 << 20,

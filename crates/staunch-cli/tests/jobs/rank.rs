@@ -12,7 +12,7 @@ use crate::harness::{marker, scaled, setting};
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 /// On every rail, a message of this length waits for its receive, and is read where that can be.
-pub const LONG: usize = 200 * KIB;
+pub const LONG: usize = 300 * KIB;
 /// No one sends with this tag.
 pub const NEVER: u32 = 999_999;
 

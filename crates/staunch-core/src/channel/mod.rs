@@ -130,6 +130,23 @@ impl Channel {
         Ok(())
     }
 
+    /// As [`Self::send`], but the payload must stay until [`Self::make_late_copies`].
+    pub fn send_uncopied(
+        &mut self,
+        rail: &mut impl Rail,
+        label: Label,
+        payload: Source<'static>,
+    ) -> Result<(), Full> {
+        let (header, replay) = self.send_unkept(rail, label, payload)?;
+        replay.keep_later(header, payload);
+        Ok(())
+    }
+
+    /// Copies those of the last `count` such payloads that have not been acknowledged.
+    pub fn make_late_copies(&mut self, count: usize) {
+        self.lossy.iter_mut().for_each(|lossy| lossy.replay.make_late_copies(count));
+    }
+
     /// Sends a chunk for `receive`, and keeps no copy. The loan holds until [`Self::end_loans`].
     pub fn lend(
         &mut self,
@@ -138,15 +155,26 @@ impl Channel {
         payload: Source<'_>,
         (lender, loan): (Lender, impl FnOnce() -> Loan),
     ) -> Result<(), Full> {
+        let tag = if matches!(self.way(), Way::Direct(_)) { LENT } else { 0 };
+        let label = Label { kind: Kind::Chunk, tag, subject: receive };
+        let (header, replay) = self.send_unkept(rail, label, payload)?;
+        replay.borrow(header, weight(label, payload.len()), lender, loan());
+        Ok(())
+    }
+
+    /// The caller must keep the frame in some way.
+    fn send_unkept(
+        &mut self,
+        rail: &mut impl Rail,
+        label: Label,
+        payload: Source<'_>,
+    ) -> Result<(Header, &mut Replay), Full> {
         let Lossy { replay, carrier } =
             self.lossy.as_deref_mut().filter(|it| it.replay.has_room()).ok_or(Full)?;
-        let tag = if matches!(carrier.route.way, Way::Direct(_)) { LENT } else { 0 };
-        let label = Label { kind: Kind::Chunk, tag, subject: receive };
         let header = label.pack(self.next_out);
         carrier.send(rail, header, payload, Urgency::Normal)?;
-        replay.borrow(header, weight(label, payload.len()), lender, loan());
         self.next_out = self.next_out.next();
-        Ok(())
+        Ok((header, replay))
     }
 
     pub fn end_loans(&mut self, lender: Lender) {

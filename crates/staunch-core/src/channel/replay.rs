@@ -1,6 +1,7 @@
 //! The frames that a peer has yet to acknowledge.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::datatype::ScatteredSource;
 use crate::memory::{Sink, Source};
@@ -13,8 +14,16 @@ pub type Lender = u64;
 pub enum Loan {
     Bytes(Source<'static>),
     Scattered(Box<ScatteredSource>),
-    /// Scattered bytes that have been packed for a replay, which may have to wait for the rail.
-    Packed(Box<[u8]>),
+}
+
+/// Where a frame's payload is.
+enum Place {
+    Store,
+    /// Its bytes of the store have yet to be written.
+    Uncopied(Source<'static>),
+    Lent(Lender, Loan),
+    /// A scattered loan that has been packed for a replay, which may have to wait for the rail.
+    Packed(Lender, Box<[u8]>),
 }
 
 struct Kept {
@@ -24,7 +33,7 @@ struct Kept {
     start: usize,
     /// The length of its copy, or the weight of its loan.
     len: usize,
-    loan: Option<(Lender, Loan)>,
+    place: Place,
 }
 
 pub struct Replay {
@@ -48,6 +57,12 @@ pub struct Replay {
 
 fn load(len: usize) -> usize {
     len + size_of::<Kept>()
+}
+
+/// The part of the store that holds `len` bytes from `start`, and where in it they are.
+fn locate(bytes: &[Vec<u8>; 2], start: usize, len: usize) -> (usize, Range<usize>) {
+    let (part, at) = start.checked_sub(bytes[0].len()).map_or((0, start), |at| (1, at));
+    (part, at..at + len)
 }
 
 impl Replay {
@@ -98,7 +113,7 @@ impl Replay {
     }
 
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
-        self.push(header, payload.len(), urgency, None);
+        self.push(header, payload.len(), urgency, Place::Store);
         let (bytes, len) = (&mut self.bytes[1], payload.len());
         if payload.as_ptr() == bytes.as_ptr_range().end && len <= bytes.capacity() - bytes.len() {
             // SAFETY: the payload is the front of the spare capacity, which was filled through `room`.
@@ -108,34 +123,54 @@ impl Replay {
         }
     }
 
+    /// As [`Self::keep`], but the payload is used until [`Self::make_late_copies`].
+    pub fn keep_later(&mut self, header: Header, payload: Source<'static>) {
+        self.push(header, payload.len(), Urgency::Normal, Place::Uncopied(payload));
+        let bytes = &mut self.bytes[1];
+        bytes.reserve(payload.len());
+        // SAFETY: `reserve` made the room, which is not read while the frame is uncopied.
+        unsafe { bytes.set_len(bytes.len() + payload.len()) };
+    }
+
+    /// Copies the last `count` such payloads, or as many as are left.
+    pub fn make_late_copies(&mut self, count: usize) {
+        let uncopied = self.frames.iter_mut().filter(|it| matches!(it.place, Place::Uncopied(_)));
+        for frame in uncopied.rev().take(count) {
+            if let Place::Uncopied(payload) = std::mem::replace(&mut frame.place, Place::Store) {
+                let (part, range) = locate(&self.bytes, frame.start - self.bytes_start, frame.len);
+                Sink::from(&mut self.bytes[part][range]).fill_from(payload);
+            }
+        }
+    }
+
     /// Keeps a frame without a copy, until it is acknowledged or [`Self::end_loans`] is called.
     pub fn borrow(&mut self, header: Header, weight: usize, lender: Lender, loan: Loan) {
-        self.push(header, weight, Urgency::Normal, Some((lender, loan)));
+        self.push(header, weight, Urgency::Normal, Place::Lent(lender, loan));
     }
 
     /// The lender's frames are empty from now on. They have arrived, or their message has failed.
     pub fn end_loans(&mut self, lender: Lender) {
         for frame in &mut self.frames {
-            if let Some((_, loan)) = frame.loan.as_mut().filter(|loan| loan.0 == lender) {
-                *loan = Loan::Bytes(Source::EMPTY);
+            if matches!(frame.place, Place::Lent(it, _) | Place::Packed(it, _) if it == lender) {
+                frame.place = Place::Lent(lender, Loan::Bytes(Source::EMPTY));
                 // The peer may get it empty, and would then never count enough to acknowledge.
                 self.load -= std::mem::take(&mut frame.len);
             }
         }
     }
 
-    fn push(&mut self, header: Header, len: usize, urgency: Urgency, loan: Option<(Lender, Loan)>) {
+    fn push(&mut self, header: Header, len: usize, urgency: Urgency, place: Place) {
         let start = self.bytes_start + self.bytes[0].len() + self.bytes[1].len();
-        self.frames.push_back(Kept { header, urgency, start, len, loan });
+        self.frames.push_back(Kept { header, urgency, start, len, place });
         self.load += load(len);
     }
 
-    /// Says whether the peer should be acknowledged, which is well before its window fills.
+    /// Says whether the peer should be acknowledged, which is before its window fills.
     #[inline]
     pub fn count_received(&mut self, len: usize) -> bool {
         self.age += 1;
         self.received += load(len);
-        let due = self.received >= self.window / 4;
+        let due = self.received >= self.window / 2;
         if due {
             self.received = 0;
         }
@@ -165,31 +200,27 @@ impl Replay {
         self.rewinds = self.rewinds.wrapping_add(1);
     }
 
-    fn copy_of(&self, frame: &Kept) -> Source<'_> {
-        let ([first, second], start) = (&self.bytes, frame.start - self.bytes_start);
-        let rest =
-            start.checked_sub(first.len()).map_or_else(|| &first[start..], |at| &second[at..]);
-        rest[..frame.len].into()
-    }
-
     pub fn resend(
         &mut self,
         mut send: impl FnMut(Header, Source<'_>, Urgency) -> Result<(), Full>,
     ) -> Result<(), Full> {
         while self.unsent > 0 {
             let next = self.frames.len() - self.unsent;
-            if let Some((_, loan)) = &mut self.frames[next].loan
-                && let Loan::Scattered(array) = loan
-            {
-                let mut packed = Vec::new();
-                array.append_to(&mut packed);
-                *loan = Loan::Packed(packed.into());
-            }
-            let frame = &self.frames[next];
-            let payload = match &frame.loan {
-                Some((_, Loan::Bytes(bytes))) => *bytes,
-                Some((_, Loan::Packed(bytes))) => bytes[..].into(),
-                _ => self.copy_of(frame),
+            let frame = &mut self.frames[next];
+            let payload = match &frame.place {
+                Place::Store => {
+                    let (part, range) =
+                        locate(&self.bytes, frame.start - self.bytes_start, frame.len);
+                    self.bytes[part][range].into()
+                }
+                Place::Uncopied(bytes) | Place::Lent(_, Loan::Bytes(bytes)) => *bytes,
+                Place::Packed(_, bytes) => bytes[..].into(),
+                Place::Lent(lender, Loan::Scattered(array)) => {
+                    let mut packed = Vec::new();
+                    array.append_to(&mut packed);
+                    frame.place = Place::Packed(*lender, packed.into());
+                    continue;
+                }
             };
             send(frame.header, payload, frame.urgency)?;
             self.unsent -= 1;

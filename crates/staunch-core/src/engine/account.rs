@@ -68,7 +68,8 @@ impl<R: Rail> Engine<R> {
             }
             State::Queued { message, .. } => send(message, "room"),
             State::Offered { message, .. } => send(message, "its receiver"),
-            State::Streaming { peer, .. }
+            State::Uncopied { peer }
+            | State::Streaming { peer, .. }
             | State::Reading { peer, .. }
             | State::Pulling { peer, .. }
             | State::Confirming { peer, .. }

@@ -14,7 +14,7 @@ use crate::{Outcome, Peer, Rank, Tag};
 
 impl<R: Rail> Engine<R> {
     /// As [`Self::try_send`], for a caller that would not wait for the request. It also declines a
-    /// message that is better sent in a batch.
+    /// message that is better sent in a batch, or copied late.
     #[inline(always)]
     pub fn try_start_send(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
         let peer = self.comm(comm).peers.peer(to);
@@ -29,7 +29,9 @@ impl<R: Rail> Engine<R> {
     #[inline(never)]
     fn try_unless_in_burst(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
         let peer = self.comm(comm).peers.peer(to);
-        !self.rail.prefers_batch(peer, data.len()) && self.try_send(comm, to, tag, data)
+        !self.is_bulky(data.len())
+            && !self.rail.prefers_batch(peer, data.len())
+            && self.try_send(comm, to, tag, data)
     }
 
     /// Leaves a new send in the backlog, and says so, if it is part of a burst.
@@ -96,7 +98,8 @@ impl<R: Rail> Engine<R> {
         let is_step = matches!(self.request(id).owner, Owner::Run(_));
         let label = Label { kind: Kind::Eager, tag: message.tag, subject: message.context.0 };
         let is_scattered = self.scattered_source(id).is_some();
-        (message.mode == SendMode::Standard && !message.laden && !is_step && !is_scattered)
+        let is_simple = message.mode == SendMode::Standard && !message.laden;
+        (is_simple && !is_step && !is_scattered && !self.is_bulky(message.data.len()))
             .then_some((label, message.data))
     }
 }

@@ -151,6 +151,7 @@ impl<R: Rail> Engine<R> {
     /// Drops the channel to a peer that has gone.
     pub(super) fn unlink(&mut self, peer: Peer) {
         self.setbacks += 1;
+        self.make_late_copies(peer);
         self.links[peer as usize] = None;
         self.linked.retain(|&other| other != peer);
         self.lossy_peers.retain(|&other| other != peer);

@@ -136,13 +136,16 @@ impl<R: Rail> Engine<R> {
             self.counters.malformed_frames += 1;
             return None;
         };
+        let is_relayed = self.parcel_depth > 0;
         // Nothing is accepted from a peer once it is known to be dead.
         let link = self.link(peer)?;
         if matches!(label.kind, Kind::Scout | Kind::Ping | Kind::Ack) {
             self.on_unsequenced(Frame { peer, label, payload });
             return None;
         }
-        let is_next = link.channel.accept(sequence, weight(label, payload.len()));
+        // By way of a relay, which may be slow, acknowledgements are the sender's only sign of life.
+        let weight = if is_relayed { 4 * payload.len() } else { weight(label, payload.len()) };
+        let is_next = link.channel.accept(sequence, weight);
         if link.channel.owes_ack() {
             self.mark_busy(peer);
         }

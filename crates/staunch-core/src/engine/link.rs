@@ -20,6 +20,10 @@ pub(super) struct Link {
     pub streams: VecDeque<RequestId>,
     /// The next chunk of the first of them, if its data is scattered.
     pub packed: Scratch,
+    /// Sends whose frames have gone, and have yet to be copied for a replay.
+    pub uncopied: VecDeque<RequestId>,
+    /// Bytes that have been exposed since the start of a send last took turns.
+    pub unserved: usize,
     pub influx: Influx,
     /// Reads and exposures that were under way at the last beat, or have begun since.
     pub transfers: Vec<RequestId>,
@@ -87,6 +91,8 @@ impl<R: Rail> Engine<R> {
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
             packed: Scratch::default(),
+            uncopied: VecDeque::new(),
+            unserved: 0,
             influx: Influx::default(),
             fragments: Vec::new(),
             busy: false,
@@ -167,8 +173,11 @@ impl<R: Rail> Engine<R> {
             self.carrier(peer).into_iter().for_each(|carrier| carrier.is_collecting = true);
             let flushed = self.flush_link(peer, &mut progressed).is_ok();
             self.post_parcels(peer);
+            progressed |= !self.is_starting_send && self.make_late_copies(peer);
             match &mut self.links[peer as usize] {
-                Some(link) if !(flushed && link.streams.is_empty()) => next += 1,
+                Some(link) if !(flushed && link.streams.is_empty() && link.uncopied.is_empty()) => {
+                    next += 1
+                }
                 link => {
                     link.iter_mut().for_each(|link| link.busy = false);
                     self.busy.swap_remove(next);

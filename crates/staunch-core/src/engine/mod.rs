@@ -18,6 +18,7 @@ mod finalize;
 mod forecast;
 mod growth;
 mod influx;
+mod late_copy;
 mod link;
 mod liveness;
 mod muster;
@@ -116,6 +117,8 @@ pub struct Engine<R> {
     lossy_peers: Vec<Peer>,
     /// How many parcels the frame in hand came in.
     parcel_depth: u8,
+    /// The turn in hand is taken for the start of a send.
+    is_starting_send: bool,
     weather: Weather,
     /// Peers whose links have something to send.
     busy: Vec<Peer>,
@@ -191,6 +194,7 @@ impl<R: Rail> Engine<R> {
             linked: Vec::new(),
             lossy_peers: Vec::new(),
             parcel_depth: 0,
+            is_starting_send: false,
             weather: Weather::default(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),

@@ -65,6 +65,10 @@ pub(super) enum State {
         message: Outbound,
         key: Option<RemoteKey>,
     },
+    /// A send whose frame has gone, and would be replayed from its buffer.
+    Uncopied {
+        peer: Peer,
+    },
     /// A send whose envelope has gone, and whose receiver has not answered.
     Offered {
         message: Outbound,
@@ -124,7 +128,8 @@ impl State {
     pub fn peer(&self) -> Option<Peer> {
         match *self {
             Self::Queued { message, .. } | Self::Offered { message, .. } => Some(message.peer),
-            Self::Streaming { peer, .. }
+            Self::Uncopied { peer }
+            | Self::Streaming { peer, .. }
             | Self::Reading { peer, .. }
             | Self::Pulling { peer, .. }
             | Self::Transferring { peer }
@@ -238,6 +243,10 @@ impl<R: Rail> Engine<R> {
             }
             // The data is whole, so the fault came too late to matter.
             State::Confirming { outcome, .. } => return self.finish(id, outcome),
+            State::Uncopied { peer } => {
+                self.make_late_copies(peer);
+                return;
+            }
             State::Pulling { peer, rest, .. } => {
                 let len = self.room_of(id, rest);
                 self.links[peer as usize].iter_mut().for_each(|link| _ = link.influx.settle(len));

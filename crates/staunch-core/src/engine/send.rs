@@ -43,7 +43,7 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
-    fn label(&self, kind: Kind) -> Label {
+    pub fn label(&self, kind: Kind) -> Label {
         Label { kind, tag: self.tag, subject: self.context.0 }
     }
 }
@@ -99,17 +99,29 @@ impl<R: Rail> Engine<R> {
 
     /// On a network, earlier sends may be waiting for this end to hear of a pull or of room. A long
     /// send can afford the poll, and they then travel while the program prepares its next.
-    /// Plain eager ones do better to wait, and share a batch.
     fn serve_earlier_sends(&mut self, id: RequestId, peer: Peer, len: usize) {
-        let scattered = self.scattered_source(id).map(ScatteredSource::left);
-        let is_eager = self.link(peer).is_some_and(|link| link.channel.may_send_eagerly(len));
-        let len = scattered.unwrap_or(if is_eager { 0 } else { len });
-        if len > self.config.tuning.replay_bytes / 32 && self.requests.len() > 1 {
-            // A turn moves about a slice. With fewer, the data would pile up and leave the caches.
-            for _ in 0..len.div_ceil(self.config.tuning.slice_bytes).min(TURNS_IN_SEND) {
-                self.catch_up();
-            }
+        let mut len = self.scattered_source(id).map_or(len, ScatteredSource::left);
+        let (state, tuning) = (self.request(id).state, self.config.tuning);
+        if !self.is_bulky(len)
+            || self.requests.len() == 1
+            || matches!(state, State::Uncopied { .. })
+        {
+            return;
         }
+        if let (State::Offered { key: Some(_), .. }, Some(link)) = (state, self.link(peer)) {
+            // Exposed data mostly travels without this end's help, so a window of it shares turns.
+            link.unserved += len;
+            if link.unserved < tuning.replay_bytes {
+                return;
+            }
+            len = std::mem::take(&mut link.unserved);
+        }
+        self.is_starting_send = true;
+        // A turn moves about a slice. With fewer, the data would pile up and leave the caches.
+        for _ in 0..len.div_ceil(tuning.slice_bytes).min(TURNS_IN_SEND) {
+            self.catch_up();
+        }
+        self.is_starting_send = false;
     }
 
     #[inline(always)]
@@ -163,6 +175,8 @@ impl<R: Rail> Engine<R> {
         let scattered = self.scattered_source(id).map(ScatteredSource::left);
         let len = scattered.unwrap_or(data.len());
         let is_streamed = scattered.is_some() && !self.may_pack_whole(peer, len);
+        let is_costly_to_keep = self.is_bulky(len) && self.carrier(peer).is_some();
+        let may_copy_late = is_costly_to_keep && self.request(id).owner == Owner::Caller;
         let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
         let channel = &mut link.channel;
         if !channel.has_room() {
@@ -174,6 +188,9 @@ impl<R: Rail> Engine<R> {
         let with_data = has_credit && !is_streamed;
         let is_standard = message.mode == SendMode::Standard;
         if with_data && is_standard && !message.laden && scattered.is_none() {
+            if may_copy_late {
+                return self.send_uncopied(id, message);
+            }
             channel.send(&mut self.rail, message.label(Kind::Eager), data, Urgency::Normal)?;
             channel.credit.spend(data.len());
             self.finish(id, Outcome::DONE);
@@ -191,7 +208,8 @@ impl<R: Rail> Engine<R> {
             body.extend(OfferBody { send: id.0, len: len as u64 }.as_bytes());
         }
         let inline = with_data && body.len() + len <= max_payload;
-        if !is_short && scattered.is_none() && key.is_none() && channel.way() == Way::BEST {
+        let may_expose = !is_short || is_costly_to_keep && !inline;
+        if may_expose && scattered.is_none() && key.is_none() && channel.way() == Way::BEST {
             key = self.rail.expose(peer, data);
             if self.config.notices && !channel.limits.lossless {
                 link.transfers.push(id);

@@ -65,7 +65,8 @@ pub fn records(input: &mut Input<'_>) {
                     4 => (Prefix::LEAD, input.pick(&LENGTHS)),
                     _ => (Prefix::FRAME, input.pick(&LENGTHS)),
                 };
-                let prefix = Prefix::new(kind, len, [1, 1]);
+                let more = if kind == Prefix::LEAD { input.pick(&[0, 0, 7, 92, 5000]) } else { 1 };
+                let prefix = Prefix::new(kind, len, [1, more]);
                 let prefix = if input.below(4) == 3 { carry(&prefix, input).0 } else { prefix };
                 stream.extend_from_slice(prefix.as_bytes());
                 stream.append(&mut vec![input.byte(); len]);
@@ -84,7 +85,7 @@ pub fn records(input: &mut Input<'_>) {
                 stream.drain(..len);
                 if !parse(&mut inbox, &mut counters, &mut reads, input) {
                     while let Some(id) = inbox.abandon() {
-                        reads.end(id);
+                        reads.end(id, false);
                     }
                     return assert_eq!(reads.open, []);
                 }
@@ -112,9 +113,9 @@ fn parse(
                     reads.start(inbox, input);
                 }
             }
-            Ok(Some(Arrival::Read { id, .. })) => reads.end(id),
+            Ok(Some(Arrival::Read { id, whole })) => reads.end(id, whole),
             Ok(Some(Arrival::Request { range, .. })) => assert!(!range.is_empty()),
-            Ok(Some(Arrival::UnwantedLead | Arrival::Waste)) => {}
+            Ok(Some(Arrival::UnwantedLead { .. } | Arrival::Waste { .. })) => {}
             end => return end.is_ok(),
         }
     }
@@ -137,8 +138,10 @@ impl Reads {
         self.open.insert(if is_led_whole { 0 } else { self.open.len() }, id);
     }
 
-    /// Reads end once each, in order, and not after a cancel.
-    fn end(&mut self, id: ReadId) {
-        assert_eq!(self.open.remove(0), id);
+    /// Reads end once each, and not after a cancel. They end in order, unless a lead is refused.
+    fn end(&mut self, id: ReadId, whole: bool) {
+        let index = self.open.iter().position(|&it| it == id).expect("it is open");
+        assert!(index == 0 || !whole);
+        self.open.remove(index);
     }
 }

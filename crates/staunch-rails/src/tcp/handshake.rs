@@ -32,7 +32,7 @@ use crate::{Proof, Secret, random_bytes};
 
 const MAGIC: [u8; 4] = *b"Stcp";
 /// Of the handshake and of the records that follow.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 const LISTENER: &str = "tcp listener";
 const DIALLER: &str = "tcp dialler";

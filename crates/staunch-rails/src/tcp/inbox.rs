@@ -27,9 +27,13 @@ pub enum Arrival<'a> {
         range: Range<u64>,
     },
     /// A lead that no read has claimed, and that is being dropped.
-    UnwantedLead,
-    /// The peer has dropped one.
-    Waste,
+    UnwantedLead {
+        exposure: u64,
+    },
+    /// The peer is dropping one.
+    Waste {
+        exposure: u64,
+    },
 }
 
 /// The stream holds something that no rail writes.
@@ -77,10 +81,13 @@ impl Inbox {
     pub fn expect(&mut self, id: ReadId, exposure: u64, into: Sink<'static>) -> Range<usize> {
         let next = Prefix::read_from_prefix(&self.buffer[self.start..self.end]);
         let led = match next.map(|(prefix, _)| prefix.parts()) {
-            Ok((Prefix::LEAD, len @ 1.., [name, _]))
-                if self.piece_left == 0 && name == exposure && len <= into.len() =>
+            Ok((Prefix::LEAD, piece @ 1.., [name, more]))
+                if self.piece_left == 0
+                    && name == exposure
+                    && piece.saturating_add(more as usize) <= into.len() =>
             {
-                self.begin_lead(len, Some((id, into.part(0, len))), len < into.len());
+                let len = piece + more as usize;
+                self.begin_lead((piece, len), Some((id, into.part(0, len))), len < into.len());
                 len
             }
             _ => 0,
@@ -95,12 +102,12 @@ impl Inbox {
 
     fn begin_lead(
         &mut self,
-        len: usize,
+        (piece, len): (usize, usize),
         wanted: Option<(ReadId, Sink<'static>)>,
         is_front_only: bool,
     ) {
         self.reads.push_front(Read { wanted, len, filled: 0, is_front_only });
-        (self.start, self.piece_left) = (self.start + Prefix::LEN, len);
+        (self.start, self.piece_left) = (self.start + Prefix::LEN, piece);
         self.wary_bytes = wanted.map_or(0, |_| LOOKAHEAD_BYTES);
     }
 
@@ -208,21 +215,23 @@ impl Inbox {
                     self.start += Prefix::LEN;
                     return Ok(Some(Arrival::Request { exposure, range: start as u64..end }));
                 }
-                (Prefix::LEAD, len @ 1.., _) => {
-                    self.begin_lead(len, None, false);
+                (Prefix::LEAD, piece @ 1.., [exposure, more]) => {
+                    self.begin_lead((piece, piece.saturating_add(more as usize)), None, false);
                     counters.wasted_leads += 1;
-                    return Ok(Some(Arrival::UnwantedLead));
+                    return Ok(Some(Arrival::UnwantedLead { exposure }));
                 }
-                (Prefix::WASTE, 0, _) => {
+                (Prefix::WASTE, 0, [exposure, _]) => {
                     self.start += Prefix::LEN;
-                    return Ok(Some(Arrival::Waste));
+                    return Ok(Some(Arrival::Waste { exposure }));
                 }
                 (Prefix::PIECE, len, _) if missing.is_some_and(|missing| len <= missing) => {
                     (self.start, self.piece_left) = (self.start + Prefix::LEN, len);
                 }
                 (Prefix::REFUSAL, 0, _) if missing.is_some() => {
                     self.start += Prefix::LEN;
-                    if let Some(id) = self.reads.pop_front().and_then(|read| read.id()) {
+                    if let Some((id, _)) = self.reads.pop_front().and_then(|read| read.wanted) {
+                        // If that was a lead, the rest of its read is no use.
+                        self.cancel(id);
                         return Ok(Some(Arrival::Read { id, whole: false }));
                     }
                 }

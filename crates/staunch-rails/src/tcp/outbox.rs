@@ -16,7 +16,7 @@ use super::counters::Counters;
 use super::inbox::Garbled;
 use super::record::Prefix;
 use super::stream::Stream;
-use super::tuning::{LAST_PIECE_BYTES, MAX_READS, OFFERS_AFTER_WASTE, PIECE_BYTES};
+use super::tuning::{LEAD_BYTES, MAX_READS, OFFERS_AFTER_WASTE, PIECE_BYTES, WRITE_BYTES};
 
 /// What one peer may read, by name. No name is used twice.
 pub type Exposures = FxHashMap<u64, Source<'static>>;
@@ -25,6 +25,8 @@ struct Request {
     exposure: u64,
     /// What is still to be served.
     range: Range<u64>,
+    /// The peer has not made it: it is the rest of a lead.
+    is_lead: bool,
 }
 
 /// When the kernel is short of room, frames and pieces take turns.
@@ -43,13 +45,15 @@ pub struct Outbox {
     unsent: Vec<u8>,
     /// To be written next: the rest of a piece, and the exposure that it lies in.
     piece: Option<(u64, Source<'static>)>,
-    /// Requests and reports of waste, which wait for the end of those.
+    /// Records without data, which wait for the end of those and go before the next piece.
     notes: Vec<u8>,
     requests: VecDeque<Request>,
     turn: Turn,
-    /// The exposure whose first piece follows the next frame.
+    /// The exposure whose front follows the next frame.
     lead: Option<(u64, Source<'static>)>,
     offers_without_lead: u8,
+    /// The last message to be offered was the only one.
+    is_lone: bool,
 }
 
 impl Outbox {
@@ -113,18 +117,26 @@ impl Outbox {
         &mut self,
         stream: &Stream,
         (header, payload): (Header, Source<'_>),
-        (exposure, piece): (u64, Source<'static>),
+        (exposure, lead): (u64, Source<'static>),
         counters: &mut Counters,
     ) -> io::Result<usize> {
+        let piece = front(lead, PIECE_BYTES);
+        let range = piece.len() as u64..lead.len() as u64;
         self.unsent.extend(Prefix::new(Prefix::FRAME, payload.len(), header.0).as_bytes());
         payload.append_to(&mut self.unsent);
-        self.unsent.extend(Prefix::new(Prefix::LEAD, piece.len(), [exposure, 0]).as_bytes());
+        self.unsent.extend(
+            Prefix::new(Prefix::LEAD, piece.len(), [exposure, range.end - range.start]).as_bytes(),
+        );
         self.piece = Some((exposure, piece));
         let len = self.unsent.len();
-        self.write_rest(stream, counters)?;
+        // Once the frame has begun it must count as sent. The next write finds the break again.
+        let written = self.write_rest(stream, counters);
         if self.unsent.len() == len {
             (self.unsent, self.piece) = (Vec::new(), None);
-            return Ok(0);
+            return written.map(|()| 0);
+        }
+        if !range.is_empty() {
+            self.requests.push_back(Request { exposure, range, is_lead: true });
         }
         counters.frames_sent += 1;
         counters.leads += 1;
@@ -132,22 +144,26 @@ impl Outbox {
     }
 
     /// Has the next frame carry the front of an exposure, unless leads have lately been wasted.
-    pub fn lead_with(&mut self, exposure: u64, bytes: Source<'static>) {
+    pub fn lead_with(&mut self, exposure: u64, bytes: Source<'static>, is_lone: bool) {
+        self.is_lone = is_lone;
         match self.offers_without_lead.checked_sub(1) {
             Some(fewer) => self.offers_without_lead = fewer,
-            None => self.lead = Some((exposure, first_piece(bytes))),
+            None => self.lead = Some((exposure, bytes.part(0, LEAD_BYTES))),
         }
     }
 
-    /// The peer had no use for a lead.
-    pub fn on_waste(&mut self) {
+    /// The peer has no use for a lead, so what is left of it is refused.
+    pub fn on_waste(&mut self, exposure: u64) {
         self.offers_without_lead = OFFERS_AFTER_WASTE;
+        if self.requests.pop_front_if(|it| it.is_lead && it.exposure == exposure).is_some() {
+            self.notes.extend(Prefix::new(Prefix::REFUSAL, 0, [0; 2]).as_bytes());
+        }
     }
 
     /// Tells the peer the same, unless other notes wait: so a peer that never reads cannot pile them up.
-    pub fn report_waste(&mut self) {
+    pub fn report_waste(&mut self, exposure: u64) {
         if self.notes.is_empty() {
-            self.notes.extend(Prefix::new(Prefix::WASTE, 0, [0; 2]).as_bytes());
+            self.notes.extend(Prefix::new(Prefix::WASTE, 0, [exposure, 0]).as_bytes());
         }
     }
 
@@ -158,7 +174,7 @@ impl Outbox {
 
     /// Takes on a request from the peer.
     pub fn serve(&mut self, exposure: u64, range: Range<u64>) -> Result<(), Garbled> {
-        self.requests.push_back(Request { exposure, range });
+        self.requests.push_back(Request { exposure, range, is_lead: false });
         if self.requests.len() <= MAX_READS { Ok(()) } else { Err(Garbled) }
     }
 
@@ -197,7 +213,7 @@ impl Outbox {
                 continue;
             };
             let Range { start, end } = request.range;
-            let piece = first_piece(bytes.part(start as usize, (end - start) as usize));
+            let piece = front(bytes.part(start as usize, (end - start) as usize), PIECE_BYTES);
             self.unsent.extend(Prefix::new(Prefix::PIECE, piece.len(), [0; 2]).as_bytes());
             self.piece = Some((request.exposure, piece));
             request.range.start += piece.len() as u64;
@@ -218,21 +234,29 @@ impl Outbox {
     }
 
     fn write_rest(&mut self, stream: &Stream, counters: &mut Counters) -> io::Result<()> {
-        let (exposure, piece) = self.piece.unwrap_or((0, Source::EMPTY));
-        let written = write::<1>(stream, &[[self.unsent[..].into(), piece]], counters)?;
-        let of_piece = written.saturating_sub(self.unsent.len());
-        // What is left moves to an allocation of its own size, so an idle connection has none.
-        if written > 0 {
-            self.unsent = self.unsent[written - of_piece..].to_vec();
+        loop {
+            let (exposure, piece) = self.piece.unwrap_or((0, Source::EMPTY));
+            // Between writes the kernel attends to acknowledgements, which only a stream needs.
+            let part = if self.is_lone { piece } else { front(piece, WRITE_BYTES) };
+            let written = write::<1>(stream, &[[self.unsent[..].into(), part]], counters)?;
+            let of_piece = written.saturating_sub(self.unsent.len());
+            // What is left moves to an allocation of its own size, so an idle connection has none.
+            if written > 0 {
+                self.unsent = self.unsent[written - of_piece..].to_vec();
+            }
+            let rest = piece.part(of_piece, usize::MAX);
+            self.piece = (!rest.is_empty()).then_some((exposure, rest));
+            counters.bytes_served += of_piece as u64;
+            if rest.is_empty() || of_piece < part.len() {
+                return Ok(());
+            }
         }
-        self.piece = (of_piece < piece.len()).then(|| (exposure, piece.part(of_piece, usize::MAX)));
-        counters.bytes_served += of_piece as u64;
-        Ok(())
     }
 }
 
-fn first_piece(bytes: Source<'_>) -> Source<'_> {
-    if bytes.len() <= LAST_PIECE_BYTES { bytes } else { bytes.part(0, PIECE_BYTES) }
+/// The first `len` bytes, and a short tail with them, which is not worth a turn of its own.
+fn front(bytes: Source<'_>, len: usize) -> Source<'_> {
+    if bytes.len() <= len + WRITE_BYTES / 8 { bytes } else { bytes.part(0, len) }
 }
 
 #[inline]

@@ -132,12 +132,12 @@ impl Tcp {
                 Ok(Some(Arrival::Request { exposure, range })) => {
                     connection.outbox.serve(exposure, range)
                 }
-                Ok(Some(Arrival::UnwantedLead)) => {
-                    connection.outbox.report_waste();
+                Ok(Some(Arrival::UnwantedLead { exposure })) => {
+                    connection.outbox.report_waste(exposure);
                     Ok(())
                 }
-                Ok(Some(Arrival::Waste)) => {
-                    connection.outbox.on_waste();
+                Ok(Some(Arrival::Waste { exposure })) => {
+                    connection.outbox.on_waste(exposure);
                     Ok(())
                 }
                 Ok(None) if link.allowance == 0 && !has_ended => {

@@ -40,7 +40,7 @@ impl Tcp {
                     return 0;
                 }
             };
-        if taken < frames.len() || connection.outbox.is_mid_record() {
+        if taken < frames.len() || !connection.outbox.is_idle() {
             connection.watch_room(&self.poller, peer, true);
         }
         if may_wait {
@@ -109,8 +109,9 @@ unsafe impl Rail for Tcp {
     fn foresee_read(&mut self, peer: Peer, RemoteKey([exposure, ..]): RemoteKey) {
         let link = self.links.get(peer);
         let bytes = link.exposures.get(&exposure).copied().filter(|bytes| !bytes.is_empty());
+        let is_lone = link.exposures.len() == 1;
         if let Some((connection, bytes)) = link.usable().zip(bytes) {
-            connection.outbox.lead_with(exposure, bytes);
+            connection.outbox.lead_with(exposure, bytes, is_lone);
         }
     }
 

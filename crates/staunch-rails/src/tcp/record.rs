@@ -6,8 +6,9 @@
 //!  REQUEST   start    exposure, end        nothing
 //!  PIECE     data     0                    the next data of the oldest open request
 //!  REFUSAL   0        0                    that request gets no more
-//!  LEAD      data     exposure, 0          its front, for a read that the frame before may start
-//!  WASTE     0        0                    a lead found no read
+//!  LEAD      data     exposure, more       its front, for a read that the frame before may start,
+//!                                          and then `more` bytes in pieces, as for a request
+//!  WASTE     0        exposure, 0          its lead found no read
 //! ```
 
 use zerocopy::little_endian::{U32, U64};

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-/// The longest payload, and the longest eager message: past it, the engine's copy for replay costs
-/// more than the round trip of a read.
-pub const MAX_PAYLOAD: usize = 128 << 10;
+/// The longest payload, and the longest eager message: past it, the copy out of the receive buffer
+/// costs more than the answer to an offer.
+pub const MAX_PAYLOAD: usize = 256 << 10;
 /// What one receive can take in. A connection holds a buffer only while it has unreported bytes.
-pub const BUFFER_BYTES: usize = 512 << 10;
+pub const BUFFER_BYTES: usize = 768 << 10;
 /// Empty buffers that are kept.
 pub const SPARE_BUFFERS: usize = 2;
 
-/// Exposed memory is written in pieces of this size, between which frames get through. With its
-/// prefix one fills four of the kernel's largest packets, and does not spill into a fifth.
-pub const PIECE_BYTES: usize = 252 << 10;
-/// The longest piece: a short tail is not worth a write of its own.
-pub const LAST_PIECE_BYTES: usize = PIECE_BYTES + PIECE_BYTES / 8;
+/// A stream of long messages is written this much at a time. With a prefix that fills four of the
+/// kernel's largest packets, and does not spill into a fifth.
+pub const WRITE_BYTES: usize = 252 << 10;
+/// Exposed memory goes in pieces of this size, between which frames get through. Each costs a further receive.
+pub const PIECE_BYTES: usize = 4 * WRITE_BYTES;
+/// The longest lead. The request for the rest has ample time to come.
+pub const LEAD_BYTES: usize = 8 << 20;
 /// Offers that go without a lead after one was wasted, which bounds the waste where receives are late.
 pub const OFFERS_AFTER_WASTE: u8 = 32;
 /// What a receive takes beyond the current record while a piece may follow, which is best not

@@ -169,7 +169,7 @@ fn a_garbled_record_breaks_its_connection_and_nothing_else() {
     // Each comes with a read of 100 bytes under way, or with none.
     let cases = [
         (pattern(1, 500), false),
-        (record(b"frme", (128 << 10) + 1), false),
+        (record(b"frme", (256 << 10) + 1), false),
         (record(b"frme", u32::MAX), true),
         (record(b"rqst", 0), false),
         (record(b"piec", 1), false),

@@ -8,6 +8,8 @@ use super::Sockets;
 use crate::job::{Job, LARGE, connected, holds, memory, pattern, until};
 
 const ONE_PIECE: usize = 200 << 10;
+/// More than the kernel takes while no one reads.
+const LONGEST_LEAD: usize = 8 << 20;
 
 /// Has peer 0 offer `contents`, and peer 1 stop at the offer.
 fn offer(job: &mut Job<Tcp>, contents: &[u8]) -> RemoteKey {
@@ -34,7 +36,7 @@ fn assert_read(job: &mut Job<Tcp>, sink: Sink<'_>, contents: &[u8]) {
 
 #[test]
 fn a_prompt_read_asks_only_for_what_its_lead_lacks() {
-    for (len, requests) in [(ONE_PIECE, 0), (LARGE, 1)] {
+    for (len, requests) in [(ONE_PIECE, 0), (LONGEST_LEAD, 0), (LONGEST_LEAD + 1, 1)] {
         let (mut job, contents) = (connected::<Sockets>(2), pattern(1, len));
         let (key, writes) = (offer(&mut job, &contents), job[1].counter("tcp.writes"));
         let sink = start_read(&mut job, key, len);
@@ -47,8 +49,8 @@ fn a_prompt_read_asks_only_for_what_its_lead_lacks() {
 
 #[test]
 fn a_late_or_a_shorter_read_wastes_its_lead_and_the_next_offers_have_none() {
-    for (is_late, len) in [(true, LARGE), (false, 1000)] {
-        let (mut job, contents) = (connected::<Sockets>(2), pattern(1, LARGE));
+    for (is_late, len) in [(true, LONGEST_LEAD), (false, 1000)] {
+        let (mut job, contents) = (connected::<Sockets>(2), pattern(1, LONGEST_LEAD));
         let key = offer(&mut job, &contents);
         if is_late {
             job.greet(0, 1);
@@ -57,6 +59,8 @@ fn a_late_or_a_shorter_read_wastes_its_lead_and_the_next_offers_have_none() {
         assert_read(&mut job, sink, &contents[..len]);
         job.greet(1, 0);
         assert_eq!(job[1].counter("tcp.wasted_leads"), 1);
+        // The lead was cut short.
+        assert!(job[0].counter("tcp.bytes_served") < (LONGEST_LEAD + len) as u64);
         for leads in [[1; 32].as_slice(), &[2]].concat() {
             let key = offer(&mut job, &contents[..ONE_PIECE]);
             let sink = start_read(&mut job, key, ONE_PIECE);
@@ -82,10 +86,11 @@ fn a_lead_may_pass_the_answer_to_an_earlier_request() {
 
 #[test]
 fn a_led_read_that_is_cancelled_withdrawn_or_cut_ends_at_most_once() {
-    for fault in ["cancelled", "withdrawn", "cut"] {
+    let faults = ["cancelled", "withdrawn", "cut"].into_iter();
+    for (fault, len) in faults.flat_map(|it| [(it, LONGEST_LEAD), (it, LONGEST_LEAD + LARGE)]) {
         let mut job = connected::<Sockets>(2);
-        let key = offer(&mut job, &pattern(1, LARGE));
-        let sink = start_read(&mut job, key, LARGE);
+        let key = offer(&mut job, &pattern(1, len));
+        let sink = start_read(&mut job, key, len);
         match fault {
             "cancelled" => job[1].rail.cancel_read(0, ReadId(1)),
             "withdrawn" => job[0].rail.withdraw(1, key),
@@ -93,8 +98,8 @@ fn a_led_read_that_is_cancelled_withdrawn_or_cut_ends_at_most_once() {
         }
         job.greet(1, 0);
         if fault == "cancelled" {
-            job.run_until(|job| job[1].counter("tcp.bytes_read") == LARGE as u64);
-            assert!(job[1].reads.is_empty() && holds(sink, &vec![0; LARGE + 1]));
+            job.run_until(|job| job[1].counter("tcp.bytes_read") == len as u64);
+            assert!(job[1].reads.is_empty() && holds(sink, &vec![0; len + 1]));
         } else {
             assert!(!job.await_read(1, ReadId(1)) && job[1].reads.is_empty());
         }
