@@ -258,6 +258,21 @@ mod tests {
     }
 
     #[test]
+    fn a_late_copy_lands_between_its_neighbours() {
+        let (mut replay, header) = (Replay::new(4096), Header::default());
+        let buffer = Sink::from(&mut Box::leak(Box::new([2, 3]))[..]);
+        replay.keep_later(header, [0; 5][..].into());
+        replay.keep(header, [1][..].into(), Urgency::Normal);
+        replay.keep_last(1);
+        replay.keep_later(header, buffer.as_source());
+        replay.keep(header, [4][..].into(), Urgency::Normal);
+        assert_eq!(replayed(&mut replay), [&[1][..], &[2, 3], &[4]]);
+        replay.make_late_copies(2);
+        buffer.fill_from([9, 9][..].into());
+        assert_eq!(replayed(&mut replay), [&[1][..], &[2, 3], &[4]]);
+    }
+
+    #[test]
     fn a_payload_is_replayed_from_wherever_it_is() {
         let (mut replay, header) = (Replay::new(4096), Header::default());
         replay.room(9).fill_from([9; 9][..].into());

@@ -185,7 +185,8 @@ impl<R: Rail> Engine<R> {
         }
         let is_short = len <= channel.limits.eager;
         let has_credit = channel.may_send_eagerly(len);
-        let with_data = has_credit && !is_streamed;
+        // One that an earlier attempt exposed stays an offer, though credit may have come since.
+        let with_data = has_credit && !is_streamed && key.is_none();
         let is_standard = message.mode == SendMode::Standard;
         if with_data && is_standard && !message.laden && scattered.is_none() {
             if may_copy_late {
