@@ -10,6 +10,7 @@ mod credit;
 pub mod gauge;
 mod replay;
 mod route;
+mod store;
 
 pub use carrier::{Carrier, Parcel, Probe};
 pub use replay::{Lender, Loan};

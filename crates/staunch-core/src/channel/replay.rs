@@ -1,8 +1,8 @@
 //! The frames that a peer has yet to acknowledge.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
+use super::store::Store;
 use crate::datatype::ScatteredSource;
 use crate::memory::{Sink, Source};
 use crate::rail::{Full, Header, Urgency};
@@ -29,7 +29,7 @@ enum Place {
 struct Kept {
     header: Header,
     urgency: Urgency,
-    /// Where its copy starts, counted from the channel's first byte.
+    /// Where its copy starts in the store.
     start: usize,
     /// The length of its copy, or the weight of its loan.
     len: usize,
@@ -39,10 +39,7 @@ struct Kept {
 pub struct Replay {
     window: usize,
     frames: VecDeque<Kept>,
-    /// Copies of payloads end to end, of which the first byte is number `bytes_start`. New ones go
-    /// in the second part, which becomes the first when that is spent, so no byte is ever moved.
-    bytes: [Vec<u8>; 2],
-    bytes_start: usize,
+    store: Store,
     /// What `frames` count against the window.
     load: usize,
     /// How many of the last frames must be sent again.
@@ -59,19 +56,12 @@ fn load(len: usize) -> usize {
     len + size_of::<Kept>()
 }
 
-/// The part of the store that holds `len` bytes from `start`, and where in it they are.
-fn locate(bytes: &[Vec<u8>; 2], start: usize, len: usize) -> (usize, Range<usize>) {
-    let (part, at) = start.checked_sub(bytes[0].len()).map_or((0, start), |at| (1, at));
-    (part, at..at + len)
-}
-
 impl Replay {
     pub fn new(window: usize) -> Self {
         Self {
             window,
             frames: VecDeque::new(),
-            bytes: Default::default(),
-            bytes_start: 0,
+            store: Store::default(),
             load: 0,
             unsent: 0,
             received: 0,
@@ -107,29 +97,22 @@ impl Replay {
 
     /// Where the next copy of `len` bytes would go. It lasts until this is next changed.
     pub fn room(&mut self, len: usize) -> Sink<'static> {
-        self.bytes[1].reserve(len);
-        // SAFETY: `reserve` made the room, and no reference covers a vector's spare capacity.
-        unsafe { Sink::from_raw(self.bytes[1].as_mut_ptr().add(self.bytes[1].len()), len) }
+        // SAFETY: the channel passes that limit on, and the next change can only keep those bytes.
+        unsafe { self.store.room(len).detach() }
     }
 
     pub fn keep(&mut self, header: Header, payload: Source<'_>, urgency: Urgency) {
         self.push(header, payload.len(), urgency, Place::Store);
-        let (bytes, len) = (&mut self.bytes[1], payload.len());
-        if payload.as_ptr() == bytes.as_ptr_range().end && len <= bytes.capacity() - bytes.len() {
-            // SAFETY: the payload is the front of the spare capacity, which was filled through `room`.
-            unsafe { bytes.set_len(bytes.len() + len) };
-        } else {
-            payload.append_to(bytes);
+        let copy = self.store.grow(payload.len());
+        if copy.as_source().as_ptr() != payload.as_ptr() {
+            copy.fill_from(payload);
         }
     }
 
     /// As [`Self::keep`], but the payload is used until [`Self::make_late_copies`].
     pub fn keep_later(&mut self, header: Header, payload: Source<'static>) {
         self.push(header, payload.len(), Urgency::Normal, Place::Uncopied(payload));
-        let bytes = &mut self.bytes[1];
-        bytes.reserve(payload.len());
-        // SAFETY: `reserve` made the room, which is not read while the frame is uncopied.
-        unsafe { bytes.set_len(bytes.len() + payload.len()) };
+        self.store.grow(payload.len());
     }
 
     /// Copies the last `count` such payloads, or as many as are left.
@@ -137,8 +120,7 @@ impl Replay {
         let uncopied = self.frames.iter_mut().filter(|it| matches!(it.place, Place::Uncopied(_)));
         for frame in uncopied.rev().take(count) {
             if let Place::Uncopied(payload) = std::mem::replace(&mut frame.place, Place::Store) {
-                let (part, range) = locate(&self.bytes, frame.start - self.bytes_start, frame.len);
-                Sink::from(&mut self.bytes[part][range]).fill_from(payload);
+                self.store.get(frame.start, frame.len).fill_from(payload);
             }
         }
     }
@@ -160,7 +142,7 @@ impl Replay {
     }
 
     fn push(&mut self, header: Header, len: usize, urgency: Urgency, place: Place) {
-        let start = self.bytes_start + self.bytes[0].len() + self.bytes[1].len();
+        let start = self.store.end();
         self.frames.push_back(Kept { header, urgency, start, len, place });
         self.load += load(len);
     }
@@ -184,14 +166,7 @@ impl Replay {
         self.age += acknowledged as u64;
         self.load -= self.frames.drain(..acknowledged).map(|frame| load(frame.len)).sum::<usize>();
         self.unsent = self.unsent.min(self.frames.len());
-        let needed_from = self.frames.front().map_or(usize::MAX, |frame| frame.start);
-        for _ in 0..self.bytes.len() {
-            if self.bytes_start + self.bytes[0].len() <= needed_from {
-                self.bytes_start += self.bytes[0].len();
-                self.bytes[0].clear();
-                self.bytes.swap(0, 1);
-            }
-        }
+        self.store.forget_before(self.frames.front().map_or(usize::MAX, |frame| frame.start));
         acknowledged > 0
     }
 
@@ -208,11 +183,7 @@ impl Replay {
             let next = self.frames.len() - self.unsent;
             let frame = &mut self.frames[next];
             let payload = match &frame.place {
-                Place::Store => {
-                    let (part, range) =
-                        locate(&self.bytes, frame.start - self.bytes_start, frame.len);
-                    self.bytes[part][range].into()
-                }
+                Place::Store => self.store.get(frame.start, frame.len).as_source(),
                 Place::Uncopied(bytes) | Place::Lent(_, Loan::Bytes(bytes)) => *bytes,
                 Place::Packed(_, bytes) => bytes[..].into(),
                 Place::Lent(lender, Loan::Scattered(array)) => {
