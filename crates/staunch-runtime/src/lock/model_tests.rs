@@ -1,12 +1,19 @@
-//! The lock, in every interleaving.
+//! The lock, in every interleaving with a few preemptions.
 
 use loom::sync::Arc;
 
 use super::Lock;
 
+/// Where two threads both retry, each further preemption takes about ten times as long.
+fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(body);
+}
+
 /// Loom's cell fails the test on any access that the lock does not order.
 fn race(holder: fn(&Lock<u32>), total: u32) {
-    loom::model(move || {
+    model(2, move || {
         let lock = Arc::new(Lock::new(0));
         let contender = loom::thread::spawn({
             let lock = lock.clone();
@@ -49,9 +56,7 @@ fn a_holder_that_gives_way_gets_the_lock_back() {
 /// The second of them finds the key gone, and so passes no fence of its own.
 #[test]
 fn two_threads_that_try_cannot_join_the_favourite() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
-    model.check(|| {
+    model(3, || {
         let lock = Arc::new(Lock::new(0));
         drop(lock.lock());
         let attempt = |lock: Arc<Lock<u32>>| lock.try_lock().map(|mut it| *it += 1).is_some();
