@@ -127,6 +127,8 @@ struct Reads {
     sinks: Vec<Vec<u8>>,
     /// In the order in which they must end.
     open: Vec<ReadId>,
+    /// Those of which a lead brought only the front.
+    half_led: Vec<ReadId>,
 }
 
 impl Reads {
@@ -134,14 +136,15 @@ impl Reads {
         let id = ReadId(self.sinks.len() as u64);
         let sink = Sink::from(&mut self.sinks.push_mut(vec![0; input.pick(&LENGTHS)])[..]);
         // SAFETY: the bytes are not touched, moved or freed before the inbox is dropped.
-        let is_led_whole = inbox.expect(id, 1, unsafe { sink.detach() }).is_empty();
-        self.open.insert(if is_led_whole { 0 } else { self.open.len() }, id);
+        let missing = inbox.expect(id, 1, unsafe { sink.detach() });
+        self.half_led.extend((missing.start > 0 && !missing.is_empty()).then_some(id));
+        self.open.insert(if missing.is_empty() { 0 } else { self.open.len() }, id);
     }
 
     /// Reads end once each, and not after a cancel. They end in order, unless a lead is refused.
     fn end(&mut self, id: ReadId, whole: bool) {
         let index = self.open.iter().position(|&it| it == id).expect("it is open");
-        assert!(index == 0 || !whole);
+        assert!(index == 0 || !whole && self.half_led.contains(&id));
         self.open.remove(index);
     }
 }
