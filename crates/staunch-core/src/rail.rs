@@ -199,11 +199,24 @@ pub enum Event<'a> {
     },
 }
 
+/// What has come of a frame that is still arriving. A break may lose the rest.
+#[derive(Clone, Copy, Debug)]
+pub struct Front<'a> {
+    /// Its sender.
+    pub peer: Peer,
+    /// The header as sent.
+    pub header: Header,
+    /// The length of the whole payload.
+    pub len: usize,
+    /// The first bytes of that.
+    pub bytes: Source<'a>,
+}
+
 /// A transport.
 ///
 /// # Safety
 /// The engine gives users their buffers back on the strength of these promises:
-/// - A frame's payload stays readable until the next `poll`, `take_while`, `drain` or `close`,
+/// - A frame's payload, or its front, stays readable until the next `poll`, `take_while`, `drain` or `close`,
 ///   whatever else is called meanwhile.
 /// - No send uses a payload after it returns.
 /// - A read writes only within its sink, and never after its [`Event::Read`] or `cancel_read`.
@@ -231,9 +244,9 @@ pub unsafe trait Rail {
         None
     }
 
-    /// Whether a frame of `len` bytes that can wait had better do so, since it is part of a burst.
+    /// Whether a frame that can wait had better do so, since it is part of a burst.
     /// If so, the rail soon rings this end's keeper, unless it is polled first.
-    fn prefers_batch(&mut self, _peer: Peer, _len: usize) -> bool {
+    fn prefers_batch(&mut self, _peer: Peer) -> bool {
         false
     }
 
@@ -257,6 +270,17 @@ pub unsafe trait Rail {
         _take: impl FnMut(Header, Source<'_>) -> bool,
     ) -> usize {
         0
+    }
+
+    /// A frame that polls have left unfinished, if the rail cares to show one. This changes nothing:
+    /// the frame is reported whole as any other is.
+    fn front(&self) -> Option<Front<'_>> {
+        None
+    }
+
+    /// Whether it is worth asking for that.
+    fn may_have_front(&self) -> bool {
+        true
     }
 
     /// As `poll`, but `None` means that every frame that had arrived from `peer` by the first of

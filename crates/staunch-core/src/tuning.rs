@@ -46,6 +46,8 @@ pub struct Tuning {
     pub credit_bytes: usize,
     /// Unacknowledged bytes that are kept for one peer, on a rail that can break.
     pub replay_bytes: usize,
+    /// Bytes of a burst's messages that are worth a call of the rail. Not zero.
+    pub batch_bytes: usize,
     /// Bytes that one turn copies or reduces before it looks at the rails again.
     pub slice_bytes: usize,
     /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero.
@@ -63,10 +65,17 @@ impl Tuning {
         Self {
             credit_bytes: ((64 << 20) / size as usize).clamp(64 << 10, 4 << 20),
             replay_bytes: 1 << 20,
+            batch_bytes: 480 << 10,
             slice_bytes: 256 << 10,
             piece_bytes: 32 << 10,
             cached_bytes: 12 << 20,
             most_requests: 1 << 24,
         }
+    }
+
+    /// Whether a message of `len` bytes takes long enough to copy that a poll beside it is cheap.
+    #[inline]
+    pub(crate) fn is_bulky(&self, len: usize) -> bool {
+        len > self.replay_bytes / 32
     }
 }

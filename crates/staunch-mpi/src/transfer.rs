@@ -144,6 +144,22 @@ impl Address {
         }
     }
 
+    /// As [`Self::try_start_send`].
+    #[inline]
+    pub fn try_start_send_scattered(
+        self,
+        engine: &mut Engine,
+        data: &ScatteredSource,
+        mode: SendMode,
+    ) -> bool {
+        match self.to {
+            Some(to) if mode == SendMode::Standard => {
+                engine.try_start_send_scattered(self.comm, to, self.tag, data)
+            }
+            _ => self.try_send(engine, Source::EMPTY, mode),
+        }
+    }
+
     /// As [`Self::start`].
     pub fn start_scattered(
         self,

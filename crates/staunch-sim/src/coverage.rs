@@ -47,6 +47,7 @@ paths! {
     LingeringHolder: "locks that waited for a dead holder's last store",
     AbandonedWindow: "windows freed in the background",
     Burst: "messages landed without a poll",
+    Front: "fronts of frames shown before their ends",
     DirectReceive: "receives without a request",
     DirectCollective: "collectives without a request",
     ScatteredBuffer: "scattered buffers",

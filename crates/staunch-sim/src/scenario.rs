@@ -162,6 +162,7 @@ impl Scenario {
             tuning: Tuning {
                 credit_bytes: dice.pick(&[256, 1024, 4096, 64 << 10]),
                 replay_bytes: dice.pick(&[128, 1024, 16 << 10]),
+                batch_bytes: dice.pick(&[100, 2048, 64 << 10]),
                 slice_bytes: dice.pick(&[20, 512, 64 << 10]),
                 piece_bytes: dice.pick(&[37, 300, 8 << 10]),
                 cached_bytes: dice.pick(&[1024, 8 << 20]),

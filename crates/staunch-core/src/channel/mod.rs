@@ -12,6 +12,7 @@ mod replay;
 mod route;
 mod store;
 
+pub use batch::Cargo;
 pub use carrier::{Carrier, Parcel, Probe};
 pub use replay::{Lender, Loan};
 pub use route::Way;

@@ -95,9 +95,10 @@ impl Replay {
         self.unsent == 0 && self.load + frames * load(0) + bytes < self.window
     }
 
-    /// Where the next copy of `len` bytes would go. It lasts until this is next changed.
+    /// Where the next copies, of `len` bytes in all, would go. It lasts until this is changed in
+    /// any other way than by keeping them.
     pub fn room(&mut self, len: usize) -> Sink<'static> {
-        // SAFETY: the channel passes that limit on, and the next change can only keep those bytes.
+        // SAFETY: the channel passes that limit on, and keeping those bytes moves none.
         unsafe { self.store.room(len).detach() }
     }
 

@@ -70,6 +70,7 @@ impl<R: Rail> Engine<R> {
             State::Offered { message, .. } => send(message, "its receiver"),
             State::Uncopied { peer }
             | State::Streaming { peer, .. }
+            | State::Landing { peer, .. }
             | State::Reading { peer, .. }
             | State::Pulling { peer, .. }
             | State::Confirming { peer, .. }

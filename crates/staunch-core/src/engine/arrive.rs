@@ -32,9 +32,11 @@ impl<R: Rail> Engine<R> {
         data: Source<'_>,
         into: Sink<'_>,
     ) {
-        let room = self.room_of(id, into);
+        let done = if let State::Landing { done, .. } = self.request(id).state { done } else { 0 };
+        let rest = into.part(done, usize::MAX);
+        let room = done + self.room_of(id, rest);
         if data.len() <= room || !self.is_fail_atomic(self.comm_of(id)) {
-            self.fill(id, into, data);
+            self.fill(id, rest, data.part(done, usize::MAX));
         }
         let outcome = self.outcome_of(id, envelope, data.len(), room);
         self.finish(id, outcome);
@@ -69,7 +71,7 @@ impl<R: Rail> Engine<R> {
     pub(super) fn take_posted(&mut self, envelope: Pattern) -> Option<(RequestId, Sink<'static>)> {
         let id = self.posted.take(envelope)?;
         match self.request(id).state {
-            State::Posted { into, .. } => Some((id, into)),
+            State::Posted { into, .. } | State::Landing { into, .. } => Some((id, into)),
             _ => unreachable!("a request leaves the posted queue when it leaves that state"),
         }
     }

@@ -1,16 +1,18 @@
-//! Hands a burst of short messages to the rail in one call.
+//! Hands a burst of messages to the rail in one call.
 //!
-//! Where a call costs far more than a short frame, nonblocking sends that follow each other closely
+//! Where a call costs more than the bytes of a frame, nonblocking sends that follow each other closely
 //! wait in the backlog. A send still ends only when the rail has its frame.
 
 use super::link::Outgoing;
 use super::request::{Owner, State};
-use super::send::Outbound;
+use super::table::Table;
 use super::{CommId, Engine, RequestId, SendMode};
+use crate::channel::Cargo;
+use crate::datatype::ScatteredSource;
 use crate::memory::Source;
 use crate::rail::{BATCH_FRAMES, Full, Rail};
 use crate::wire::{Kind, Label};
-use crate::{Outcome, Peer, Rank, Tag};
+use crate::{Outcome, Peer, Rank, Tag, Tuning};
 
 impl<R: Rail> Engine<R> {
     /// As [`Self::try_send`], for a caller that would not wait for the request. It also declines a
@@ -29,29 +31,52 @@ impl<R: Rail> Engine<R> {
     #[inline(never)]
     fn try_unless_in_burst(&mut self, comm: CommId, to: Rank, tag: Tag, data: Source<'_>) -> bool {
         let peer = self.comm(comm).peers.peer(to);
-        !self.is_bulky(data.len())
-            && !self.rail.prefers_batch(peer, data.len())
+        !self.config.tuning.is_bulky(data.len())
+            && !self.joins_burst(peer, data.len())
             && self.try_send(comm, to, tag, data)
+    }
+
+    /// As [`Self::try_start_send`].
+    #[inline]
+    pub fn try_start_send_scattered(
+        &mut self,
+        comm: CommId,
+        to: Rank,
+        tag: Tag,
+        data: &ScatteredSource,
+    ) -> bool {
+        let peer = self.comm(comm).peers.peer(to);
+        !(self.can_batch(peer) && self.joins_burst(peer, data.left()))
+            && self.try_send_scattered(comm, to, tag, data)
+    }
+
+    fn joins_burst(&mut self, peer: Peer, len: usize) -> bool {
+        len < self.config.tuning.batch_bytes && self.rail.prefers_batch(peer)
     }
 
     /// Leaves a new send in the backlog, and says so, if it is part of a burst.
     #[inline(always)]
-    pub(super) fn hold_for_batch(&mut self, id: RequestId, message: &Outbound) -> bool {
-        let is_held = self.can_batch(message.peer)
-            && self.rail.prefers_batch(message.peer, message.data.len());
-        if is_held {
-            self.hold(message.peer, id);
-        }
-        is_held
+    pub(super) fn hold_for_batch(&mut self, id: RequestId, peer: Peer, len: usize) -> bool {
+        self.can_batch(peer) && self.hold_if_in_burst(id, peer, len)
     }
 
     #[inline(never)]
-    fn hold(&mut self, peer: Peer, id: RequestId) {
+    fn hold_if_in_burst(&mut self, id: RequestId, peer: Peer, len: usize) -> bool {
+        let len = self.scattered_source(id).map_or(len, ScatteredSource::left);
+        if !self.joins_burst(peer, len) {
+            return false;
+        }
         self.enqueue(peer, Outgoing::Message(id));
+        let Some(link) = &mut self.links[peer as usize] else { return true };
+        link.held += len;
         // A whole batch has nothing to wait for.
-        if self.link(peer).is_some_and(|link| link.backlog.len().is_multiple_of(BATCH_FRAMES)) {
+        if link.held >= self.config.tuning.batch_bytes
+            || link.backlog.len().is_multiple_of(BATCH_FRAMES)
+        {
+            link.held = 0;
             _ = self.send_batches(peer, &mut false);
         }
+        true
     }
 
     #[inline(always)]
@@ -65,7 +90,10 @@ impl<R: Rail> Engine<R> {
     pub(super) fn send_batches(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
         while let Some(link) = &self.links[peer as usize]
             && link.channel.can_batch()
-            && link.backlog.front().and_then(|first| self.as_plain(first)).is_some()
+            && link
+                .backlog
+                .front()
+                .is_some_and(|it| as_plain(&self.requests, &self.config.tuning, it).is_some())
             && self.send_batch(peer, progressed)?
         {}
         Ok(())
@@ -74,32 +102,43 @@ impl<R: Rail> Engine<R> {
     /// Says whether it sent any.
     #[inline(never)]
     fn send_batch(&mut self, peer: Peer, progressed: &mut bool) -> Result<bool, Full> {
-        let mut messages = [(Label::new(Kind::Eager, 0), Source::EMPTY); BATCH_FRAMES];
-        let backlog = self.links[peer as usize].iter().flat_map(|link| &link.backlog);
-        let plain = backlog.map_while(|outgoing| self.as_plain(outgoing));
+        let Self { links, requests, config, rail, .. } = self;
+        let link = links[peer as usize].as_mut().ok_or(Full)?;
+        let mut messages =
+            [(Label::new(Kind::Eager, 0), Cargo::Copied(Source::EMPTY)); BATCH_FRAMES];
+        let plain = link.backlog.iter().map_while(|it| as_plain(requests, &config.tuning, it));
         let count = messages.iter_mut().zip(plain).map(|(place, it)| *place = it).count();
-        let link = self.links[peer as usize].as_mut().ok_or(Full)?;
-        let (sent, room) = link.channel.send_batch(&mut self.rail, &messages[..count]);
-        for _ in 0..sent {
-            let first = self.link(peer).and_then(|link| link.backlog.pop_front());
-            if let Some(Outgoing::Message(id)) = first {
-                self.finish(id, Outcome::DONE);
+        let (sent, room) =
+            link.channel.send_batch(rail, &messages[..count], config.tuning.batch_bytes);
+        let uncopied = messages.map(|(_, cargo)| matches!(cargo, Cargo::Uncopied(_)));
+        for &is_uncopied in &uncopied[..sent] {
+            match self.link(peer).and_then(|link| link.backlog.pop_front()) {
+                Some(Outgoing::Message(id)) if is_uncopied => self.await_late_copy(id, peer),
+                Some(Outgoing::Message(id)) => self.finish(id, Outcome::DONE),
+                _ => {}
             }
         }
         *progressed |= sent > 0;
         room.map(|()| sent > 0)
     }
+}
 
-    /// The frame of a message that needs no answer, if it proves short enough.
-    #[inline]
-    fn as_plain(&self, outgoing: &Outgoing) -> Option<(Label, Source<'static>)> {
-        let &Outgoing::Message(id) = outgoing else { return None };
-        let State::Queued { message, key: None } = self.state_of(id)? else { return None };
-        let is_step = matches!(self.request(id).owner, Owner::Run(_));
-        let label = Label { kind: Kind::Eager, tag: message.tag, subject: message.context.0 };
-        let is_scattered = self.scattered_source(id).is_some();
-        let is_simple = message.mode == SendMode::Standard && !message.laden;
-        (is_simple && !is_step && !is_scattered && !self.is_bulky(message.data.len()))
-            .then_some((label, message.data))
-    }
+/// The frame of a message that needs no answer, if it proves short enough.
+#[inline]
+fn as_plain<'a>(
+    requests: &'a Table,
+    tuning: &Tuning,
+    outgoing: &Outgoing,
+) -> Option<(Label, Cargo<'a>)> {
+    let &Outgoing::Message(id) = outgoing else { return None };
+    let request = requests.get(id)?;
+    let State::Queued { message, key: None } = request.state else { return None };
+    let cargo = match (request.owner, requests.extra(id).and_then(|it| it.source.as_ref())) {
+        (Owner::Run(_), _) => return None,
+        (_, Some(array)) => Cargo::Scattered(array),
+        (Owner::Caller, _) if tuning.is_bulky(message.data.len()) => Cargo::Uncopied(message.data),
+        _ => Cargo::Copied(message.data),
+    };
+    let is_simple = message.mode == SendMode::Standard && !message.laden;
+    is_simple.then(|| (message.label(Kind::Eager), cargo))
 }

@@ -75,10 +75,23 @@ impl<R: Rail> Engine<R> {
         // SAFETY: it is handled at once.
         let event = unsafe { self.next_event() }?;
         let Some((peer, len)) = self.try_land(&event) else {
-            self.on_event(event);
-            return Some(Taken::Other);
+            return Some(self.take_otherwise(event));
         };
         Some(Taken::Landed { peer, is_short: len <= Limits::MIN_PAYLOAD })
+    }
+
+    #[inline(always)]
+    fn take_otherwise(&mut self, event: Event<'_>) -> Taken {
+        self.on_event(event);
+        match event {
+            // Its front may have kept it from the shortcut.
+            Event::Frame { peer, payload, .. }
+                if self.config.tuning.is_bulky(payload.len()) && is_eager(&event) =>
+            {
+                Taken::Landed { peer, is_short: false }
+            }
+            _ => Taken::Other,
+        }
     }
 
     /// It passes the event on in pieces, so that a caller's shortcut can keep them in registers.

@@ -12,22 +12,20 @@ use crate::wire::Kind;
 use crate::{Outcome, Peer};
 
 impl<R: Rail> Engine<R> {
-    /// Whether a message of `len` bytes takes long enough to copy that a poll beside it is cheap.
-    #[inline]
-    pub(super) fn is_bulky(&self, len: usize) -> bool {
-        len > self.config.tuning.replay_bytes / 32
-    }
-
     /// Sends a plain message with its envelope, on a channel that keeps its frames.
     pub(super) fn send_uncopied(&mut self, id: RequestId, message: Outbound) -> Result<(), Full> {
         let Outbound { peer, data, .. } = message;
         let link = self.links[peer as usize].as_mut().ok_or(Full)?;
         link.channel.send_uncopied(&mut self.rail, message.label(Kind::Eager), data)?;
         link.channel.credit.spend(data.len());
-        link.uncopied.push_back(id);
+        self.await_late_copy(id, peer);
+        Ok(())
+    }
+
+    pub(super) fn await_late_copy(&mut self, id: RequestId, peer: Peer) {
+        self.link(peer).into_iter().for_each(|link| link.uncopied.push_back(id));
         self.request_mut(id).state = State::Uncopied { peer };
         self.mark_busy(peer);
-        Ok(())
     }
 
     /// Ends every such send to `peer`, and says whether there was any.

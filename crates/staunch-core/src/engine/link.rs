@@ -16,6 +16,8 @@ pub(super) struct Link {
     pub channel: Channel,
     /// Envelopes and control frames, in order. Entries of requests that ended are skipped.
     pub backlog: VecDeque<Outgoing>,
+    /// Bytes that have been left there for a batch that is not yet whole.
+    pub held: usize,
     /// Sends that go in chunks, behind everything else.
     pub streams: VecDeque<RequestId>,
     /// The next chunk of the first of them, if its data is scattered.
@@ -89,6 +91,7 @@ impl<R: Rail> Engine<R> {
             accesses: 0,
             lanes: Vec::new(),
             backlog: VecDeque::new(),
+            held: 0,
             streams: VecDeque::new(),
             packed: Scratch::default(),
             uncopied: VecDeque::new(),
@@ -189,6 +192,7 @@ impl<R: Rail> Engine<R> {
 
     fn flush_link(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
         let Some(link) = &mut self.links[peer as usize] else { return Ok(()) };
+        link.held = 0;
         link.channel.flush(&mut self.rail, &mut self.counters.frames_replayed)?;
         self.send_batches(peer, progressed)?;
         while let Some(link) = &mut self.links[peer as usize] {

@@ -16,6 +16,7 @@ mod disconnect;
 mod dispatch;
 mod finalize;
 mod forecast;
+mod front;
 mod growth;
 mod influx;
 mod late_copy;
@@ -257,7 +258,11 @@ impl<R: Rail> Engine<R> {
         let took_event = match self.take_event() {
             // An acknowledgement that this made due can wait a turn, and so follow a prompt reply.
             Some(Taken::Landed { .. }) if !had_chores => return true,
-            taken => taken.is_some(),
+            Some(_) => true,
+            None => {
+                self.use_idle_turn();
+                false
+            }
         };
         if self.has_chores() { self.do_chores() | took_event } else { took_event }
     }

@@ -46,6 +46,8 @@ impl<R: Rail> Engine<R> {
             // SAFETY: it is handled at once.
             match unsafe { self.next_event() } {
                 Some(event) => break event,
+                // Only a request can take the front of a frame.
+                None if self.rail.may_have_front() && self.rail.front().is_some() => return None,
                 None if keep_polling(polls) => polls += 1,
                 None => return None,
             }

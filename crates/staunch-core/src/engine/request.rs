@@ -91,6 +91,13 @@ pub(super) enum State {
         rank: Option<Rank>,
         into: Sink<'static>,
     },
+    /// Still posted, but it has `done` bytes of its source's next frame, and cannot be cancelled.
+    Landing {
+        ticket: Ticket,
+        peer: Peer,
+        into: Sink<'static>,
+        done: usize,
+    },
     Reading {
         peer: Peer,
         send: u64,
@@ -130,6 +137,7 @@ impl State {
             Self::Queued { message, .. } | Self::Offered { message, .. } => Some(message.peer),
             Self::Uncopied { peer }
             | Self::Streaming { peer, .. }
+            | Self::Landing { peer, .. }
             | Self::Reading { peer, .. }
             | Self::Pulling { peer, .. }
             | Self::Transferring { peer }
@@ -234,7 +242,9 @@ impl<R: Rail> Engine<R> {
     /// Ends a send or receive early, once no peer or adapter can reach its buffer.
     pub(super) fn interrupt(&mut self, id: RequestId, outcome: Outcome) {
         match self.request(id).state {
-            State::Posted { ticket, .. } => _ = self.posted.remove(ticket),
+            State::Posted { ticket, .. } | State::Landing { ticket, .. } => {
+                _ = self.posted.remove(ticket)
+            }
             State::Reading { peer, .. } => self.rail.cancel_read(peer, ReadId(id.0)),
             State::Offered { message, key: Some(key), .. } => self.rail.withdraw(message.peer, key),
             State::Queued { message, key: Some(key) } => self.rail.release(message.peer, key),

@@ -102,7 +102,9 @@ impl<R: Rail> Engine<R> {
     fn serve_earlier_sends(&mut self, id: RequestId, peer: Peer, len: usize) {
         let mut len = self.scattered_source(id).map_or(len, ScatteredSource::left);
         let (state, tuning) = (self.request(id).state, self.config.tuning);
-        if !self.is_bulky(len)
+        let is_held = len < tuning.batch_bytes && self.link(peer).is_some_and(|it| it.held > 0);
+        if !tuning.is_bulky(len)
+            || is_held
             || self.requests.len() == 1
             || matches!(state, State::Uncopied { .. })
         {
@@ -154,11 +156,10 @@ impl<R: Rail> Engine<R> {
         if message.laden {
             self.extra_mut(id).piggyback = self.comm(self.comm_of(id)).piggyback;
         }
-        let may_batch =
-            self.request(id).owner == Owner::Caller && self.scattered_source(id).is_none();
+        let may_batch = self.request(id).owner == Owner::Caller;
         match self.link(message.peer).map(|link| link.backlog.is_empty()) {
             None => self.finish(id, Fault::ProcFailed(message.peer).into()),
-            Some(_) if may_batch && self.hold_for_batch(id, &message) => {}
+            Some(_) if may_batch && self.hold_for_batch(id, message.peer, message.data.len()) => {}
             Some(true) if self.send_envelope(id, message, None).is_ok() => {}
             Some(_) => self.enqueue(message.peer, Outgoing::Message(id)),
         }
@@ -175,7 +176,7 @@ impl<R: Rail> Engine<R> {
         let scattered = self.scattered_source(id).map(ScatteredSource::left);
         let len = scattered.unwrap_or(data.len());
         let is_streamed = scattered.is_some() && !self.may_pack_whole(peer, len);
-        let is_costly_to_keep = self.is_bulky(len) && self.carrier(peer).is_some();
+        let is_costly_to_keep = self.config.tuning.is_bulky(len) && self.carrier(peer).is_some();
         let may_copy_late = is_costly_to_keep && self.request(id).owner == Owner::Caller;
         let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
         let channel = &mut link.channel;

@@ -74,7 +74,7 @@ pub unsafe fn isend(
     // SAFETY: the caller's promise.
     let request = unsafe { Out::new(request, "request") }?;
     let mut turn = process::enter()?;
-    request.set(if to.try_send_scattered(&mut turn, &data, mode) {
+    request.set(if to.try_start_send_scattered(&mut turn, &data, mode) {
         SENT
     } else {
         issue(&mut turn, comm, |engine| to.start_scattered(engine, data, mode))?

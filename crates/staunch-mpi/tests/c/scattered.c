@@ -1,4 +1,4 @@
-/* Messages whose two ends lay out their data differently, at lengths around each change of protocol.
+/* Messages whose two ends lay out their data differently, at lengths around each change of protocol and in bursts.
  *
  * run: -n 1
  * run: -n 2
@@ -63,6 +63,39 @@ static void pass_on(int from_shape, int to_shape, int count, int room, int is_ea
     free(out), free(in), free(expected);
 }
 
+/* On a network these go several to a write. Each buffer is spoilt as soon as its send has ended. */
+static void pass_on_burst(int count)
+{
+    enum { BURST = 48 };
+    MPI_Datatype types[SHAPES];
+    MPI_Request sends[BURST];
+    int *out[BURST], ended;
+
+    for (int shape = 0; shape < SHAPES; shape++)
+        types[shape] = type_of(shape, count);
+    for (int i = 0; i < BURST; i++)
+        out[i] = laid_out(i % SHAPES, count, count, rank + i);
+    for (int i = 0; i < BURST; i++)
+        OK(MPI_Isend(out[i], 1, types[i % SHAPES], right, 0, WORLD, &sends[i]));
+    for (int i = 0; i < BURST; i++) {
+        int shape = i / SHAPES % SHAPES;
+        int *in = laid_out(shape, count, 0, 0), *expected = laid_out(shape, count, count, left + i);
+        for (int other = 0; other < BURST; other++) {
+            OK(MPI_Test(&sends[other], &ended, MPI_STATUS_IGNORE));
+            if (ended && other >= i)
+                out[other][0] = out[other][place(other % SHAPES, count - 1)] = GAP;
+        }
+        OK(MPI_Recv(in, 1, types[shape], left, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK(!memcmp(in, expected, SPREAD * count * sizeof *in));
+        free(in), free(expected);
+    }
+    OK(MPI_Waitall(BURST, sends, MPI_STATUSES_IGNORE));
+    for (int i = 0; i < BURST; i++)
+        free(out[i]);
+    for (int shape = 0; shape < SHAPES; shape++)
+        OK(MPI_Type_free(&types[shape]));
+}
+
 int main(void)
 {
     static const int counts[] = {9, 4095, 4098, 8193, 16386, 50001};
@@ -71,5 +104,7 @@ int main(void)
         for (int shapes = 1; shapes < SHAPES * SHAPES; shapes++)
             for (int spare = -3; spare <= 3; spare += 3)
                 pass_on(shapes / SHAPES, shapes % SHAPES, counts[i], counts[i] + spare, (i + shapes + spare) % 2);
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        pass_on_burst(counts[i]);
     return MPI_Finalize();
 }

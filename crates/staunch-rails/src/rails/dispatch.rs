@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Access, AccessId, Allotment, Declined, Event, Full, Header, Health, Limits, Mapping, Opening,
-    Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+    Access, AccessId, Allotment, Declined, Event, Front, Full, Header, Health, Limits, Mapping,
+    Opening, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
 };
 use staunch_core::{Peer, Roster};
 
@@ -135,8 +135,8 @@ unsafe impl Rail for Rails {
     }
 
     #[inline(never)]
-    fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
-        on_route!(&mut, self, peer, rail => rail.prefers_batch(peer, len), else false)
+    fn prefers_batch(&mut self, peer: Peer) -> bool {
+        on_route!(&mut, self, peer, rail => rail.prefers_batch(peer), else false)
     }
 
     fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
@@ -159,6 +159,16 @@ unsafe impl Rail for Rails {
         take: impl FnMut(Header, Source<'_>) -> bool,
     ) -> usize {
         self.shm.take_while(peer, most, take)
+    }
+
+    #[inline(never)]
+    fn front(&self) -> Option<Front<'_>> {
+        self.networks.iter().find_map(|it| on_network!(it, rail => rail.front()))
+    }
+
+    #[inline(always)]
+    fn may_have_front(&self) -> bool {
+        self.mixed
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {

@@ -1,25 +1,32 @@
-//! Gathers a burst of small frames into few segments.
+//! Gathers a burst of frames into few segments.
 //!
 //! A burst is a run of frames that come faster than they can be sent: the pause after one is
 //! shorter than its write. Sends that need not end yet wait in the engine, and come as a batch.
-//! For the others the kernel does the gathering, on a corked socket, and so has every frame when
-//! `send` returns. The next poll ends a burst of either kind, and failing that the keeper does.
+//! For small ones of the others the kernel does the gathering, on a corked socket, and so has every
+//! frame when `send` returns. The next poll ends a burst of either kind, and failing that the keeper does.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use staunch_core::Peer;
 
 use super::Tcp;
 use super::link::Connection;
 use super::poller::Timer;
-use super::tuning::{GATHER_TIME, LONE_FRAMES};
+use super::tuning::{GATHER_TIME, LONE_BYTES, LONE_FRAMES, PUNCTUAL_BURSTS, TRUSTING_TIME};
 
-/// The small frames that one connection has taken since the last poll.
+/// The frames that one connection has taken since the last poll.
 #[derive(Default)]
 pub struct Run {
     polls: u64,
     frames: u32,
+    bytes: usize,
     pub is_corked: bool,
+}
+
+impl Run {
+    fn is_long(&self) -> bool {
+        self.frames >= LONE_FRAMES || self.bytes >= LONE_BYTES
+    }
 }
 
 #[derive(Default)]
@@ -29,45 +36,68 @@ pub struct Burst {
     write_began: Option<Instant>,
     /// A frame that comes before this follows that write in a burst.
     soon: Option<Instant>,
-    /// Frames are held back, and the keeper's timer is set.
-    is_under_way: bool,
+    /// Frames are held back, and should go by then. The keeper's timer is set.
+    due: Option<Instant>,
+    /// How many of the last bursts were ended in time.
+    punctual: u32,
     corked: Vec<Peer>,
 }
 
 impl Burst {
-    /// Whether the connection's next small frame is part of a burst, whose end is then seen to.
+    /// Whether the connection's next frame is part of a burst, whose end is then seen to.
     #[inline]
     pub fn claims(&mut self, run: &Run, push: &mut Timer) -> bool {
-        if run.polls != self.polls || run.frames < LONE_FRAMES {
+        if run.polls != self.polls || !run.is_long() {
             return false;
         }
-        if !self.is_under_way {
+        if self.due.is_none() {
             let now = Instant::now();
-            self.is_under_way = self.soon.is_some_and(|soon| now < soon);
-            if self.is_under_way {
-                push.ring_by(now + GATHER_TIME);
+            if self.soon.is_some_and(|soon| now < soon) {
+                self.due = Some(now + GATHER_TIME);
+                push.ring_by(now + self.patience());
             }
         }
-        self.is_under_way
+        self.due.is_some()
+    }
+
+    /// How long the keeper leaves the end of a burst to the program.
+    fn patience(&self) -> Duration {
+        if self.punctual < PUNCTUAL_BURSTS { GATHER_TIME } else { TRUSTING_TIME }
+    }
+
+    /// For a batch, which shows that the program is still sending.
+    pub fn prolong(&mut self, push: &mut Timer) {
+        if self.due.is_some() && self.corked.is_empty() {
+            let now = Instant::now();
+            self.due = Some(now + GATHER_TIME);
+            if push.is_due(now + self.patience() * 3 / 4) {
+                push.ring_at(now + self.patience());
+            }
+        }
     }
 
     /// Corks the connection if the small frame that is about to be written is part of a burst.
     #[inline]
-    pub fn before_write(&mut self, peer: Peer, connection: &mut Connection, push: &mut Timer) {
-        let run = &mut connection.run;
+    pub fn gather(&mut self, peer: Peer, connection: &mut Connection, push: &mut Timer) {
+        if !connection.run.is_corked && self.claims(&connection.run, push) {
+            // Its send ends, so the program has no cause to call again.
+            self.due.into_iter().for_each(|due| push.ring_by(due));
+            connection.run.is_corked = true;
+            connection.stream.set_corked(true);
+            self.corked.push(peer);
+        }
+    }
+
+    #[inline]
+    pub fn before_write(&mut self, run: &mut Run, len: usize) {
         if run.is_corked {
             return;
         }
-        if self.claims(run, push) {
-            run.is_corked = true;
-            connection.stream.set_corked(true);
-            return self.corked.push(peer);
-        }
         if run.polls != self.polls {
-            (run.polls, run.frames) = (self.polls, 0);
+            *run = Run { polls: self.polls, ..Run::default() };
         }
-        run.frames = run.frames.saturating_add(1);
-        if run.frames >= LONE_FRAMES {
+        (run.frames, run.bytes) = (run.frames.saturating_add(1), run.bytes.saturating_add(len));
+        if run.is_long() {
             self.write_began = Some(Instant::now());
         }
     }
@@ -86,8 +116,9 @@ impl Tcp {
     #[inline]
     pub(super) fn end_burst(&mut self) {
         self.burst.polls += 1;
-        if self.burst.is_under_way {
-            self.burst.is_under_way = false;
+        if let Some(due) = self.burst.due.take() {
+            let is_late = Instant::now() >= due;
+            self.burst.punctual = if is_late { 0 } else { self.burst.punctual.saturating_add(1) };
             self.uncork();
             self.poller.push.clear();
         }

@@ -89,6 +89,7 @@ pub fn records(input: &mut Input<'_>) {
                     }
                     return assert_eq!(reads.open, []);
                 }
+                assert!(inbox.front().is_none_or(|(_, len, bytes)| bytes.len() < len));
                 inbox.tidy(&mut spare);
             }
         }

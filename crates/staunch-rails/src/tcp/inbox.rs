@@ -119,7 +119,7 @@ impl Inbox {
 
     /// Forgets all that is unparsed, and gives the next read that will therefore never end.
     pub fn abandon(&mut self) -> Option<ReadId> {
-        (self.start, self.end, self.piece_left) = (0, 0, 0);
+        (self.start, self.end, self.awaited, self.piece_left) = (0, 0, 0, 0);
         std::iter::from_fn(|| self.reads.pop_front()).find_map(|read| read.id())
     }
 
@@ -162,6 +162,15 @@ impl Inbox {
             self.piece_left -= len;
             counters.bytes_read += len as u64;
         }
+    }
+
+    /// The header, the length and the first bytes of a frame that `next` has found unfinished.
+    #[inline]
+    pub fn front(&self) -> Option<(Header, usize, Source<'_>)> {
+        let unparsed = self.buffer.get(self.start..self.end).filter(|_| self.awaited > 0)?;
+        let (prefix, bytes) = Prefix::read_from_prefix(unparsed).ok()?;
+        let (_, len, words) = prefix.parts();
+        Some((Header(words), len, Source::from(bytes).part(0, len)))
     }
 
     /// Gives the buffer back if nothing is left in it.

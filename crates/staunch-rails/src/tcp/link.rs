@@ -13,6 +13,7 @@ use super::inbox::Inbox;
 use super::outbox::{Exposures, Outbox};
 use super::poller::Poller;
 use super::stream::Stream;
+use super::tuning::DIRECT_CONNECTIONS;
 use crate::stall::explain_stall;
 
 pub struct Connection {
@@ -22,13 +23,15 @@ pub struct Connection {
     pub run: Run,
     /// It has nothing more to read that can be trusted.
     pub is_spent: bool,
+    /// It is in the poller's set.
+    is_listed: bool,
     watches_room: bool,
 }
 
 impl Connection {
     #[inline]
     pub fn watch_room(&mut self, poller: &Poller, peer: Peer, wanted: bool) {
-        if std::mem::replace(&mut self.watches_room, wanted) != wanted {
+        if std::mem::replace(&mut self.watches_room, wanted) != wanted && self.is_listed {
             poller.watch_room(&self.stream, peer, wanted);
         }
     }
@@ -118,10 +121,52 @@ impl Tcp {
         link.void_serial = link.void_serial.max(serial);
         (link.was_reached, link.reserved) = (true, None);
         let (inbox, outbox, run) = Default::default();
-        link.live =
-            Some(Connection { stream, inbox, outbox, run, is_spent: false, watches_room: false });
+        link.live = Some(Connection {
+            stream,
+            inbox,
+            outbox,
+            run,
+            is_spent: false,
+            is_listed: true,
+            watches_room: false,
+        });
         self.connected.push(peer);
         self.counters.connections += 1;
+        if self.connected.len() > DIRECT_CONNECTIONS {
+            self.enlist_connections();
+        }
+    }
+
+    /// Takes the connections out of the poller's set, if they are so few that each poll tries them all.
+    pub(super) fn unlist_connections(&mut self) {
+        if self.connected.len() > DIRECT_CONNECTIONS {
+            return;
+        }
+        for &peer in &self.connected {
+            if let Some(connection) = self.links.get(peer).live.as_mut().filter(|it| it.is_listed) {
+                connection.is_listed = false;
+                self.poller.unlist(&connection.stream);
+                self.unlisted.push(peer);
+            }
+        }
+    }
+
+    /// Puts them back.
+    pub(super) fn enlist_connections(&mut self) {
+        while let Some(peer) = self.unlisted.pop() {
+            let Some(connection) = &mut self.links.get(peer).live else { continue };
+            connection.is_listed = true;
+            if let Err(error) =
+                self.poller.enlist(&connection.stream, peer, connection.watches_room)
+            {
+                self.reset_after(peer, &error);
+            }
+        }
+    }
+
+    fn disconnect(&mut self, peer: Peer) {
+        self.connected.retain(|&other| other != peer);
+        self.unlisted.retain(|&other| other != peer);
     }
 
     /// Breaks the connection to `peer`, if there is one, as a fault of the network would.
@@ -132,7 +177,7 @@ impl Tcp {
         connection.stream.shut();
         connection.outbox = Outbox::default();
         link.ended.push_back(connection);
-        self.connected.retain(|&other| other != peer);
+        self.disconnect(peer);
         self.counters.breaks += 1;
         self.enqueue(peer);
     }
@@ -148,7 +193,7 @@ impl Tcp {
 
     pub(super) fn close_link(&mut self, peer: Peer) {
         self.stop_dial(peer);
-        self.connected.retain(|&other| other != peer);
+        self.disconnect(peer);
         self.queue.retain(|&other| other != peer);
         self.links.closed.insert(peer);
         let Some(link) = self.links.by_peer[peer as usize].take() else { return };

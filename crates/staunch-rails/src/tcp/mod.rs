@@ -101,10 +101,14 @@ pub struct Tcp {
     links: Links,
     /// The peers with a live connection.
     connected: Vec<Peer>,
+    /// Those of them whose connections have left the poller's set.
+    unlisted: Vec<Peer>,
     /// The peers to visit. The first is being visited.
     queue: VecDeque<Peer>,
     /// The peer that `drain` has set an allowance for.
     draining: Option<Peer>,
+    /// The last peer whose visit ended in the middle of a frame.
+    unfinished: Option<Peer>,
     buffers: Buffers,
     burst: Burst,
     stand_in: StandIn,
@@ -157,7 +161,9 @@ impl Tcp {
             links: Links::new(size),
             connected: Vec::new(),
             queue: VecDeque::new(),
+            unlisted: Vec::new(),
             draining: None,
+            unfinished: None,
             buffers: Buffers::default(),
             burst: Burst::default(),
             stand_in: StandIn::default(),

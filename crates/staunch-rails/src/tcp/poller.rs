@@ -2,6 +2,7 @@
 //!
 //! Proven connections are in one epoll set. The keeper sleeps on another, which holds listeners,
 //! handshakes, timers and the first set. So one call stops or starts its waking for data.
+//! A few connections that callers are polling leave the first set, which costs each packet some time.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -63,9 +64,14 @@ impl Timer {
     /// Makes it ring no later than `due`, and until it is cleared.
     pub fn ring_by(&mut self, due: Instant) {
         if self.due.is_none_or(|set| due < set) {
-            self.due = Some(due);
-            self.set(due.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1)));
+            self.ring_at(due);
         }
+    }
+
+    /// The same, and no sooner.
+    pub fn ring_at(&mut self, due: Instant) {
+        self.due = Some(due);
+        self.set(due.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1)));
     }
 
     pub fn is_due(&self, now: Instant) -> bool {
@@ -140,19 +146,29 @@ impl Poller {
     /// Moves a stream from the handshakes to the connections, or ends it.
     pub fn promote(&self, stream: &Stream, peer: Peer) -> io::Result<()> {
         _ = epoll::delete(&self.keeper, stream);
-        let data = EventData::new_u64(peer.into());
-        Ok(epoll::add(&self.connections, stream, data, EventFlags::IN)
-            .inspect_err(|_| stream.shut())?)
+        self.enlist(stream, peer, false).inspect_err(|_| stream.shut())
+    }
+
+    pub fn enlist(&self, stream: &Stream, peer: Peer, for_room: bool) -> io::Result<()> {
+        Ok(epoll::add(&self.connections, stream, EventData::new_u64(peer.into()), wants(for_room))?)
+    }
+
+    pub fn unlist(&self, stream: &Stream) {
+        _ = epoll::delete(&self.connections, stream);
     }
 
     pub fn watch_room(&self, stream: &Stream, peer: Peer, wanted: bool) {
-        let flags = if wanted { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
-        _ = epoll::modify(&self.connections, stream, EventData::new_u64(peer.into()), flags);
+        _ = epoll::modify(
+            &self.connections,
+            stream,
+            EventData::new_u64(peer.into()),
+            wants(wanted),
+        );
     }
 
     /// Ends a connection.
     pub fn remove(&self, stream: &Stream) {
-        _ = epoll::delete(&self.connections, stream);
+        self.unlist(stream);
         stream.shut();
         stream.reset_on_close();
     }
@@ -166,6 +182,10 @@ impl Poller {
         ready(&self.connections)
             .map(|Event { flags, data, .. }| (data.u64() as Peer, flags.contains(EventFlags::OUT)))
     }
+}
+
+fn wants(room: bool) -> EventFlags {
+    if room { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN }
 }
 
 fn ready(set: &OwnedFd) -> impl Iterator<Item = Event> + use<> {

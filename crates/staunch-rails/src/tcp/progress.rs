@@ -141,6 +141,7 @@ impl Tcp {
                     Ok(())
                 }
                 Ok(None) if link.allowance == 0 && !has_ended => {
+                    self.unfinished = inbox.front().map_or(self.unfinished, |_| Some(peer));
                     inbox.tidy(&mut self.buffers);
                     return None;
                 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    BATCH_FRAMES, Declined, Event, Full, Header, Health, Limits, Path, Rail, ReadId, RemoteKey,
-    Scarce, Urgency,
+    BATCH_FRAMES, Declined, Event, Front, Full, Header, Health, Limits, Path, Rail, ReadId,
+    RemoteKey, Scarce, Urgency,
 };
 
 use super::Tcp;
@@ -21,7 +21,7 @@ impl Tcp {
         &mut self,
         peer: Peer,
         frames: &[(Header, Source<'_>)],
-        may_wait: bool,
+        is_in_run: bool,
     ) -> usize {
         let fit = frames.iter().all(|(_, payload)| payload.len() <= MAX_PAYLOAD);
         assert!(fit, "the payload exceeds the rail's limit");
@@ -29,8 +29,13 @@ impl Tcp {
             self.want(peer);
             return 0;
         };
+        let len = frames.first().map_or(0, |(_, payload)| payload.len());
+        let may_wait = is_in_run && len <= GATHERED_BYTES;
         if may_wait {
-            self.burst.before_write(peer, connection, &mut self.poller.push);
+            self.burst.gather(peer, connection, &mut self.poller.push);
+        }
+        if is_in_run {
+            self.burst.before_write(&mut connection.run, len);
         }
         let taken =
             match connection.outbox.send::<MOST>(&connection.stream, frames, &mut self.counters) {
@@ -43,9 +48,9 @@ impl Tcp {
         if taken < frames.len() || !connection.outbox.is_idle() {
             connection.watch_room(&self.poller, peer, true);
         }
+        self.burst.after_write();
         if may_wait {
             self.counters.frames_gathered += u64::from(taken > 0 && connection.run.is_corked);
-            self.burst.after_write();
         } else if connection.run.is_corked {
             self.uncork();
         }
@@ -69,19 +74,19 @@ unsafe impl Rail for Tcp {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        let may_wait = urgency == Urgency::Normal && payload.len() <= GATHERED_BYTES;
-        let taken = self.write_frames::<1>(peer, &[(header, payload)], may_wait);
+        let taken = self.write_frames::<1>(peer, &[(header, payload)], urgency == Urgency::Normal);
         if taken == 1 { Ok(()) } else { Err(Full) }
     }
 
     #[inline]
-    fn prefers_batch(&mut self, peer: Peer, len: usize) -> bool {
-        let connection = self.links.get(peer).usable().filter(|_| len <= GATHERED_BYTES);
+    fn prefers_batch(&mut self, peer: Peer) -> bool {
+        let connection = self.links.get(peer).usable();
         connection.is_some_and(|it| self.burst.claims(&it.run, &mut self.poller.push))
     }
 
     fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
         self.counters.batches += 1;
+        self.burst.prolong(&mut self.poller.push);
         self.write_frames::<BATCH_FRAMES>(peer, frames, false)
     }
 
@@ -90,6 +95,12 @@ unsafe impl Rail for Tcp {
         self.draining = None;
         self.help_handshakes();
         self.next_event()
+    }
+
+    fn front(&self) -> Option<Front<'_>> {
+        let peer = self.unfinished?;
+        let (header, len, bytes) = self.links.live(peer)?.inbox.front()?;
+        Some(Front { peer, header, len, bytes })
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {
@@ -171,6 +182,10 @@ impl Driven for Tcp {
 
     fn arm(&mut self, interest: Interest) {
         self.poller.wake_for_data(interest != Interest::Attended);
+        match interest {
+            Interest::Attended => self.unlist_connections(),
+            _ => self.enlist_connections(),
+        }
     }
 
     fn service(&mut self) {

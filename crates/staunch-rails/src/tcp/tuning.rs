@@ -41,10 +41,16 @@ pub const EVENT_BATCH: usize = 64;
 
 /// Frames to one peer that always go at once, after each poll.
 pub const LONE_FRAMES: u32 = 4;
-/// The longest payload that is gathered with others.
+/// Or fewer, once they have had this many bytes.
+pub const LONE_BYTES: usize = 128 << 10;
+/// The longest payload that the kernel gathers with others.
 pub const GATHERED_BYTES: usize = 8 << 10;
 /// How long the end of a burst waits, if the program does not poll.
 pub const GATHER_TIME: Duration = Duration::from_micros(200);
+/// The same for sends that have not ended, once the program has itself ended so many bursts in time.
+/// A timer that is due before the kernel's next tick can cost a virtual machine as much as two writes.
+pub const TRUSTING_TIME: Duration = Duration::from_millis(4);
+pub const PUNCTUAL_BURSTS: u32 = 8;
 
 /// The launcher carries only short values.
 pub const MAX_ADDRESS_BYTES: usize = 200;

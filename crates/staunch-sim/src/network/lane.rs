@@ -51,6 +51,12 @@ impl Lane {
         due
     }
 
+    /// A frame that may be the next to arrive.
+    pub fn nearest(&self) -> Option<&Frame> {
+        let first = self.stragglers.first().or(self.flying.front());
+        first.filter(|_| !self.closed).map(|(_, frame)| frame)
+    }
+
     /// Gives the highest urgency among the frames that are due by `time`, if there are any.
     pub fn land(&mut self, time: Time) -> Option<Urgency> {
         if self.closed {

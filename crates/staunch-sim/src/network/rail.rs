@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Access, AccessId, Allotment, BATCH_FRAMES, Declined, Event, Full, Header, Limits, Mapping,
-    Opening, Rail, ReadId, RemoteKey, Urgency,
+    Access, AccessId, Allotment, BATCH_FRAMES, Declined, Event, Front, Full, Header, Limits,
+    Mapping, Opening, Rail, ReadId, RemoteKey, Urgency,
 };
 use staunch_core::{Peer, Roster};
 
@@ -22,11 +22,13 @@ pub struct SimulatedRail {
     me: Peer,
     /// The payload of the frame that was reported last.
     payload: Vec<u8>,
+    /// The last poll found no event, and `payload` is the front of this frame, which has that length.
+    unfinished: Option<(Peer, Header, usize)>,
 }
 
 impl SimulatedRail {
     pub fn new(world: Rc<World>, me: Peer) -> Self {
-        Self { world, me, payload: Vec::new() }
+        Self { world, me, payload: Vec::new(), unfinished: None }
     }
 
     /// The network, for a call that names `peer`.
@@ -37,9 +39,21 @@ impl SimulatedRail {
     }
 
     fn frame_from(&mut self, peer: Peer) -> Option<Event<'_>> {
+        self.unfinished = None;
         let frame = self.network(peer).take_frame(&self.world, peer, self.me)?;
         self.payload = frame.payload;
         Some(Event::Frame { peer, header: frame.header, payload: self.payload[..].into() })
+    }
+
+    /// Sometimes takes in any part of a frame that is on its way, and may yet be lost.
+    fn glimpse(&mut self) {
+        let (mut network, World { dice, .. }) = (self.world.network.borrow_mut(), &*self.world);
+        let peer = dice.below(self.world.scenario.size as usize) as Peer;
+        self.unfinished = network.lane(peer, self.me).nearest().map(|frame| {
+            self.payload = frame.payload[..dice.below(frame.payload.len() + 1)].to_vec();
+            self.world.cover(Path::Front);
+            (peer, frame.header, frame.payload.len())
+        });
     }
 }
 
@@ -73,7 +87,7 @@ unsafe impl Rail for SimulatedRail {
         self.world.launcher.roster(self.me).filter(|_| self.world.is_running(self.me))
     }
 
-    fn prefers_batch(&mut self, _: Peer, _: usize) -> bool {
+    fn prefers_batch(&mut self, _: Peer) -> bool {
         let prefers = self.world.dice.chance(self.world.scenario.network.batch_chance);
         if prefers {
             self.world.schedule(self.world.latency(), Due::Keeper { peer: self.me });
@@ -104,7 +118,15 @@ unsafe impl Rail for SimulatedRail {
             return Some(notice);
         }
         drop(network);
+        if sender.is_none() {
+            self.glimpse();
+        }
         self.frame_from(sender?)
+    }
+
+    fn front(&self) -> Option<Front<'_>> {
+        let (peer, header, len) = self.unfinished.filter(|_| self.world.is_running(self.me))?;
+        Some(Front { peer, header, len, bytes: self.payload[..].into() })
     }
 
     fn take_while(

@@ -49,6 +49,9 @@ impl Step<'_, '_> {
         let try_send = if may_batch { Engine::try_start_send } else { Engine::try_send };
         let is_sent = tries
             && match buffer.scattered_source() {
+                Some(data) if may_batch => {
+                    self.process.engine().try_start_send_scattered(id, to, tag, &data)
+                }
                 Some(data) => self.process.engine().try_send_scattered(id, to, tag, &data),
                 None => try_send(&mut self.process.engine(), id, to, tag, buffer.source()),
             };

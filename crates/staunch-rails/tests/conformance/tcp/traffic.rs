@@ -5,7 +5,7 @@ use staunch_rails::{Driven, Interest, Tcp};
 
 use super::Sockets;
 use crate::frames::fill;
-use crate::job::{End, Job, LARGE, connected, header, holds, memory, pattern, until};
+use crate::job::{End, Job, LARGE, connected, fresh, header, holds, memory, pattern, until};
 use crate::wakeups::fall_asleep;
 
 /// Sends from peer 0 until a frame is held back, and gives how many were sent.
@@ -19,6 +19,10 @@ fn gather(end: &mut End<Tcp>) -> u64 {
         end.counter("tcp.frames_gathered") > before
     });
     sent
+}
+
+fn begin_burst(end: &mut End<Tcp>) {
+    until(|| (0..50).any(|_| end.try_send(1, 0, &[1; 8]) && end.rail.prefers_batch(1)));
 }
 
 fn await_frames(job: &mut Job<Tcp>, count: u64) {
@@ -69,13 +73,9 @@ fn a_batch_is_asked_for_only_in_a_burst_and_the_keeper_is_called_unless_a_poll_c
     let mut job = connected::<Sockets>(2);
     fall_asleep(&mut job[0], Interest::Attended);
     for number in 0..4 {
-        assert!(!job[0].rail.prefers_batch(1, 8) && job[0].try_send(1, number, &[1; 8]));
+        assert!(!job[0].rail.prefers_batch(1) && job[0].try_send(1, number, &[1; 8]));
     }
-    let begin_burst = |end: &mut End<Tcp>| {
-        until(|| (0..50).any(|_| end.try_send(1, 0, &[1; 8]) && end.rail.prefers_batch(1, 8)));
-    };
     begin_burst(&mut job[0]);
-    assert!(!job[0].rail.prefers_batch(1, 60_000));
     // Neither of these is followed by a look at what the engine holds.
     job[0].rail.send(1, header(0), [][..].into(), Urgency::Urgent).unwrap();
     job[0].rail.read(1, Default::default(), memory(vec![0; 1]), ReadId(1)).unwrap();
@@ -83,7 +83,7 @@ fn a_batch_is_asked_for_only_in_a_burst_and_the_keeper_is_called_unless_a_poll_c
     job[0].rail.service();
     begin_burst(&mut job[0]);
     job[0].poll_all();
-    assert!(!job[0].is_readable() && !job[0].rail.prefers_batch(1, 8));
+    assert!(!job[0].is_readable() && !job[0].rail.prefers_batch(1));
 }
 
 #[test]
@@ -219,4 +219,81 @@ fn a_rail_that_is_dropped_with_unread_data_loses_no_frame() {
         });
     });
     assert_eq!(receiver.numbers(), Vec::from_iter(0..sent));
+}
+
+#[test]
+fn long_frames_begin_a_burst_sooner_and_are_never_corked() {
+    let mut job = connected::<Sockets>(2);
+    until(|| {
+        job[1].turn();
+        job[0].poll_all();
+        assert!(!job[0].rail.prefers_batch(1));
+        job[0].try_send(1, 0, &[1; 128 << 10]) && job[0].rail.prefers_batch(1)
+    });
+    job[0].try_send(1, 0, &[1; 60_000]);
+    assert_eq!(job[0].counter("tcp.frames_gathered"), 0);
+}
+
+#[test]
+fn the_keeper_is_called_for_a_burst_however_many_the_program_has_ended() {
+    let mut job = connected::<Sockets>(2);
+    fall_asleep(&mut job[0], Interest::Attended);
+    for _ in 0..50 {
+        job[0].poll_all();
+        job[1].turn();
+        begin_burst(&mut job[0]);
+        job[0].rail.send_batch(1, &[(header(0), [1; 8][..].into())]);
+    }
+    until(|| job[0].is_readable());
+}
+
+#[test]
+fn the_front_of_an_unfinished_frame_is_shown_until_the_frame_is_reported() {
+    let mut job = connected::<Sockets>(2);
+    let payload = pattern(1, job[0].rail.limits(1).max_payload);
+    until(|| {
+        // The socket fills in the middle of a frame, whose rest waits for the sender's next turn.
+        let sent = (0..).take_while(|&number| job[0].try_send(1, number, &payload)).count();
+        until(|| {
+            job[1].poll_all();
+            job[1].frames.len() + usize::from(job[1].rail.front().is_some()) == sent
+        });
+        let is_shown = job[1].rail.front().is_some_and(|front| {
+            assert_eq!((front.peer, front.header), (0, header(sent as u64 - 1)));
+            assert!(front.len == payload.len() && payload.starts_with(&front.bytes.to_vec()));
+            true
+        });
+        job.run_until(|job| job[1].frames.len() == sent);
+        assert!(job[1].frames.drain(..).all(|frame| frame.payload == payload));
+        assert!(job[1].rail.front().is_none());
+        is_shown
+    });
+}
+
+#[test]
+fn a_rail_that_was_attended_wakes_for_room_and_for_a_break() {
+    let mut job = connected::<Sockets>(2);
+    fall_asleep(&mut job[0], Interest::Attended);
+    fill(&mut job, 0, 1, &[1; 50_000]);
+    job[0].rail.arm(Interest::Everything);
+    until(|| {
+        job[1].turn();
+        job[0].is_readable()
+    });
+    job.greet(0, 1);
+
+    fall_asleep(&mut job[0], Interest::Attended);
+    job[1].rail.sever(0, 0);
+    job[0].rail.arm(Interest::Urgent);
+    until(|| job[0].is_readable());
+}
+
+#[test]
+fn an_attended_rail_hears_its_first_peers_once_it_has_many() {
+    let mut job = fresh::<Sockets>(8);
+    for peer in 1..8 {
+        job[0].rail.arm(Interest::Attended);
+        job.greet(0, peer);
+        job.greet(1, 0);
+    }
 }
