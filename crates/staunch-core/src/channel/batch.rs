@@ -42,7 +42,11 @@ impl Channel {
         messages: &[(Label, Cargo<'_>)],
         enough: usize,
     ) -> (usize, Result<(), Full>) {
-        let Some(Lossy { replay, .. }) = self.lossy.as_deref_mut() else { return (0, Ok(())) };
+        let Some(Lossy { replay, is_choked, .. }) = self.lossy.as_deref_mut() else {
+            return (0, Ok(()));
+        };
+        // Each poll tries again while the rail is full, and must not pack a whole batch in vain.
+        let enough = if *is_choked { 1 } else { enough };
         let (mut credit, mut offered, mut bytes) = (self.credit.clone(), 0, 0);
         for len in messages.iter().map(|(_, cargo)| cargo.len()) {
             if bytes >= enough
@@ -78,6 +82,7 @@ impl Channel {
             self.credit.spend(payload.len());
             self.next_out = self.next_out.next();
         }
-        (sent, if sent < offered { Err(Full) } else { Ok(()) })
+        *is_choked = sent < offered;
+        (sent, if *is_choked { Err(Full) } else { Ok(()) })
     }
 }

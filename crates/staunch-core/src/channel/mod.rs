@@ -43,6 +43,8 @@ pub fn weight(label: Label, len: usize) -> usize {
 struct Lossy {
     replay: Replay,
     carrier: Carrier,
+    /// The rail did not take all of the last batch.
+    is_choked: bool,
 }
 
 pub struct Channel {
@@ -65,6 +67,7 @@ impl Channel {
         let lossy = || Lossy {
             replay: Replay::new(tuning.replay_bytes),
             carrier: Carrier::new(peer, Route::new(rail.paths(peer))),
+            is_choked: false,
         };
         Self {
             peer,
@@ -171,7 +174,7 @@ impl Channel {
         label: Label,
         payload: Source<'_>,
     ) -> Result<(Header, &mut Replay), Full> {
-        let Lossy { replay, carrier } =
+        let Lossy { replay, carrier, .. } =
             self.lossy.as_deref_mut().filter(|it| it.replay.has_room()).ok_or(Full)?;
         let header = label.pack(self.next_out);
         carrier.send(rail, header, payload, Urgency::Normal)?;
@@ -225,7 +228,7 @@ impl Channel {
     pub fn on_ack(&mut self, ack: Label, echoed: Option<Probe>) {
         self.last_heard = None;
         self.credit.on_returned(ack.subject);
-        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return };
+        let Some(Lossy { replay, carrier, .. }) = self.lossy.as_deref_mut() else { return };
         let unacknowledged = self.next_out.since(Sequence::new(ack.tag));
         let has_advanced = replay.keep_last(unacknowledged) || replay.is_empty();
         let is_life = match echoed {
@@ -259,7 +262,7 @@ impl Channel {
 
     /// Asks for an acknowledgement by `way`, if there is room now.
     pub fn probe(&mut self, rail: &mut impl Rail, way: Way) {
-        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return };
+        let Some(Lossy { replay, carrier, .. }) = self.lossy.as_deref_mut() else { return };
         let is_own = way == carrier.route.way;
         let unsent = self.next_out.number().wrapping_sub(replay.unsent() as u32);
         let probe = Probe::new(way, is_own && carrier.route.is_announcing, unsent, replay.rewinds);
@@ -323,7 +326,7 @@ impl Channel {
             self.send_aside(rail, header, Source::EMPTY, Urgency::Urgent)?;
             self.ping_due = None;
         }
-        let Some(Lossy { replay, carrier }) = self.lossy.as_deref_mut() else { return Ok(()) };
+        let Some(Lossy { replay, carrier, .. }) = self.lossy.as_deref_mut() else { return Ok(()) };
         replay.resend(|header, payload, urgency| {
             carrier.send(rail, header, payload, urgency).inspect(|()| *replayed += 1)
         })

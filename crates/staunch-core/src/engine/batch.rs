@@ -6,7 +6,7 @@
 use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::table::Table;
-use super::{CommId, Engine, RequestId, SendMode};
+use super::{CommId, Engine, RequestId};
 use crate::channel::Cargo;
 use crate::datatype::ScatteredSource;
 use crate::memory::Source;
@@ -51,7 +51,8 @@ impl<R: Rail> Engine<R> {
     }
 
     fn joins_burst(&mut self, peer: Peer, len: usize) -> bool {
-        len < self.config.tuning.batch_bytes && self.rail.prefers_batch(peer)
+        self.links[peer as usize].as_ref().is_some_and(|link| link.channel.may_send_eagerly(len))
+            && self.rail.prefers_batch(peer)
     }
 
     /// Leaves a new send in the backlog, and says so, if it is part of a burst.
@@ -139,6 +140,5 @@ fn as_plain<'a>(
         (Owner::Caller, _) if tuning.is_bulky(message.data.len()) => Cargo::Uncopied(message.data),
         _ => Cargo::Copied(message.data),
     };
-    let is_simple = message.mode == SendMode::Standard && !message.laden;
-    is_simple.then(|| (message.label(Kind::Eager), cargo))
+    message.is_simple().then(|| (message.label(Kind::Eager), cargo))
 }

@@ -55,6 +55,8 @@ pub(super) enum Taken {
         peer: Peer,
         is_short: bool,
     },
+    /// A long, whole message that the shortcut could not take, as when its front has landed.
+    LongMessage,
     Other,
 }
 
@@ -84,11 +86,10 @@ impl<R: Rail> Engine<R> {
     fn take_otherwise(&mut self, event: Event<'_>) -> Taken {
         self.on_event(event);
         match event {
-            // Its front may have kept it from the shortcut.
-            Event::Frame { peer, payload, .. }
+            Event::Frame { payload, .. }
                 if self.config.tuning.is_bulky(payload.len()) && is_eager(&event) =>
             {
-                Taken::Landed { peer, is_short: false }
+                Taken::LongMessage
             }
             _ => Taken::Other,
         }

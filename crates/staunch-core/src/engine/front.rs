@@ -2,6 +2,7 @@
 //!
 //! Only a receive that names its source is served, since no other message can then come between.
 //! It stays in the posted queue, and the whole frame matches it as usual, by whatever way that comes.
+//! A channel severs a path that it leaves, so no front lingers until its sequence number comes round.
 
 use super::Engine;
 use super::request::State;
@@ -25,17 +26,17 @@ impl<R: Rail> Engine<R> {
         let label = self.links.get(peer as usize)?.as_ref()?.channel.as_next_message(header)?;
         let (_, &id) = self.posted.find(Pattern::of_message(label.subject, peer, label.tag))?;
         let (ticket, into, done) = match self.request(id).state {
-            State::Posted { ticket, source: Some(_), into, .. }
-                if len <= self.room_of(id, into) && !self.is_fail_atomic(self.comm_of(id)) =>
-            {
-                (ticket, into, 0)
-            }
+            State::Posted { ticket, source: Some(_), into, .. } => (ticket, into, 0),
             State::Landing { ticket, into, done, .. } => (ticket, into, done),
             _ => return None,
         };
+        let rest = into.part(done, usize::MAX);
+        if len > done + self.room_of(id, rest) || self.is_fail_atomic(self.comm_of(id)) {
+            return None;
+        }
         // After a break the frame starts again.
         let fresh = bytes.part(done, usize::MAX);
-        self.fill(id, into.part(done, usize::MAX), fresh);
+        self.fill(id, rest, fresh);
         self.request_mut(id).state =
             State::Landing { ticket, peer, into, done: done + fresh.len() };
         Some(())

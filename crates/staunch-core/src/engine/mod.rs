@@ -257,7 +257,7 @@ impl<R: Rail> Engine<R> {
         let had_chores = self.has_chores();
         let took_event = match self.take_event() {
             // An acknowledgement that this made due can wait a turn, and so follow a prompt reply.
-            Some(Taken::Landed { .. }) if !had_chores => return true,
+            Some(Taken::Landed { .. } | Taken::LongMessage) if !had_chores => return true,
             Some(_) => true,
             None => {
                 self.use_idle_turn();

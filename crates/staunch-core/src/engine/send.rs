@@ -43,6 +43,12 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
+    /// Whether an eager frame with its data alone would do.
+    #[inline]
+    pub fn is_simple(&self) -> bool {
+        self.mode == SendMode::Standard && !self.laden
+    }
+
     pub fn label(&self, kind: Kind) -> Label {
         Label { kind, tag: self.tag, subject: self.context.0 }
     }
@@ -102,7 +108,7 @@ impl<R: Rail> Engine<R> {
     fn serve_earlier_sends(&mut self, id: RequestId, peer: Peer, len: usize) {
         let mut len = self.scattered_source(id).map_or(len, ScatteredSource::left);
         let (state, tuning) = (self.request(id).state, self.config.tuning);
-        let is_held = len < tuning.batch_bytes && self.link(peer).is_some_and(|it| it.held > 0);
+        let is_held = self.link(peer).is_some_and(|it| it.held > 0);
         if !tuning.is_bulky(len)
             || is_held
             || self.requests.len() == 1
@@ -156,12 +162,16 @@ impl<R: Rail> Engine<R> {
         if message.laden {
             self.extra_mut(id).piggyback = self.comm(self.comm_of(id)).piggyback;
         }
-        let may_batch = self.request(id).owner == Owner::Caller;
+        let may_batch = self.request(id).owner == Owner::Caller && message.is_simple();
         match self.link(message.peer).map(|link| link.backlog.is_empty()) {
             None => self.finish(id, Fault::ProcFailed(message.peer).into()),
             Some(_) if may_batch && self.hold_for_batch(id, message.peer, message.data.len()) => {}
             Some(true) if self.send_envelope(id, message, None).is_ok() => {}
-            Some(_) => self.enqueue(message.peer, Outgoing::Message(id)),
+            Some(_) => {
+                // No batch can take this along, so the one before it has nothing to wait for.
+                self.link(message.peer).into_iter().for_each(|link| link.held = 0);
+                self.enqueue(message.peer, Outgoing::Message(id));
+            }
         }
     }
 
@@ -189,7 +199,7 @@ impl<R: Rail> Engine<R> {
         // One that an earlier attempt exposed stays an offer, though credit may have come since.
         let with_data = has_credit && !is_streamed && key.is_none();
         let is_standard = message.mode == SendMode::Standard;
-        if with_data && is_standard && !message.laden && scattered.is_none() {
+        if with_data && message.is_simple() && scattered.is_none() {
             if may_copy_late {
                 return self.send_uncopied(id, message);
             }

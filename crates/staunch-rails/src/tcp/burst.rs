@@ -38,6 +38,8 @@ pub struct Burst {
     soon: Option<Instant>,
     /// Frames are held back, and should go by then. The keeper's timer is set.
     due: Option<Instant>,
+    /// The one peer for which they are, if it is one.
+    sole_peer: Option<Peer>,
     /// How many of the last bursts were ended in time.
     punctual: u32,
     corked: Vec<Peer>,
@@ -46,17 +48,18 @@ pub struct Burst {
 impl Burst {
     /// Whether the connection's next frame is part of a burst, whose end is then seen to.
     #[inline]
-    pub fn claims(&mut self, run: &Run, push: &mut Timer) -> bool {
+    pub fn claims(&mut self, peer: Peer, run: &Run, push: &mut Timer) -> bool {
         if run.polls != self.polls || !run.is_long() {
             return false;
         }
         if self.due.is_none() {
             let now = Instant::now();
             if self.soon.is_some_and(|soon| now < soon) {
-                self.due = Some(now + GATHER_TIME);
+                (self.due, self.sole_peer) = (Some(now + GATHER_TIME), Some(peer));
                 push.ring_by(now + self.patience());
             }
         }
+        self.sole_peer.take_if(|other| *other != peer);
         self.due.is_some()
     }
 
@@ -65,9 +68,9 @@ impl Burst {
         if self.punctual < PUNCTUAL_BURSTS { GATHER_TIME } else { TRUSTING_TIME }
     }
 
-    /// For a batch, which shows that the program is still sending.
-    pub fn prolong(&mut self, push: &mut Timer) {
-        if self.due.is_some() && self.corked.is_empty() {
+    /// Puts off the end of the burst, if a batch to `peer` takes all that has been held back.
+    pub fn prolong(&mut self, peer: Peer, push: &mut Timer) {
+        if self.due.is_some() && self.sole_peer == Some(peer) && self.corked.is_empty() {
             let now = Instant::now();
             self.due = Some(now + GATHER_TIME);
             if push.is_due(now + self.patience() * 3 / 4) {
@@ -79,7 +82,9 @@ impl Burst {
     /// Corks the connection if the small frame that is about to be written is part of a burst.
     #[inline]
     pub fn gather(&mut self, peer: Peer, connection: &mut Connection, push: &mut Timer) {
-        if !connection.run.is_corked && self.claims(&connection.run, push) {
+        let run = &connection.run;
+        // A small frame behind a few long ones may be what the peer is waiting for.
+        if !run.is_corked && run.frames >= LONE_FRAMES && self.claims(peer, run, push) {
             // Its send ends, so the program has no cause to call again.
             self.due.into_iter().for_each(|due| push.ring_by(due));
             connection.run.is_corked = true;

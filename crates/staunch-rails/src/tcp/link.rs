@@ -146,15 +146,19 @@ impl Tcp {
             if let Some(connection) = self.links.get(peer).live.as_mut().filter(|it| it.is_listed) {
                 connection.is_listed = false;
                 self.poller.unlist(&connection.stream);
-                self.unlisted.push(peer);
+                self.has_unlisted = true;
             }
         }
     }
 
     /// Puts them back.
     pub(super) fn enlist_connections(&mut self) {
-        while let Some(peer) = self.unlisted.pop() {
-            let Some(connection) = &mut self.links.get(peer).live else { continue };
+        if !std::mem::take(&mut self.has_unlisted) {
+            return;
+        }
+        for peer in self.connected.clone() {
+            let unlisted = self.links.get(peer).live.as_mut().filter(|it| !it.is_listed);
+            let Some(connection) = unlisted else { continue };
             connection.is_listed = true;
             if let Err(error) =
                 self.poller.enlist(&connection.stream, peer, connection.watches_room)
@@ -164,20 +168,15 @@ impl Tcp {
         }
     }
 
-    fn disconnect(&mut self, peer: Peer) {
-        self.connected.retain(|&other| other != peer);
-        self.unlisted.retain(|&other| other != peer);
-    }
-
     /// Breaks the connection to `peer`, if there is one, as a fault of the network would.
     pub(super) fn reset(&mut self, peer: Peer) {
         let link = self.links.get(peer);
         let Some(mut connection) = link.live.take() else { return };
-        // This also makes it readable, which calls the keeper if no caller polls.
+        // This also makes it readable, which calls the keeper of a rail that is not attended.
         connection.stream.shut();
         connection.outbox = Outbox::default();
         link.ended.push_back(connection);
-        self.disconnect(peer);
+        self.connected.retain(|&other| other != peer);
         self.counters.breaks += 1;
         self.enqueue(peer);
     }
@@ -193,7 +192,7 @@ impl Tcp {
 
     pub(super) fn close_link(&mut self, peer: Peer) {
         self.stop_dial(peer);
-        self.disconnect(peer);
+        self.connected.retain(|&other| other != peer);
         self.queue.retain(|&other| other != peer);
         self.links.closed.insert(peer);
         let Some(link) = self.links.by_peer[peer as usize].take() else { return };

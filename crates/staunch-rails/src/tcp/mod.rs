@@ -101,8 +101,8 @@ pub struct Tcp {
     links: Links,
     /// The peers with a live connection.
     connected: Vec<Peer>,
-    /// Those of them whose connections have left the poller's set.
-    unlisted: Vec<Peer>,
+    /// Some of those connections may have left the poller's set.
+    has_unlisted: bool,
     /// The peers to visit. The first is being visited.
     queue: VecDeque<Peer>,
     /// The peer that `drain` has set an allowance for.
@@ -161,7 +161,7 @@ impl Tcp {
             links: Links::new(size),
             connected: Vec::new(),
             queue: VecDeque::new(),
-            unlisted: Vec::new(),
+            has_unlisted: false,
             draining: None,
             unfinished: None,
             buffers: Buffers::default(),

@@ -81,12 +81,12 @@ unsafe impl Rail for Tcp {
     #[inline]
     fn prefers_batch(&mut self, peer: Peer) -> bool {
         let connection = self.links.get(peer).usable();
-        connection.is_some_and(|it| self.burst.claims(&it.run, &mut self.poller.push))
+        connection.is_some_and(|it| self.burst.claims(peer, &it.run, &mut self.poller.push))
     }
 
     fn send_batch(&mut self, peer: Peer, frames: &[(Header, Source<'_>)]) -> usize {
         self.counters.batches += 1;
-        self.burst.prolong(&mut self.poller.push);
+        self.burst.prolong(peer, &mut self.poller.push);
         self.write_frames::<BATCH_FRAMES>(peer, frames, false)
     }
 

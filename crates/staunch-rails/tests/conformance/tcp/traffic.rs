@@ -222,7 +222,7 @@ fn a_rail_that_is_dropped_with_unread_data_loses_no_frame() {
 }
 
 #[test]
-fn long_frames_begin_a_burst_sooner_and_are_never_corked() {
+fn a_long_frame_begins_a_burst_of_batches_but_corks_nothing() {
     let mut job = connected::<Sockets>(2);
     until(|| {
         job[1].turn();
@@ -230,7 +230,7 @@ fn long_frames_begin_a_burst_sooner_and_are_never_corked() {
         assert!(!job[0].rail.prefers_batch(1));
         job[0].try_send(1, 0, &[1; 128 << 10]) && job[0].rail.prefers_batch(1)
     });
-    job[0].try_send(1, 0, &[1; 60_000]);
+    job[0].try_send(1, 0, &[1; 8]);
     assert_eq!(job[0].counter("tcp.frames_gathered"), 0);
 }
 
