@@ -53,7 +53,7 @@ pub struct Tuning {
     /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero.
     pub piece_bytes: usize,
     /// About a core's share of the last cache. Once this much is being pulled at once from a peer
-    /// on this host, it is stored round the caches.
+    /// on this host, what will not be read soon is stored round the caches.
     pub cached_bytes: usize,
     /// Requests that may be untaken at once, before the program's starts are refused.
     pub most_requests: usize,

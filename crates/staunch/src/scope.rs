@@ -98,8 +98,7 @@ impl Requests {
                 next += 1;
                 continue;
             }
-            let messages = turn.receives_posted().min(active.len());
-            let slot = turn.wait_for_several(messages, |engine, moment| {
+            let slot = turn.wait_for_several(active.len(), |engine, moment| {
                 moment.end_if_stranded(engine, [request]);
                 if outcome_of(engine, request).is_some() {
                     return Some(next);

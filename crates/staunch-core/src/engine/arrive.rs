@@ -234,11 +234,7 @@ impl<R: Rail> Engine<R> {
         if peer != from || chunk.len() > room {
             return Err(Malformed);
         }
-        let cached_bytes = self.config.tuning.cached_bytes;
-        let is_flood = self.link(peer).is_some_and(|link| {
-            link.influx.settle(chunk.len()) >= cached_bytes && link.channel.limits.lossless
-        });
-        if is_flood && !rest.is_empty() {
+        if self.settle_chunk(peer, chunk.len(), outcome) && !rest.is_empty() {
             rest.fill_uncached_from(chunk);
         } else {
             self.fill(id, rest, chunk);

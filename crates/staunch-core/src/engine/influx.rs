@@ -1,5 +1,28 @@
 //! How much is being pulled from one peer, which says whether it could stay in the caches.
 
+use super::Engine;
+use crate::rail::Rail;
+use crate::{Outcome, Peer, Value};
+
+impl<R: Rail> Engine<R> {
+    /// Says whether the caller waits for several requests, and so reads no message as it comes.
+    #[inline]
+    pub fn set_awaits_several(&mut self, awaits_several: bool) {
+        self.awaits_several = awaits_several;
+    }
+
+    /// Counts `len` bytes of the message that ends in `outcome`. Says if they would leave the caches
+    /// before the program read them.
+    pub(super) fn settle_chunk(&mut self, peer: Peer, len: usize, outcome: Outcome) -> bool {
+        let cached_bytes = self.config.tuning.cached_bytes;
+        let is_huge = matches!(outcome.value, Value::Message(it) if it.len >= cached_bytes / 3);
+        let is_read_late = is_huge || self.awaits_several;
+        self.link(peer).is_some_and(|link| {
+            link.influx.settle(len) >= cached_bytes && link.channel.limits.lossless && is_read_late
+        })
+    }
+}
+
 /// A burst lasts from a pull until nothing more is awaited.
 #[derive(Default)]
 pub(super) struct Influx {

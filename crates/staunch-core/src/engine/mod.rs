@@ -120,6 +120,7 @@ pub struct Engine<R> {
     parcel_depth: u8,
     /// The turn in hand is taken for the start of a send.
     is_starting_send: bool,
+    awaits_several: bool,
     weather: Weather,
     /// Peers whose links have something to send.
     busy: Vec<Peer>,
@@ -196,6 +197,7 @@ impl<R: Rail> Engine<R> {
             lossy_peers: Vec::new(),
             parcel_depth: 0,
             is_starting_send: false,
+            awaits_several: false,
             weather: Weather::default(),
             busy: Vec::new(),
             frame_buffer: Vec::new(),

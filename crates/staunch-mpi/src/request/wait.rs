@@ -34,9 +34,8 @@ fn drive<T>(
 ) -> Result<Option<T>> {
     with_store(turn, |_, store| handles.iter().try_for_each(|it| store.check(it.get())))?;
     if manner == Manner::Wait {
-        let messages = if needs_all { turn.receives_posted().min(handles.len()) } else { 1 };
         return Ok(Some(turn.wait_for_several(
-            messages,
+            if needs_all { handles.len() } else { 1 },
             #[inline(always)]
             |engine, moment| with_store(engine, |engine, store| condition(engine, store, moment)),
         )));

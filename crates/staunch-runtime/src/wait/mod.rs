@@ -54,18 +54,26 @@ impl Turn {
         self.wait_for_several(1, condition)
     }
 
-    /// As [`Self::wait_until`], for a condition that needs about `messages` more to arrive. So many
-    /// may be taken in without a look at it.
+    /// As [`Self::wait_until`], for a caller that goes on only when so many `requests` have ended.
+    /// As many messages may be taken in without a look at the condition.
     #[inline(always)]
     pub fn wait_for_several<T>(
         &mut self,
-        messages: usize,
+        requests: usize,
         condition: impl FnMut(&mut Engine, Moment) -> Option<T>,
     ) -> T {
-        unwind::or_abort(
+        let (are_several, messages) = (requests > 1, self.receives_posted().min(requests));
+        if are_several {
+            self.set_awaits_several(true);
+        }
+        let value = unwind::or_abort(
             #[inline(always)]
             || self.drive_until(messages, condition),
-        )
+        );
+        if are_several {
+            self.set_awaits_several(false);
+        }
+        value
     }
 
     #[inline(always)]
