@@ -13,6 +13,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["openmpi", "openmpi-ucx", "mpich", "intel"]
+JOB_SECONDS = 40
 # A new pid namespace as well, so that a job that hangs leaves no rank behind.
 ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
             "sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
@@ -28,8 +29,6 @@ class Job:
     ranks: int
     arguments: str
     tcp: bool = False
-    # Seconds after which it is ended, and gives the figures that it has printed so far.
-    cut_off: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,12 +76,15 @@ class Library:
                         f" I_MPI_THREAD_YIELD={2 * crowded} {mpiexec} -hosts 127.0.0.1")
         return [*line.split(), "-n", str(job.ranks)]
 
-    def run(self, job: Job, folder: Path) -> dict[str, float] | None:
-        """The job's figures, or None where this library cannot run it. It is built in `folder`."""
+    def command(self, job: Job, folder: Path) -> list[str] | None:
+        """What runs the job, or None where this library cannot. It is built in `folder`."""
         if launcher := self.launcher(job):
-            binary = self.build(job.program, folder)
-            return figures([*launcher, str(binary), *job.arguments.split()], job.cut_off)
+            return [*launcher, str(self.build(job.program, folder)), *job.arguments.split()]
         return None
+
+    def run(self, job: Job, folder: Path) -> dict[str, float] | None:
+        command = self.command(job, folder)
+        return figures(command) if command else None
 
 
 def peers() -> list[Library]:
@@ -95,22 +97,16 @@ def staunch(prefix: Path) -> Library:
     return Library("staunch", prefix.resolve(), "mpi_abi")
 
 
-def figures(command: list[str], cut_off: float | None = None) -> dict[str, float]:
+def figures(command: list[str]) -> dict[str, float]:
     """Runs one job, which prints lines of "NAME VALUE us". One that fails or hangs gives none."""
-
-    def parse(text: str) -> dict[str, float]:
-        lines = re.findall(r"^(\S+) ([\d.]+) us$", text, re.MULTILINE)
-        return {name: float(value) for name, value in lines}
-
     try:
         done = subprocess.run([*ISOLATED, *TIMED, *command], capture_output=True, text=True,
-                              timeout=cut_off or 40, check=False)
-    except subprocess.TimeoutExpired as expired:
-        if cut_off:
-            return parse((expired.stdout or b"").decode())
+                              timeout=JOB_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
         print(f"timed out: {' '.join(command)[:300]}", file=sys.stderr)
         return {}
-    found = parse(done.stdout)
+    lines = re.findall(r"^(\S+) ([\d.]+) us$", done.stdout, re.MULTILINE)
+    found = {name: float(value) for name, value in lines}
     if "wall" not in found:
         print(f"failed: {' '.join(command)[:300]}\n{done.stderr[:500]}", file=sys.stderr)
         return {}

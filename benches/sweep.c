@@ -2,6 +2,7 @@
  *   KIND   latency (half a round trip) or bandwidth (the time for each message of a stream)
  *   BLOCK  0 for contiguous data, or the bytes in each block of a vector whose gaps are as long
  *   BYTES  the data in each message
+ * With "--turns DIR" instead, each rank reads such words from DIR/RANK, and sleeps between them.
  * Rank 0 prints "ARGUMENT value us" for each. As in a real program, every byte is written before
  * each send and read after each receive, and the times include that. A wrong byte ends the job. */
 #include <mpi.h>
@@ -12,7 +13,7 @@
 
 #pragma GCC optimize("O3") /* Vectorised, the writing and reading hide less of the library. */
 
-enum { ROUNDS = 5, WINDOW = 64, WINDOW_BYTES = 16 << 20, LINE = 64, PAGE = 4096 };
+enum { ROUNDS = 5, WINDOW = 64, WINDOW_BYTES = 16 << 20, LEAST_ROOM = 32 << 20, LINE = 64, PAGE = 4096 };
 static const double ROUND_SECONDS = 0.0015, POINT_SECONDS = 0.03;
 #define WORLD MPI_COMM_WORLD
 
@@ -153,6 +154,41 @@ static double measure(const struct point *p) {
     return seconds[(rounds - 1) / 2];
 }
 
+static void make_room(size_t bytes) {
+    static size_t room;
+    if (arena && bytes <= room) return;
+    free(arena);
+    room = bytes < LEAST_ROOM ? LEAST_ROOM : (bytes + PAGE - 1) / PAGE * PAGE;
+    arena = aligned_alloc(PAGE, room);
+    require(arena != NULL, "out of memory");
+    memset(arena, 1, room);
+}
+
+static void report(const char *text) {
+    struct point p = parse(text);
+    int is_first = arena == NULL;
+    make_room(p.window * p.pitch);
+    if (p.block) {
+        int run = (int)(p.block / 8);
+        MPI_Type_vector((int)(p.bytes / p.block), run, 2 * run, MPI_UINT64_T, &p.type);
+        MPI_Type_commit(&p.type);
+    }
+    if (is_first) measure(&p); /* Connects, and touches the library's buffers. */
+    double seconds = measure(&p);
+    if (p.block) MPI_Type_free(&p.type);
+    if (rank == 0) printf("%s %.4f us\n", text, seconds * 1e6);
+    fflush(stdout);
+}
+
+static void take_turns(const char *folder) {
+    char text[PAGE];
+    snprintf(text, sizeof text, "%s/%d", folder, rank);
+    FILE *turns = fopen(text, "r");
+    require(turns != NULL, "cannot open the file of turns");
+    while (fscanf(turns, "%63s", text) == 1) report(text);
+    fclose(turns);
+}
+
 int main(int argc, char **argv) {
     int size;
     MPI_Init(&argc, &argv);
@@ -160,28 +196,10 @@ int main(int argc, char **argv) {
     MPI_Comm_size(WORLD, &size);
     require(size == 2, "this takes two ranks");
 
-    size_t room = PAGE;
-    for (int arg = 1; arg < argc; arg++) {
-        struct point p = parse(argv[arg]);
-        while (room < p.window * p.pitch) room *= 2;
-    }
-    arena = aligned_alloc(PAGE, room);
-    require(arena != NULL, "out of memory");
-    memset(arena, 1, room);
-
-    for (int arg = 1; arg < argc; arg++) {
-        struct point p = parse(argv[arg]);
-        if (p.block) {
-            int run = (int)(p.block / 8);
-            MPI_Type_vector((int)(p.bytes / p.block), run, 2 * run, MPI_UINT64_T, &p.type);
-            MPI_Type_commit(&p.type);
-        }
-        if (arg == 1) measure(&p); /* Connects, and touches the library's buffers. */
-        double seconds = measure(&p);
-        if (rank == 0) printf("%s %.4f us\n", argv[arg], seconds * 1e6);
-        fflush(stdout);
-        if (p.block) MPI_Type_free(&p.type);
-    }
+    if (argc == 3 && !strcmp(argv[1], "--turns"))
+        take_turns(argv[2]);
+    else
+        for (int arg = 1; arg < argc; arg++) report(argv[arg]);
     free(arena);
     return MPI_Finalize();
 }
