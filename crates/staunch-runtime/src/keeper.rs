@@ -11,6 +11,7 @@ use rustix::time::{
 };
 use staunch_rails::{Driven, Interest};
 
+use crate::attendance::{Attendance, Presence};
 use crate::turn::Phase;
 use crate::vigil::Vigil;
 use crate::{Runtime, Turn, code, exit_now};
@@ -56,6 +57,7 @@ struct Keeper {
     rung: bool,
     /// When it last served a window while no caller was there to do so.
     last_served: Option<Instant>,
+    attendance: Attendance,
     vigil: Vigil,
 }
 
@@ -75,8 +77,14 @@ pub(crate) fn run(runtime: &'static Runtime) {
     let launcher = runtime.launcher.as_ref().map(|launcher| launcher.as_fd());
     watched.extend(launcher.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::RDHUP)));
 
-    let mut keeper =
-        Keeper { runtime, wait: TICK, rung: false, last_served: None, vigil: Vigil::new() };
+    let mut keeper = Keeper {
+        runtime,
+        wait: TICK,
+        rung: false,
+        last_served: None,
+        attendance: Attendance::default(),
+        vigil: Vigil::new(),
+    };
     let (mut started, mut slices) = (Some(Instant::now()), None);
     while let Some(wait) = keeper.take_turn() {
         if started.take_if(|started| started.elapsed() >= FAULT_IN_AFTER).is_some() {
@@ -119,7 +127,8 @@ impl Keeper {
         }
         // A program that calls now and then would leave a window's origins to wait for the timer.
         self.last_served.take_if(|served| served.elapsed() > SERVING);
-        let is_attended = turn.state.was_called && self.last_served.is_none();
+        let presence = self.attendance.observe(turn.state.was_called, Instant::now());
+        let is_attended = presence != Presence::Absent && self.last_served.is_none();
         let demands = turn.window_demands();
         let interest = match (turn.state.sleepers, is_attended) {
             (0, true) => Interest::Attended,
@@ -158,6 +167,9 @@ impl Keeper {
         } else if turn.has_backlog() || (turn.state.sleepers == 0 && turn.census().requests > 0) {
             // Room in a ring or an ordinary frame wakes a sleeping caller, but not the keeper.
             wait = wait.min(TICK);
+        }
+        if let Presence::InGrace(left) = presence {
+            wait = wait.min(left);
         }
         wait = turn.rail().next_service().unwrap_or(wait).min(wait).min(next_watch);
         turn.state.keeper_dozes = wait > TICK;

@@ -9,6 +9,7 @@ pub mod status;
 pub mod survey;
 pub mod timeline;
 
+mod attendance;
 mod code;
 mod departures;
 mod edges;
