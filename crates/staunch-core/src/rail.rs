@@ -3,6 +3,11 @@
 //! A rail moves frames and reaches remote memory. It reports "full" and "broken", and knows nothing
 //! of tags, communicators or who is dead. No call blocks on a peer.
 
+mod steps;
+
+pub(crate) use steps::SHORTEST_STEP;
+pub use steps::Steps;
+
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
@@ -238,10 +243,17 @@ pub unsafe trait Rail {
         urgency: Urgency,
     ) -> Result<(), Full>;
 
-    /// Where the next frame to `peer` would have a payload of `len` bytes, if the rail can say and
-    /// has room. It lasts until the rail's next call. If that sends it, it is taken with no copy.
-    fn frame_room(&mut self, _peer: Peer, _len: usize) -> Option<Sink<'static>> {
-        None
+    /// As `send` with normal urgency, for a payload that is put together in the rail's own memory.
+    /// `fill` is given each step's offset and room, in order. Once the peer may have seen a [`Front`]
+    /// of the frame, it is taken.
+    fn send_in_steps(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        steps: Steps,
+        fill: impl FnMut(usize, Sink<'_>),
+    ) -> Result<(), Full> {
+        self.send(peer, header, steps.assemble(fill)[..].into(), Urgency::Normal)
     }
 
     /// Whether a frame that can wait had better do so, since it is part of a burst.

@@ -8,7 +8,7 @@ pub const ENVELOPE_COST: usize = 128;
 /// Events that one nonblocking call takes in before it answers.
 pub const EVENTS_PER_CALL: usize = 256;
 
-/// Turns that the start of a long send on a network gives to those before it, at most.
+/// Turns that the start of a long send gives to those before it, at most.
 pub const TURNS_IN_SEND: usize = 8;
 
 /// Schedules that a communicator keeps for reuse.
@@ -20,9 +20,10 @@ pub const SPRINT_BYTES: usize = 4 << 10;
 /// The largest scratch memory that is kept between collectives.
 pub const KEPT_SCRATCH_BYTES: usize = 16 << 20;
 
-/// Bytes of scattered data in one chunk on a network. With its headers it fills two of the kernel's
-/// largest packets, and does not spill into a third.
-pub const NETWORK_PIECE_BYTES: usize = 126 << 10;
+/// Bytes of scattered data in one chunk on a network. With its headers it fills three of the kernel's
+/// largest packets, and does not spill into a fourth. With two, acknowledgements miss the sender's
+/// writes, so that on loopback its pages are freed on the other core and it must keep taking cold ones.
+pub const NETWORK_PIECE_BYTES: usize = 189 << 10;
 
 /// Children on each level of the agreement tree, plus one.
 pub const TREE_RADIX: u32 = 4;
@@ -50,7 +51,8 @@ pub struct Tuning {
     pub batch_bytes: usize,
     /// Bytes that one turn copies or reduces before it looks at the rails again.
     pub slice_bytes: usize,
-    /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero.
+    /// Bytes of scattered data in one chunk, on a rail where frames are cheap. Not zero. Contiguous
+    /// data is copied faster, and has twice as many.
     pub piece_bytes: usize,
     /// About a core's share of the last cache. Once this much is being pulled at once from a peer
     /// on this host, what will not be read soon is stored round the caches.
@@ -71,6 +73,12 @@ impl Tuning {
             cached_bytes: 12 << 20,
             most_requests: 1 << 24,
         }
+    }
+
+    /// Whether a message of `len` bytes has mostly left the caches by the time that it is written.
+    #[inline]
+    pub(crate) fn is_huge(&self, len: usize) -> bool {
+        len >= self.cached_bytes / 3
     }
 
     /// Whether a message of `len` bytes takes long enough to copy that a poll beside it is cheap.

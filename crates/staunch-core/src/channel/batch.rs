@@ -68,7 +68,7 @@ impl Channel {
         for (frame, &(label, cargo)) in frames.iter_mut().zip(&messages[..offered]) {
             let payload = match cargo {
                 Cargo::Copied(bytes) | Cargo::Uncopied(bytes) => bytes,
-                Cargo::Scattered(array) => array.pack_ahead(room),
+                Cargo::Scattered(array) => array.pack_ahead(0, room),
             };
             *frame = (label.pack(sequence), payload);
             (room, sequence) = (room.part(payload.len(), usize::MAX), sequence.next());

@@ -19,8 +19,9 @@ pub use route::Way;
 
 use zerocopy::IntoBytes;
 
+use crate::datatype::ScatteredSource;
 use crate::memory::{Sink, Source};
-use crate::rail::{Full, Header, Limits, Rail, Urgency};
+use crate::rail::{Full, Header, Limits, Rail, SHORTEST_STEP, Steps, Urgency};
 use crate::tuning::Tuning;
 use crate::wire::{Kind, Label, Sequence};
 use crate::{Peer, Tag};
@@ -107,14 +108,29 @@ impl Channel {
         self.lossy.as_ref().is_none_or(|lossy| lossy.replay.has_room())
     }
 
-    /// Where a payload of `len` bytes can be put together, so that a send which follows at once has
-    /// one copy less to make. It lasts until the next call of the channel or of the rail.
+    /// As [`Self::send`], for the front of `data`. It is packed where it would otherwise be copied to.
     #[inline]
-    pub fn frame_room(&mut self, rail: &mut impl Rail, len: usize) -> Option<Sink<'static>> {
+    pub fn send_packed(
+        &mut self,
+        rail: &mut impl Rail,
+        label: Label,
+        data: &ScatteredSource,
+        steps: Steps,
+    ) -> Result<(), Full> {
+        let header = label.pack(self.next_out);
         match &mut self.lossy {
-            None => rail.frame_room(self.peer, len),
-            Some(lossy) => Some(lossy.replay.room(len)),
+            None => {
+                let pack = |at, room: Sink<'_>| _ = data.pack_ahead(at, room);
+                rail.send_in_steps(self.peer, header, steps, pack)?;
+            }
+            Some(lossy) if lossy.replay.has_room() => {
+                let payload = data.pack_ahead(0, lossy.replay.room(steps.len));
+                lossy.send(rail, header.0[0], header.0[1], payload, Urgency::Normal)?;
+            }
+            Some(_) => return Err(Full),
         }
+        self.next_out = self.next_out.next();
+        Ok(())
     }
 
     /// Hands the next frame to the rail.
@@ -128,6 +144,9 @@ impl Channel {
     ) -> Result<(), Full> {
         let header = label.pack(self.next_out);
         match &mut self.lossy {
+            None if label.kind == Kind::Eager && payload.len() > SHORTEST_STEP => {
+                send_in_steps(rail, self.peer, header.0[0], header.0[1], payload)?;
+            }
             None => rail.send(self.peer, header, payload, urgency)?,
             Some(lossy) => lossy.send(rail, header.0[0], header.0[1], payload, urgency)?,
         }
@@ -350,6 +369,19 @@ impl Channel {
             Some(lossy) => lossy.carrier.send(rail, header, payload, urgency),
         }
     }
+}
+
+/// Lets the receiver copy a long message out while it is copied in.
+#[inline(never)]
+fn send_in_steps(
+    rail: &mut impl Rail,
+    peer: Peer,
+    first: u64,
+    second: u64,
+    payload: Source<'_>,
+) -> Result<(), Full> {
+    let fill = |at, room: Sink<'_>| room.fill_from(payload.part(at, room.len()));
+    rail.send_in_steps(peer, Header([first, second]), Steps::copying(payload.len()), fill)
 }
 
 impl Lossy {

@@ -83,11 +83,18 @@ impl ScatteredSource {
         Self(Cursor { done: self.0.done - left, left, ..self.0.clone() })
     }
 
-    /// As [`Self::pack_next`], but it does not move on.
+    /// Moves on by `len` bytes that have been packed ahead.
+    pub(crate) fn skip(&mut self, len: usize) {
+        let len = len.min(self.0.left);
+        (self.0.done, self.0.left) = (self.0.done + len, self.0.left - len);
+    }
+
+    /// As [`Self::pack_next`] for the bytes after the next `skip`, but it does not move on.
     #[inline]
-    pub(crate) fn pack_ahead<'a>(&self, room: Sink<'a>) -> Source<'a> {
+    pub(crate) fn pack_ahead<'a>(&self, skip: usize, room: Sink<'a>) -> Source<'a> {
         let Cursor { ref layout, stride, origin, done, left } = self.0;
-        let room = room.part(0, left);
+        let skip = skip.min(left);
+        let (done, room) = (done + skip, room.part(0, left - skip));
         // SAFETY: as above.
         unsafe { layout.move_array::<Pack>(origin, stride, done, room.as_ptr(), room.len()) };
         room.as_source()
@@ -98,7 +105,7 @@ impl ScatteredSource {
         bytes.reserve(self.left());
         // SAFETY: `reserve` made the room, which is filled before the length covers it.
         unsafe {
-            self.pack_ahead(Sink::from_raw(bytes.as_mut_ptr().add(bytes.len()), self.left()));
+            self.pack_ahead(0, Sink::from_raw(bytes.as_mut_ptr().add(bytes.len()), self.left()));
             bytes.set_len(bytes.len() + self.left());
         }
     }

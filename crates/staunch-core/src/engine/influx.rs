@@ -14,11 +14,13 @@ impl<R: Rail> Engine<R> {
     /// Counts `len` bytes of the message that ends in `outcome`. Says if they would leave the caches
     /// before the program read them.
     pub(super) fn settle_chunk(&mut self, peer: Peer, len: usize, outcome: Outcome) -> bool {
-        let cached_bytes = self.config.tuning.cached_bytes;
-        let is_huge = matches!(outcome.value, Value::Message(it) if it.len >= cached_bytes / 3);
+        let tuning = self.config.tuning;
+        let is_huge = matches!(outcome.value, Value::Message(it) if tuning.is_huge(it.len));
         let is_read_late = is_huge || self.awaits_several;
         self.link(peer).is_some_and(|link| {
-            link.influx.settle(len) >= cached_bytes && link.channel.limits.lossless && is_read_late
+            link.influx.settle(len) >= tuning.cached_bytes
+                && link.channel.limits.lossless
+                && is_read_late
         })
     }
 }

@@ -6,7 +6,7 @@ use super::stored::Arrival;
 use super::{CommId, Engine, RequestId};
 use crate::matching::{Pattern, Position};
 use crate::memory::Sink;
-use crate::rail::Rail;
+use crate::rail::{Event, Rail};
 use crate::{Fault, Peer, Rank, Status, Tag};
 
 /// A message that a probe has taken out of matching, for [`Engine::start_claimed`].
@@ -40,19 +40,33 @@ impl<R: Rail> Engine<R> {
         {
             return None;
         }
-        let is_wanted = |envelope, len| pattern.accepts(envelope) && len <= into.len();
         let mut polls = 0;
         let event = loop {
             // SAFETY: it is handled at once.
             match unsafe { self.next_event() } {
                 Some(event) => break event,
-                // Only a request can take the front of a frame.
-                None if self.rail.may_have_front() && self.rail.front().is_some() => return None,
+                None if self.rail.may_have_front() && self.rail.front().is_some() => {
+                    return self.receive_in_steps((comm, from?), pattern, into, keep_polling);
+                }
                 None if keep_polling(polls) => polls += 1,
                 None => return None,
             }
         };
-        if let Some((envelope, len)) = self.try_take(&event, into, is_wanted) {
+        self.receive_from(event, (comm, from), pattern, (into, 0))
+    }
+
+    /// Ends a receive that has no request with the event's message, of which `done` bytes are there
+    /// already, or else handles the event as usual.
+    #[inline(always)]
+    pub(super) fn receive_from(
+        &mut self,
+        event: Event<'_>,
+        (comm, from): (CommId, Option<Rank>),
+        pattern: Pattern,
+        (into, done): (Sink<'_>, usize),
+    ) -> Option<Status> {
+        let is_wanted = |envelope, len| pattern.accepts(envelope) && len <= into.len();
+        if let Some((envelope, len)) = self.try_take(&event, (into, done), is_wanted) {
             let (peer, tag) = envelope.address();
             return Some(match from {
                 Some(source) => Status { source, tag, len },

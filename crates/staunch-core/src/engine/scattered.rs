@@ -10,8 +10,9 @@ use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId, SendMode};
 use crate::datatype::{ScatteredSink, ScatteredSource};
 use crate::memory::{Sink, Source};
-use crate::rail::{Limits, Rail};
+use crate::rail::{Full, Limits, Rail, Steps};
 use crate::tuning::NETWORK_PIECE_BYTES;
+use crate::wire::{Kind, Label};
 use crate::{Peer, Rank, Tag};
 
 impl<R: Rail> Engine<R> {
@@ -24,20 +25,21 @@ impl<R: Rail> Engine<R> {
         tag: Tag,
         data: &ScatteredSource,
     ) -> bool {
-        let peer = self.comm(comm).peers.peer(to);
-        if self.comm(comm).gate != Gate::Open || !self.may_pack_whole(peer, data.left()) {
+        let state = self.comm(comm);
+        let (peer, len) = (state.peers.peer(to), data.left());
+        if state.gate != Gate::Open {
             return false;
         }
+        let label = Label { kind: Kind::Eager, tag, subject: state.messages.0 };
         let link = self.links[peer as usize].as_mut().filter(|link| link.backlog.is_empty());
-        let Some(link) = link.filter(|link| link.channel.has_room()) else { return false };
-        if let Some(room) = link.channel.frame_room(&mut self.rail, data.left()) {
-            return self.try_send(comm, to, tag, data.pack_ahead(room));
+        let Some(link) = link.filter(|link| link.channel.may_send_eagerly(len)) else {
+            return false;
+        };
+        let is_sent =
+            link.channel.send_packed(&mut self.rail, label, data, Steps::packing(len)).is_ok();
+        if is_sent {
+            link.channel.credit.spend(len);
         }
-        let mut packed = std::mem::take(&mut self.frame_buffer);
-        packed.clear();
-        data.append_to(&mut packed);
-        let is_sent = self.try_send(comm, to, tag, packed[..].into());
-        self.frame_buffer = packed;
         is_sent
     }
 
@@ -94,16 +96,6 @@ impl<R: Rail> Engine<R> {
         })
     }
 
-    /// Whether a scattered message should travel with its envelope. Where an offer's round trip is
-    /// cheap, it pays for itself once there are more than two chunks to overlap.
-    #[inline]
-    pub(super) fn may_pack_whole(&self, peer: Peer, len: usize) -> bool {
-        self.links[peer as usize].as_ref().is_some_and(|link| {
-            link.channel.may_send_eagerly(len)
-                && (len <= 2 * self.config.tuning.piece_bytes || !link.channel.limits.lossless)
-        })
-    }
-
     #[inline]
     pub(super) fn scattered_source(&self, id: RequestId) -> Option<&ScatteredSource> {
         self.requests.extra(id)?.source.as_ref()
@@ -134,22 +126,44 @@ impl<R: Rail> Engine<R> {
         }
     }
 
-    /// Packs the next chunk of the stream at the front of the link, for a send that follows at
-    /// once. If the rail has no room for it, the link holds it until it has gone.
+    /// The longest chunk of a stream to `peer`.
+    pub(super) fn chunk_bytes(&self, limits: Limits, is_scattered: bool) -> usize {
+        let wanted = match (limits.lossless, is_scattered) {
+            (true, true) => self.config.tuning.piece_bytes,
+            (true, false) => 2 * self.config.tuning.piece_bytes,
+            (false, true) => NETWORK_PIECE_BYTES,
+            (false, false) => usize::MAX,
+        };
+        // A fail-atomic receive does not stage what any rail can carry in one frame.
+        wanted.max(Limits::MIN_PAYLOAD).min(limits.max_payload)
+    }
+
+    /// Sends the next chunk of a scattered stream that no replay will borrow. Gives its length.
+    pub(super) fn send_packed_chunk(
+        &mut self,
+        peer: Peer,
+        id: RequestId,
+        receive: u64,
+    ) -> Result<usize, Full> {
+        let limits = self.link(peer).ok_or(Full)?.channel.limits;
+        let most = self.chunk_bytes(limits, true);
+        let source = self.requests.extra_mut(id).and_then(|it| it.source.as_mut()).ok_or(Full)?;
+        let (label, len) = (Label::new(Kind::Chunk, receive), most.min(source.left()));
+        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
+        channel.send_packed(&mut self.rail, label, source, Steps::one(len))?;
+        source.skip(len);
+        Ok(len)
+    }
+
+    /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
     pub(super) fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
+        let limits = self.link(peer)?.channel.limits;
+        let most = self.chunk_bytes(limits, true);
         let source = self.requests.extra_mut(id)?.source.as_mut()?;
         let link = self.links[peer as usize].as_mut()?;
-        let limits = link.channel.limits;
-        let piece =
-            if limits.lossless { self.config.tuning.piece_bytes } else { NETWORK_PIECE_BYTES };
-        // A fail-atomic receive does not stage what any rail can carry in one frame.
-        let piece = piece.max(Limits::MIN_PAYLOAD).min(limits.max_payload);
-        if let Some(room) = self.rail.frame_room(peer, piece.min(source.left())) {
-            return Some(source.pack_next(room));
-        }
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
         // next. It stays at the front until its request has ended or has no bytes left, and no
         // chunk is sent once the link has gone.
-        Some(source.pack_next(unsafe { link.packed.lend(piece) }))
+        Some(source.pack_next(unsafe { link.packed.lend(most) }))
     }
 }

@@ -17,7 +17,7 @@ use super::{CommId, Engine, RequestId};
 use crate::channel::Loan;
 use crate::datatype::ScatteredSource;
 use crate::memory::Source;
-use crate::rail::{Full, Rail, RemoteKey, Urgency};
+use crate::rail::{Full, Rail, RemoteKey, Steps, Urgency};
 use crate::tuning::TURNS_IN_SEND;
 use crate::wire::{Context, Kind, Label, OfferBody, PiggybackBody, PullBody};
 use crate::{Fault, Outcome, Peer, Rank, Tag, Value, Way};
@@ -97,19 +97,22 @@ impl<R: Rail> Engine<R> {
         }
         let message = Outbound { peer, context, tag, data, mode, laden };
         let id = self.unless_halted(comm, |engine| submit(engine, message));
-        if !self.is_done(id) && self.carrier(peer).is_some() {
+        if !self.is_done(id) {
             self.serve_earlier_sends(id, peer, data.len());
         }
         id
     }
 
-    /// On a network, earlier sends may be waiting for this end to hear of a pull or of room. A long
-    /// send can afford the poll, and they then travel while the program prepares its next.
+    /// Earlier sends may be waiting for this end to hear of a pull or of room. A long send can
+    /// afford the poll, and they then travel while the program prepares its next.
     fn serve_earlier_sends(&mut self, id: RequestId, peer: Peer, len: usize) {
         let mut len = self.scattered_source(id).map_or(len, ScatteredSource::left);
         let (state, tuning) = (self.request(id).state, self.config.tuning);
         let is_held = self.link(peer).is_some_and(|it| it.held > 0);
+        // On one host, huge messages do better in a burst, which is stored round the caches.
+        let awaits_burst = tuning.is_huge(len) && self.carrier(peer).is_none();
         if !tuning.is_bulky(len)
+            || awaits_burst
             || is_held
             || self.requests.len() == 1
             || matches!(state, State::Uncopied { .. })
@@ -185,7 +188,6 @@ impl<R: Rail> Engine<R> {
         let Outbound { peer, data, .. } = message;
         let scattered = self.scattered_source(id).map(ScatteredSource::left);
         let len = scattered.unwrap_or(data.len());
-        let is_streamed = scattered.is_some() && !self.may_pack_whole(peer, len);
         let is_costly_to_keep = self.config.tuning.is_bulky(len) && self.carrier(peer).is_some();
         let may_copy_late = is_costly_to_keep && self.request(id).owner == Owner::Caller;
         let link = &mut **self.links[peer as usize].as_mut().ok_or(Full)?;
@@ -197,18 +199,25 @@ impl<R: Rail> Engine<R> {
         let is_short = len <= channel.limits.eager;
         let has_credit = channel.may_send_eagerly(len);
         // One that an earlier attempt exposed stays an offer, though credit may have come since.
-        let with_data = has_credit && !is_streamed && key.is_none();
-        let is_standard = message.mode == SendMode::Standard;
-        if with_data && message.is_simple() && scattered.is_none() {
-            if may_copy_late {
-                return self.send_uncopied(id, message);
+        let may_bring_data = has_credit && key.is_none();
+        if may_bring_data && message.is_simple() {
+            let label = message.label(Kind::Eager);
+            match self.requests.extra(id).and_then(|extra| extra.source.as_ref()) {
+                Some(data) => {
+                    channel.send_packed(&mut self.rail, label, data, Steps::packing(len))?
+                }
+                None if may_copy_late => return self.send_uncopied(id, message),
+                None => channel.send(&mut self.rail, label, data, Urgency::Normal)?,
             }
-            channel.send(&mut self.rail, message.label(Kind::Eager), data, Urgency::Normal)?;
-            channel.credit.spend(data.len());
+            channel.credit.spend(len);
             self.finish(id, Outcome::DONE);
             return Ok(());
         }
 
+        // These bodies cost a copy more, so where an offer is cheap it pays from two chunks on.
+        let is_offer_cheaper = channel.limits.lossless && len > 2 * self.config.tuning.piece_bytes;
+        let with_data = may_bring_data && !is_offer_cheaper;
+        let is_standard = message.mode == SendMode::Standard;
         let body = &mut self.frame_buffer;
         body.clear();
         if message.laden {
@@ -220,7 +229,7 @@ impl<R: Rail> Engine<R> {
             body.extend(OfferBody { send: id.0, len: len as u64 }.as_bytes());
         }
         let inline = with_data && body.len() + len <= max_payload;
-        let may_expose = !is_short || is_costly_to_keep && !inline;
+        let may_expose = !is_short || is_offer_cheaper || is_costly_to_keep && !inline;
         if may_expose && scattered.is_none() && key.is_none() && channel.way() == Way::BEST {
             key = self.rail.expose(peer, data);
             if self.config.notices && !channel.limits.lossless {
@@ -362,36 +371,21 @@ impl<R: Rail> Engine<R> {
         let mut sent = 0;
         while sent < self.config.tuning.slice_bytes {
             let Some(&id) = self.link(peer).and_then(|link| link.streams.front()) else { break };
-            let Some(State::Streaming { receive, mut rest, is_lent, .. }) = self.state_of(id)
-            else {
+            let Some(State::Streaming { receive, rest, is_lent, .. }) = self.state_of(id) else {
                 self.link(peer).and_then(|link| link.streams.pop_front());
                 continue;
             };
-            if rest.is_empty()
-                && let Some(packed) = self.pack_chunk(peer, id)
-            {
-                rest = packed;
-                self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
-            }
-            let source = self.requests.extra(id).and_then(|extra| extra.source.as_ref());
-            let unpacked = source.map_or(0, ScatteredSource::left);
-            let Some(link) = &mut self.links[peer as usize] else { break };
-            let chunk = rest.part(0, link.channel.limits.max_payload);
-            if is_lent {
-                // A packed chunk is about to be overwritten, so a replay packs it again.
-                let repack = |it: &ScatteredSource| Loan::Scattered(it.last(chunk.len()).into());
-                let loan = || source.map_or(Loan::Bytes(chunk), repack);
-                link.channel.lend(&mut self.rail, receive, chunk, (id.0, loan))?;
+            let (len, rest) = if !is_lent && self.scattered_source(id).is_some() {
+                (self.send_packed_chunk(peer, id, receive)?, rest)
             } else {
-                let label = Label::new(Kind::Chunk, receive);
-                link.channel.send(&mut self.rail, label, chunk, Urgency::Normal)?;
-            }
+                self.send_chunk(peer, id, receive, rest, is_lent)?
+            };
             *progressed = true;
-            sent += chunk.len();
-            let rest = rest.part(chunk.len(), usize::MAX);
+            sent += len;
+            let unpacked = self.scattered_source(id).map_or(0, ScatteredSource::left);
             let is_last = rest.is_empty() && unpacked == 0;
             if is_last {
-                link.streams.pop_front();
+                self.link(peer).and_then(|link| link.streams.pop_front());
             }
             if is_last && !is_lent {
                 self.finish(id, Outcome::DONE);
@@ -400,5 +394,40 @@ impl<R: Rail> Engine<R> {
             }
         }
         Ok(())
+    }
+
+    /// Sends the front of `rest`, or else of what it packs. Gives its length, and what is left.
+    fn send_chunk(
+        &mut self,
+        peer: Peer,
+        id: RequestId,
+        receive: u64,
+        mut rest: Source<'static>,
+        is_lent: bool,
+    ) -> Result<(usize, Source<'static>), Full> {
+        if rest.is_empty()
+            && let Some(packed) = self.pack_chunk(peer, id)
+        {
+            rest = packed;
+            self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
+        }
+        let limits = self.link(peer).ok_or(Full)?.channel.limits;
+        let source = self.requests.extra(id).and_then(|extra| extra.source.as_ref());
+        let chunk = rest.part(0, self.chunk_bytes(limits, source.is_some()));
+        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
+        if is_lent {
+            // A packed chunk is about to be overwritten, so a replay packs it again.
+            let repack = |it: &ScatteredSource| Loan::Scattered(it.last(chunk.len()).into());
+            let loan = || source.map_or(Loan::Bytes(chunk), repack);
+            channel.lend(&mut self.rail, receive, chunk, (id.0, loan))?;
+        } else {
+            channel.send(
+                &mut self.rail,
+                Label::new(Kind::Chunk, receive),
+                chunk,
+                Urgency::Normal,
+            )?;
+        }
+        Ok((chunk.len(), rest.part(chunk.len(), usize::MAX)))
     }
 }

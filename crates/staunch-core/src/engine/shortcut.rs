@@ -127,12 +127,13 @@ impl<R: Rail> Engine<R> {
     }
 
     /// Copies the event's message into a buffer that has no request, if `is_wanted` says so of its
-    /// envelope and its length, which it gives. No posted receive may want it too.
+    /// envelope and its length, which it gives. No posted receive may want it too. The first `done`
+    /// bytes are there already.
     #[inline(always)]
     pub(super) fn try_take(
         &mut self,
         event: &Event<'_>,
-        into: Sink<'_>,
+        (into, done): (Sink<'_>, usize),
         is_wanted: impl FnOnce(Pattern, usize) -> bool,
     ) -> Option<(Pattern, usize)> {
         let &Event::Frame { peer, header, payload } = event else { return None };
@@ -141,7 +142,7 @@ impl<R: Rail> Engine<R> {
         if !is_wanted(envelope, payload.len()) {
             return None;
         }
-        into.fill_from(payload);
+        into.part(done, usize::MAX).fill_from(payload.part(done, usize::MAX));
         if channel.consume_next(payload.len()) {
             self.mark_busy(peer);
         }

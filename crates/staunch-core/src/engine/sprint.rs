@@ -142,7 +142,7 @@ impl<R: Rail> Engine<R> {
             // SAFETY: it is handled here or in `hand_over`, before anything else polls.
             if let Some(event) = unsafe { self.next_event() } {
                 let is_wanted = |found, len| found == envelope && len == into.len();
-                if self.try_take(&event, into, is_wanted).is_some() {
+                if self.try_take(&event, (into, 0), is_wanted).is_some() {
                     return Ok(());
                 }
                 if !is_eager(&event) {

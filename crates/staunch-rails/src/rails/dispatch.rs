@@ -7,7 +7,7 @@ use std::time::Duration;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
     Access, AccessId, Allotment, Declined, Event, Front, Full, Header, Health, Limits, Mapping,
-    Opening, Path, Rail, ReadId, RemoteKey, Scarce, Urgency,
+    Opening, Path, Rail, ReadId, RemoteKey, Scarce, Steps, Urgency,
 };
 use staunch_core::{Peer, Roster};
 
@@ -130,8 +130,18 @@ unsafe impl Rail for Rails {
     }
 
     #[inline]
-    fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
-        (self.known_route(peer) == Route::Shm).then(|| self.shm.frame_room(peer, len))?
+    fn send_in_steps(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        steps: Steps,
+        fill: impl FnMut(usize, Sink<'_>),
+    ) -> Result<(), Full> {
+        if self.route(peer) == Route::Shm {
+            self.shm.send_in_steps(peer, header, steps, fill)
+        } else {
+            self.send(peer, header, steps.assemble(fill)[..].into(), Urgency::Normal)
+        }
     }
 
     #[inline(never)]
@@ -163,12 +173,13 @@ unsafe impl Rail for Rails {
 
     #[inline(never)]
     fn front(&self) -> Option<Front<'_>> {
-        self.networks.iter().find_map(|it| on_network!(it, rail => rail.front()))
+        let remote = || self.networks.iter().find_map(|it| on_network!(it, rail => rail.front()));
+        self.shm.front().or_else(remote)
     }
 
     #[inline(always)]
     fn may_have_front(&self) -> bool {
-        self.mixed
+        self.mixed || self.shm.may_have_front()
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {

@@ -7,10 +7,11 @@ use crate::host::RINGS_OFFSET;
 
 /// What a rank's rings take at most, if it talks to every local rank in both directions.
 const BUDGET_BYTES: usize = 6 << 20;
-const MAX_RING_BYTES: usize = 1 << 20;
+/// Four of the longest frames, and a page for the rest.
+const MAX_RING_BYTES: usize = 4 * MAX_PAYLOAD + (4 << 10);
 const MIN_RING_BYTES: usize = 4 << 10;
-/// Frames of this size keep both copies of a stream in cache and overlapped.
-const MAX_PAYLOAD: usize = 64 << 10;
+/// Past this size, an offer's round trip adds little to a message's time.
+const MAX_PAYLOAD: usize = 256 << 10;
 
 /// The same on every rank of a host.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +53,8 @@ mod tests {
             let geometry = Geometry::new(ranks, 4096);
             (geometry.ring_bytes >> 10, geometry.limits().max_payload)
         };
-        assert_eq!(sizes(1), (1024, 65536));
-        assert_eq!(sizes(4), (1024, 65536));
+        assert_eq!(sizes(1), (1028, 262_144));
+        assert_eq!(sizes(4), (1024, 131_072));
         assert_eq!(sizes(16), (204, 32768));
         assert_eq!(sizes(64), (48, 8192));
         assert_eq!(sizes(256), (12, 2048));

@@ -4,12 +4,13 @@
 //! ring into the active set. A ring leaves the set in two steps: the mark goes, and later, if no
 //! frame has slipped in from a sender that still saw the mark, so does the ring.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::time::Instant;
 
 use staunch_core::memory::Source;
-use staunch_core::rail::{Event, Header};
+use staunch_core::rail::{Event, Front, Header};
 use staunch_core::{Peer, RankSet};
 
 use super::Rings;
@@ -26,6 +27,8 @@ pub(super) struct Inbox {
     active: Vec<Inbound>,
     /// Where in `active` the next poll starts.
     next: usize,
+    /// The slot whose ring last had the front of a frame, until it is seen to have none.
+    unfinished: Cell<Option<usize>>,
     own: Shared<Slot>,
     pub frames_received: u64,
     /// By slot.
@@ -61,6 +64,7 @@ impl Inbox {
         Self {
             active: Vec::with_capacity(ALWAYS_POLLED),
             next: 0,
+            unfinished: Cell::new(None),
             own: host.board().share_slot(host.own_slot()),
             frames_received: 0,
             senders: Vec::new(),
@@ -82,7 +86,7 @@ impl Inbox {
             if index >= count {
                 index = 0;
             }
-            if let Some(event) = self.active[index].pop(&self.rings) {
+            if let Some(event) = self.active[index].pop(&self.rings, &self.unfinished) {
                 self.next = index + 1;
                 self.frames_received += 1;
                 return Some(event);
@@ -110,10 +114,23 @@ impl Inbox {
         taken
     }
 
+    #[inline(always)]
+    pub fn may_have_front(&self) -> bool {
+        self.unfinished.get().is_some()
+    }
+
+    pub fn front(&self) -> Option<Front<'_>> {
+        let slot = self.unfinished.take()?;
+        let inbound = self.active.iter().find(|inbound| inbound.slot == slot)?;
+        let (header, len, bytes) = inbound.ring.front()?;
+        self.unfinished.set(Some(slot));
+        Some(Front { peer: inbound.peer, header, len, bytes })
+    }
+
     /// Looks at the ring itself, since a sender may have died before it knocked.
     pub fn drain(&mut self, slot: usize) -> Option<Event<'_>> {
         let index = self.activate(slot)?;
-        let event = self.active[index].pop(&self.rings)?;
+        let event = self.active[index].pop(&self.rings, &self.unfinished)?;
         self.frames_received += 1;
         Some(event)
     }
@@ -253,13 +270,14 @@ impl Inbound {
     }
 
     #[inline(always)]
-    fn pop<'a>(&mut self, rings: &Rings) -> Option<Event<'a>> {
+    fn pop<'a>(&mut self, rings: &Rings, unfinished: &Cell<Option<usize>>) -> Option<Event<'a>> {
         let slot = self.slot;
         let tell = move |notice| {
-            let sender = rings.host.board().slot(slot);
+            let sender = || rings.host.board().slot(slot);
             match notice {
-                Notice::Room => _ = sender.sleep.wake(),
-                Notice::Corrupt => rings.host.condemn(sender),
+                Notice::Room => _ = sender().sleep.wake(),
+                Notice::Front => unfinished.set(Some(slot)),
+                Notice::Corrupt => rings.host.condemn(sender()),
             }
         };
         // SAFETY: the inbox binds the event to a borrow of itself, and no ring is unmapped before `close`.

@@ -19,7 +19,8 @@ use std::time::Duration;
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
-    Allotment, Declined, Event, Full, Header, Limits, Mapping, Rail, ReadId, RemoteKey, Urgency,
+    Allotment, Declined, Event, Front, Full, Header, Limits, Mapping, Rail, ReadId, RemoteKey,
+    Steps, Urgency,
 };
 
 use self::geometry::Geometry;
@@ -160,8 +161,14 @@ unsafe impl Rail for Shm {
     }
 
     #[inline]
-    fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
-        self.outbox.frame_room(peer, len)
+    fn send_in_steps(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        steps: Steps,
+        fill: impl FnMut(usize, Sink<'_>),
+    ) -> Result<(), Full> {
+        self.outbox.send_in_steps((peer, self.inbox.frames_received), header, steps, fill)
     }
 
     #[inline(always)]
@@ -186,6 +193,15 @@ unsafe impl Rail for Shm {
         take: impl FnMut(Header, Source<'_>) -> bool,
     ) -> usize {
         self.inbox.take_while(peer, most, take)
+    }
+
+    fn front(&self) -> Option<Front<'_>> {
+        self.inbox.front()
+    }
+
+    #[inline(always)]
+    fn may_have_front(&self) -> bool {
+        self.inbox.may_have_front()
     }
 
     fn drain(&mut self, peer: Peer) -> Option<Event<'_>> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{compiler_fence, fence};
 
 use staunch_core::Peer;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::{Full, Header, Urgency};
+use staunch_core::rail::{Full, Header, Steps, Urgency};
 
 use super::Rings;
 use super::memory::Memory;
@@ -27,6 +27,8 @@ struct Outbound {
     /// See [`crate::host::SETTLE`] for what takes the place of the fence.
     fenced: bool,
     generation: u64,
+    /// What this rank had heard at the last call of `send_in_steps`.
+    heard: Option<u64>,
 }
 
 impl Outbox {
@@ -91,9 +93,30 @@ impl Outbox {
         Ok(())
     }
 
+    /// `heard` counts the frames that this rank has received.
     #[inline]
-    pub fn frame_room(&mut self, peer: Peer, len: usize) -> Option<Sink<'static>> {
-        self.links.get_mut(peer as usize)?.as_mut()?.ring.room(len)
+    pub fn send_in_steps(
+        &mut self,
+        (peer, heard): (Peer, u64),
+        header: Header,
+        steps: Steps,
+        mut fill: impl FnMut(usize, Sink<'_>),
+    ) -> Result<(), Full> {
+        let link = connect(&mut self.links, &self.rings, peer).ok_or(Full)?;
+        // In a stream the receiver has the last frame to copy meanwhile, so steps would only cost.
+        let is_streaming = link.heard.replace(heard) == Some(heard);
+        let steps = if is_streaming { Steps::one(steps.len) } else { steps };
+        while !link.ring.push_in_steps(header, steps, &mut fill) {
+            assert!(steps.len <= self.rings.geometry.limits().max_payload, "oversized frame");
+            if !link.ring.make_room(steps.len) {
+                self.sends_refused += 1;
+                return Err(Full);
+            }
+        }
+        link.show(link.fenced);
+        link.receiver.sleep.wake();
+        self.frames_sent += 1;
+        Ok(())
     }
 
     /// The number that makes a key good for `peer`, until `withdraw`.
@@ -151,6 +174,7 @@ fn connect<'a>(
             fenced: host.crowded() || !cfg!(target_arch = "x86_64"),
             // No two rings share a generation, so a key is good for one reader only.
             generation: (own_slot as u64) << 52 | (slot as u64) << 40,
+            heard: None,
         };
         outbound.next_generation();
         *link = Some(Box::new(outbound));

@@ -11,12 +11,15 @@
 //! nothing else. The consumer never writes among the frames: it knows a new commit word by its lap.
 //! Frames do not wrap. A marker sends the consumer back to the start, and the last line is kept
 //! for it.
+//!
+//! While a payload is written in steps, the commit word says how much of it is there, and the word after
+//! the header holds its length. So the consumer can copy the front while the producer copies the rest.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam::utils::CachePadded;
 use staunch_core::memory::{Sink, Source};
-use staunch_core::rail::Header;
+use staunch_core::rail::{Header, Steps};
 
 use super::memory::{AtomicU64, Memory, fence};
 
@@ -24,6 +27,8 @@ const LINE: usize = 64;
 const INLINE_START: usize = 24;
 /// The length in the marker that ends a lap.
 const WRAP: usize = u32::MAX as usize;
+/// Added to the bytes so far, in place of the length of a payload that is being written.
+const UNFINISHED: usize = 1 << 31;
 /// How many lines the producer takes beyond the next, on which the consumer may be spinning.
 const LINES_AHEAD: usize = 8;
 /// After a longer frame neither end prefetches: that slows the copy of another like it.
@@ -93,8 +98,49 @@ impl Producer {
     /// Commits a frame if there is known to be room. Otherwise try [`Self::make_room`].
     #[inline(always)]
     pub fn push(&mut self, header: Header, payload: Source<'_>) -> bool {
+        // SAFETY: `push_by` gives room for the payload.
+        self.push_by(header, payload.len(), |ring, at| unsafe { ring.memory.write(at, payload) })
+    }
+
+    /// As [`Self::push`], for a payload that `fill` writes a step at a time.
+    #[inline]
+    pub fn push_in_steps(
+        &mut self,
+        header: Header,
+        Steps { len, step }: Steps,
+        mut fill: impl FnMut(usize, Sink<'_>),
+    ) -> bool {
+        let step = step.max(LINE);
+        self.push_by(header, len, |ring, at| {
+            let mut done = 0;
+            while done < len {
+                if done > 0 {
+                    ring.show_front(header, len, done);
+                }
+                // SAFETY: `push_by` gives room for `len` bytes, and `fill` cannot keep the view.
+                fill(done, unsafe { ring.memory.room(at + done, step.min(len - done)) });
+                done += step;
+            }
+        })
+    }
+
+    /// For a payload that is too long to share the first line.
+    #[inline]
+    fn show_front(&self, header: Header, len: usize, done: usize) {
+        // SAFETY: `at` is a line within the capacity.
+        let word = |offset| unsafe { self.memory.word(self.at + offset) };
+        word(8).store(header.0[0], Relaxed);
+        word(16).store(header.0[1], Relaxed);
+        word(INLINE_START).store(len as u64, Relaxed);
+        // Pairs with the acquire in `peek`.
+        word(0).store(u64::from(self.lap) << 32 | (UNFINISHED + done) as u64, Release);
+    }
+
+    /// `write` is told where the payload belongs, which is within the capacity.
+    #[inline(always)]
+    fn push_by(&mut self, header: Header, len: usize, write: impl FnOnce(&Self, usize)) -> bool {
         let (at, lap, memory) = (self.at, self.lap, &self.memory);
-        let (start, size) = layout(payload.len());
+        let (start, size) = layout(len);
         let end = at + size;
         if end > self.limit {
             return false;
@@ -102,20 +148,22 @@ impl Producer {
         // SAFETY: `at` and `end` are lines, `end` is within the capacity, and `layout` puts the
         // header and the payload between them.
         unsafe {
+            if size > SHORT_FRAME {
+                // A long copy would wait for this line, and can hide its journey instead.
+                memory.prefetch_to_read(end);
+            }
+            write(self, at + start);
             // The consumer looks here next, where old payload may resemble a commit word. Only this
-            // end writes the line, so looking costs no transfer, as always clearing it would.
+            // end writes the line, so looking costs less than always clearing it would.
             let next = memory.word(end);
             if (next.load(Relaxed) >> 32) as u32 == lap {
                 std::hint::cold_path();
                 next.store(u64::from(!lap) << 32, Relaxed);
             }
-            if size == LINE || memory.room(at + start, 0).as_source().as_ptr() != payload.as_ptr() {
-                memory.write(at + start, payload);
-            }
             memory.word(at + 8).store(header.0[0], Relaxed);
             memory.word(at + 16).store(header.0[1], Relaxed);
             // Pairs with the acquire in `pop`.
-            memory.word(at).store(u64::from(lap) << 32 | payload.len() as u64, Release);
+            memory.word(at).store(u64::from(lap) << 32 | len as u64, Release);
         }
         // Frames can follow each other faster than a line crosses, so take later lines now: those
         // that this frame has brought within reach.
@@ -127,16 +175,6 @@ impl Producer {
         }
         self.at = end;
         true
-    }
-
-    /// Where the next frame would have a payload of `len` bytes, if it can be pushed now. What is
-    /// written there and never pushed is like the payload of an earlier lap.
-    #[inline]
-    pub fn room(&mut self, len: usize) -> Option<Sink<'static>> {
-        let (start, size) = layout(len);
-        let fits = self.at + size <= self.limit || self.make_room(len);
-        // SAFETY: the frame ends within the limit, and the rail's contract ends the view's use.
-        fits.then(|| unsafe { self.memory.room(self.at + start, len) })
     }
 
     /// Whether a payload of `len` bytes can now be pushed. If not, the consumer will give
@@ -184,6 +222,8 @@ impl Producer {
 pub(super) enum Notice {
     /// Room has been returned to a producer that wanted it.
     Room,
+    /// The next frame has a [`Consumer::front`].
+    Front,
     /// A frame overruns the ring. Nothing more is read from it.
     Corrupt,
 }
@@ -223,14 +263,32 @@ impl Consumer {
                 return None;
             };
             let end = self.at + layout(len).1;
-            if end > self.limit && !self.attend(len, tell) {
-                continue;
+            if end > self.limit {
+                if (UNFINISHED..WRAP).contains(&len) {
+                    tell(Notice::Front);
+                    return None;
+                }
+                if !self.attend(len, tell) {
+                    continue;
+                }
             }
             // SAFETY: the frame ends within the capacity, by `limit` or by `attend`.
             let frame = unsafe { self.frame(len) };
             (self.at, self.was_short) = (end, end - self.at <= SHORT_FRAME);
             return Some(frame);
         }
+    }
+
+    /// The header, the length and the first bytes of a payload that is being written.
+    pub fn front(&self) -> Option<(Header, usize, Source<'_>)> {
+        let done = self.peek().filter(|&it| it != WRAP)?.checked_sub(UNFINISHED)?;
+        // SAFETY: `at` is a line within the capacity.
+        let [first, second, len] =
+            [8, 16, INLINE_START].map(|at| unsafe { self.memory.word(self.at + at) }.load(Relaxed));
+        let is_sound = done as u64 <= len && self.at + LINE + done <= self.memory.capacity();
+        // SAFETY: the bytes lie within the capacity, and the view borrows `self`.
+        let bytes = is_sound.then(|| unsafe { self.memory.view(self.at + LINE, done) })?;
+        Some((Header([first, second]), len as usize, bytes))
     }
 
     /// Takes up to `most` frames of one line while `take` accepts them, and gives how many. It leaves

@@ -8,6 +8,8 @@ use std::{io, mem};
 use socket2::{Domain, Socket, Type};
 use staunch_core::memory::{Sink, Source};
 
+use super::tuning::PROMPT_ACK_BYTES;
+
 /// Dropping it only closes the descriptor, which is all that a forked child may do.
 pub struct Stream(Socket);
 
@@ -19,7 +21,7 @@ pub fn socket_for(address: SocketAddr) -> io::Result<Socket> {
 impl Stream {
     /// Starts to connect. Writes take nothing until that is done, and then give any error.
     pub fn connect(socket: Socket, address: SocketAddr) -> io::Result<Self> {
-        let stream = Self::new(socket)?;
+        let stream = Self::new(socket, Some(address))?;
         match stream.0.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(stream),
@@ -27,11 +29,17 @@ impl Stream {
     }
 
     pub fn accept(listener: &Socket) -> io::Result<Self> {
-        Self::new(listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?.0)
+        let (socket, peer) = listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
+        Self::new(socket, peer.as_socket())
     }
 
-    fn new(socket: Socket) -> io::Result<Self> {
+    fn new(socket: Socket, peer: Option<SocketAddr>) -> io::Result<Self> {
         socket.set_tcp_nodelay(true)?;
+        if peer.is_some_and(|it| it.ip().is_loopback()) {
+            // There is no link to share, so pacing would only cost. Every kernel has Reno, and
+            // where it is forbidden the system's choice works too.
+            _ = socket.set_tcp_congestion(b"reno");
+        }
         Ok(Self(socket))
     }
 
@@ -64,7 +72,13 @@ impl Stream {
         };
         match usize::try_from(read) {
             Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(read) => Ok(read),
+            Ok(read) => {
+                // Our answers make the kernel delay its own, which holds back a sender that paces.
+                if (PROMPT_ACK_BYTES..first.len()).contains(&read) {
+                    self.acknowledge();
+                }
+                Ok(read)
+            }
             Err(_) => nothing_or_error(),
         }
     }
@@ -79,6 +93,11 @@ impl Stream {
         _ = self.0.set_tcp_cork(corked);
     }
 
+    /// Has the kernel acknowledge what has arrived, rather than wait for a reply to carry that.
+    pub fn acknowledge(&self) {
+        _ = self.0.set_tcp_quickack(true);
+    }
+
     /// The bytes that have arrived and were not read.
     pub fn unread(&self) -> usize {
         rustix::io::ioctl_fionread(self).unwrap_or(0) as usize
@@ -87,7 +106,7 @@ impl Stream {
     /// Whether the other kernel has acknowledged all that was written, or never will.
     pub fn is_settled(&self) -> bool {
         // The other end is likely to be asking the same, and need not wait for a delayed answer.
-        _ = self.0.set_tcp_quickack(true);
+        self.acknowledge();
         let mut unacknowledged: libc::c_int = 0;
         // SAFETY: this request writes one `int`.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCOUTQ, &mut unacknowledged) };

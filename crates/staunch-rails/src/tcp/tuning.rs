@@ -22,6 +22,8 @@ pub const OFFERS_AFTER_WASTE: u8 = 32;
 /// What a receive takes beyond the current record while a piece may follow, which is best not
 /// copied.
 pub const LOOKAHEAD_BYTES: usize = 4 << 10;
+/// A receive of this much of a piece, with more to come, is acknowledged at once.
+pub const PROMPT_ACK_BYTES: usize = 32 << 10;
 /// Reads under way on one connection.
 pub const MAX_READS: usize = 1 << 16;
 /// Between the turns of a keeper that carries on a read, which lets a caller have the lock.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{
     Access, AccessId, Allotment, BATCH_FRAMES, Declined, Event, Front, Full, Header, Limits,
-    Mapping, Opening, Rail, ReadId, RemoteKey, Urgency,
+    Mapping, Opening, Rail, ReadId, RemoteKey, Steps, Urgency,
 };
 use staunch_core::{Peer, Roster};
 
@@ -81,6 +81,21 @@ unsafe impl Rail for SimulatedRail {
         self.network(peer).send(&self.world, (me, peer), header, payload, urgency)?;
         self.world.burn_fuse(me);
         Ok(())
+    }
+
+    fn send_in_steps(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        steps: Steps,
+        mut fill: impl FnMut(usize, Sink<'_>),
+    ) -> Result<(), Full> {
+        let mut bytes = vec![0; steps.len];
+        let step = 1 + self.world.dice.below(steps.len.max(1));
+        for (number, room) in bytes.chunks_mut(step).enumerate() {
+            fill(number * step, room.into());
+        }
+        self.send(peer, header, bytes[..].into(), Urgency::Normal)
     }
 
     fn roster(&mut self) -> Option<Roster> {

@@ -129,8 +129,9 @@ impl Step<'_, '_> {
         self.process.dawdle().await;
         let (from, after_report) = (Some(message.from), self.comm.knows_dead(message.from));
         let buffer = self.process.lend(&vec![0; self.draw_capacity(message.len)]);
-        let status =
-            self.process.engine().try_receive(self.comm.id, from, tag, buffer.sink(), |_| false);
+        let (id, patience) = (self.comm.id, self.world.dice.below(3) as u32);
+        let again = |polls| polls < patience;
+        let status = self.process.engine().try_receive(id, from, tag, buffer.sink(), again);
         let bytes = self.process.take_back(buffer);
         if let Some(status) = status {
             self.world.cover(Path::DirectReceive);
