@@ -16,7 +16,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use loom::sync::atomic::fence;
 use loom::thread;
-use staunch_core::rail::Header;
+use staunch_core::memory::Sink;
+use staunch_core::rail::{Header, Steps};
 
 use self::cover::Cover;
 use self::memory::Memory;
@@ -212,6 +213,27 @@ fn a_frame_is_seen_whole_or_not_at_all() {
             }
         });
         assert!(producer.push(Header([1, 2]), payload(3, 16)[..].into()));
+        receiver.join().unwrap();
+    });
+}
+
+#[test]
+fn a_front_holds_only_what_has_been_written() {
+    model(3, || {
+        let memory = Memory::new(6);
+        let (mut producer, consumer) =
+            (Producer::new(memory.clone()), Consumer::new(memory.clone()));
+        let receiver = thread::spawn(move || {
+            if let Some((header, len, view)) = consumer.front() {
+                assert_eq!((header, len), (Header([1, 2]), 136));
+                assert_eq!(consumer.memory.load(view), payload(3, view.len()));
+            }
+        });
+        let fill = |_, room: Sink<'_>| {
+            // SAFETY: in the model, a view's address is its place in the ring.
+            unsafe { memory.write(room.as_ptr().addr(), payload(3, room.len())[..].into()) }
+        };
+        assert!(producer.push_in_steps(Header([1, 2]), Steps { len: 136, step: 64 }, fill));
         receiver.join().unwrap();
     });
 }

@@ -38,6 +38,7 @@ mod scale;
 mod silence;
 mod threads;
 mod timeline;
+mod torn;
 mod uniform;
 mod verbs;
 mod windows;

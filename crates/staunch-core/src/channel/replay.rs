@@ -98,7 +98,7 @@ impl Replay {
     /// Where the next copies, of `len` bytes in all, would go. It lasts until this is changed in
     /// any other way than by keeping them.
     pub fn room(&mut self, len: usize) -> Sink<'static> {
-        // SAFETY: the channel passes that limit on, and keeping those bytes moves none.
+        // SAFETY: the channel keeps to that limit, and keeping those bytes moves none.
         unsafe { self.store.room(len).detach() }
     }
 

@@ -12,10 +12,12 @@ use crate::rail::{Front, Rail};
 use crate::{Rank, Status};
 
 impl<R: Rail> Engine<R> {
-    /// For a turn that has found no event. Says whether it copied anything.
+    /// For a turn that has found no event. A front wakes no one, so this is not progress.
     #[inline(always)]
-    pub(super) fn use_idle_turn(&mut self) -> bool {
-        self.rail.may_have_front() && self.land_front().is_some_and(|len| len > 0)
+    pub(super) fn use_idle_turn(&mut self) {
+        if self.rail.may_have_front() {
+            self.land_front();
+        }
     }
 
     /// The envelope, the length and the first bytes of a message that is next on its channel.
@@ -26,7 +28,7 @@ impl<R: Rail> Engine<R> {
     }
 
     #[inline(never)]
-    fn land_front(&mut self) -> Option<usize> {
+    fn land_front(&mut self) -> Option<()> {
         let (envelope, len, bytes) = self.next_front()?;
         // SAFETY: it lasts as a payload does, and nothing here calls the rail again.
         let bytes = unsafe { bytes.detach() };
@@ -45,7 +47,7 @@ impl<R: Rail> Engine<R> {
         self.fill(id, rest, fresh);
         self.request_mut(id).state =
             State::Landing { ticket, peer, into, done: done + fresh.len() };
-        Some(fresh.len())
+        Some(())
     }
 
     /// Goes on with [`Self::try_receive`] once the rail has shown a front. If this gives up, the
@@ -58,7 +60,7 @@ impl<R: Rail> Engine<R> {
         into: Sink<'_>,
         keep_polling: impl Fn(u32) -> bool,
     ) -> Option<Status> {
-        if self.is_fail_atomic(comm) {
+        if self.is_fail_atomic(comm) || !keep_polling(0) {
             return None;
         }
         let (mut done, mut polls) = (0, 0);

@@ -261,7 +261,10 @@ impl<R: Rail> Engine<R> {
             // An acknowledgement that this made due can wait a turn, and so follow a prompt reply.
             Some(Taken::Landed { .. } | Taken::LongMessage) if !had_chores => return true,
             Some(_) => true,
-            None => self.use_idle_turn(),
+            None => {
+                self.use_idle_turn();
+                false
+            }
         };
         if self.has_chores() { self.do_chores() | took_event } else { took_event }
     }

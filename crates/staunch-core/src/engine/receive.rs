@@ -20,9 +20,9 @@ pub(super) struct Claimed {
 }
 
 impl<R: Rail> Engine<R> {
-    /// Does a receive without a request, if a short message for it is the rail's next event and no
+    /// Does a receive without a request, if a whole message for it is the rail's next event and no
     /// earlier receive could want it. It polls for as long as `keep_polling` says, given the polls
-    /// so far. `None` means that the receive has yet to be started.
+    /// so far. After `None` the same receive must be started next, since `into` may hold a front.
     #[inline(always)]
     pub fn try_receive(
         &mut self,

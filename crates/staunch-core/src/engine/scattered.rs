@@ -138,7 +138,7 @@ impl<R: Rail> Engine<R> {
         wanted.max(Limits::MIN_PAYLOAD).min(limits.max_payload)
     }
 
-    /// Sends the next chunk of a scattered stream that no replay will borrow. Gives its length.
+    /// Sends the next chunk of a scattered stream, packed in the rail. Gives its length.
     pub(super) fn send_packed_chunk(
         &mut self,
         peer: Peer,

@@ -375,7 +375,9 @@ impl<R: Rail> Engine<R> {
                 self.link(peer).and_then(|link| link.streams.pop_front());
                 continue;
             };
-            let (len, rest) = if !is_lent && self.scattered_source(id).is_some() {
+            // A full socket would refuse a chunk only once it is packed.
+            let is_in_place = self.carrier(peer).is_none() && self.scattered_source(id).is_some();
+            let (len, rest) = if is_in_place {
                 (self.send_packed_chunk(peer, id, receive)?, rest)
             } else {
                 self.send_chunk(peer, id, receive, rest, is_lent)?

@@ -46,3 +46,10 @@ impl Steps {
         Self { len, step: len.div_ceil(len.div_ceil(most)).next_multiple_of(64) }
     }
 }
+
+#[test]
+fn steps_are_even_and_grow_with_the_length() {
+    let steps = [16, 24, 64, 192, 256].map(|kib| Steps::copying(kib << 10).step >> 10);
+    assert_eq!(steps, [16, 12, 16, 24, 32]);
+    assert_eq!([0, 8192, 8200].map(|len| Steps::packing(len).step), [0, 8192, 4160]);
+}

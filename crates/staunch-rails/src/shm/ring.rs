@@ -8,7 +8,7 @@
 //! ```
 //!
 //! One store of the commit word publishes a frame, so a producer that dies leaves whole frames and
-//! nothing else. The consumer never writes among the frames: it knows a new commit word by its lap.
+//! at most one front. The consumer never writes among the frames: it knows a new commit word by its lap.
 //! Frames do not wrap. A marker sends the consumer back to the start, and the last line is kept
 //! for it.
 //!
@@ -264,7 +264,7 @@ impl Consumer {
             };
             let end = self.at + layout(len).1;
             if end > self.limit {
-                if (UNFINISHED..WRAP).contains(&len) {
+                if self.shown(len).is_some() {
                     tell(Notice::Front);
                     return None;
                 }
@@ -281,14 +281,20 @@ impl Consumer {
 
     /// The header, the length and the first bytes of a payload that is being written.
     pub fn front(&self) -> Option<(Header, usize, Source<'_>)> {
-        let done = self.peek().filter(|&it| it != WRAP)?.checked_sub(UNFINISHED)?;
+        let done = self.shown(self.peek()?)?;
         // SAFETY: `at` is a line within the capacity.
         let [first, second, len] =
             [8, 16, INLINE_START].map(|at| unsafe { self.memory.word(self.at + at) }.load(Relaxed));
-        let is_sound = done as u64 <= len && self.at + LINE + done <= self.memory.capacity();
-        // SAFETY: the bytes lie within the capacity, and the view borrows `self`.
-        let bytes = is_sound.then(|| unsafe { self.memory.view(self.at + LINE, done) })?;
-        Some((Header([first, second]), len as usize, bytes))
+        // SAFETY: `shown` puts the bytes within the capacity, and the view borrows `self`.
+        let bytes = unsafe { self.memory.view(self.at + LINE, done) };
+        (done as u64 <= len).then_some((Header([first, second]), len as usize, bytes))
+    }
+
+    /// The bytes so far, if what `peek` gave stands for a front that lies within the capacity.
+    #[inline(always)]
+    fn shown(&self, peeked: usize) -> Option<usize> {
+        let done = peeked.checked_sub(UNFINISHED)?;
+        (self.at + LINE + done <= self.memory.capacity()).then_some(done)
     }
 
     /// Takes up to `most` frames of one line while `take` accepts them, and gives how many. It leaves
@@ -328,7 +334,7 @@ impl Consumer {
         }
     }
 
-    /// The length in the next commit word, if that has been written.
+    /// The length in the next commit word, or what stands in its place, if that has been written.
     #[inline(always)]
     pub fn peek(&self) -> Option<usize> {
         // SAFETY: `at` is a line within the capacity.
@@ -402,5 +408,17 @@ mod tests {
             assert_eq!((pop(), pop()), (Some((header.0, payload.len())), None));
         }
         assert!((2..100).contains(&producer.lap));
+    }
+
+    #[test]
+    fn a_front_that_overruns_its_payload_or_the_ring_is_not_shown() {
+        let file = Memfd::create("ring").unwrap();
+        file.grow(4096).unwrap();
+        let map = || Memory::map(&file, 0, 4096).unwrap();
+        let (producer, consumer) = (Producer::new(map()), Consumer::new(map()));
+        for (len, done, shown) in [(200, 100, Some(100)), (99, 100, None), (9000, 4000, None)] {
+            producer.show_front(Header::default(), len, done);
+            assert_eq!(consumer.front().map(|(.., bytes)| bytes.len()), shown);
+        }
     }
 }

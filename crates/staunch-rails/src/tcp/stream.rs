@@ -152,3 +152,13 @@ fn nothing_or_error() -> io::Result<usize> {
         _ => Err(error),
     }
 }
+
+#[test]
+fn both_ends_of_a_connection_on_loopback_go_unpaced() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let dialled = Stream::connect(socket_for(address).unwrap(), address).unwrap();
+    for stream in [Stream::accept(&listener.into()).unwrap(), dialled] {
+        assert!(stream.0.tcp_congestion().unwrap().starts_with(b"reno"));
+    }
+}

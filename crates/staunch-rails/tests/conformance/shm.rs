@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use staunch_core::rail::{Rail, Urgency};
+use staunch_core::memory::Sink;
+use staunch_core::rail::{Rail, Steps};
 use staunch_rails::{Host, Shm};
 
 use crate::Fixture;
-use crate::job::{Frame, connected, header, pattern};
+use crate::job::{Frame, Job, connected, header, pattern};
 
 crate::conformance!(Rings: frames, reads);
 // Frames and room wake a caller with no help from the keeper: `local::sleeping` checks those.
@@ -17,20 +18,38 @@ crate::instantiate!(Rings, wakeups:
     descriptors_stay_the_same,
 );
 
+/// Gives the lengths of the fronts that the receiver saw.
+fn send_in_steps(job: &mut Job<Shm>, number: u64, steps: Steps) -> Vec<usize> {
+    let (payload, mut seen) = (pattern(number, steps.len), Vec::new());
+    let [sender, receiver] = &mut job.ends[..] else { panic!("there are two ends") };
+    let fill = |at: usize, room: Sink<'_>| {
+        assert!(!receiver.take_event(None) && !receiver.take_event(Some(0)));
+        assert!(receiver.rail.may_have_front() || at == 0);
+        if let Some(front) = receiver.rail.front() {
+            assert_eq!((front.peer, front.header, front.len), (0, header(number), steps.len));
+            assert_eq!(front.bytes.to_vec(), payload[..at]);
+            seen.push(at);
+        }
+        room.fill_from(payload[at..].into());
+    };
+    sender.rail.send_in_steps(1, header(number), steps, fill).unwrap();
+    assert_eq!(job.receive(1), Frame { peer: 0, number, payload });
+    assert!(job[1].rail.front().is_none() && !job[1].rail.may_have_front());
+    seen
+}
+
 #[test]
-fn a_payload_can_be_made_in_the_ring_and_one_that_is_never_sent_does_no_harm() {
+fn each_step_of_a_payload_is_shown_unless_it_is_part_of_a_stream() {
     let mut job = connected::<Rings>(2);
     // They go round the ring several times.
-    for number in 0..400 {
-        let payload = pattern(number, [0, 40, 41, 5000, 65_536][number as usize % 5]);
-        // Each word looks like a frame's start in the first lap or the second.
-        let decoy = ((1 + number % 2) << 32 | 8).to_ne_bytes().repeat(1000);
-        job[0].rail.frame_room(1, decoy.len()).unwrap().fill_from(decoy[..].into());
-        let room = job[0].rail.frame_room(1, payload.len()).unwrap();
-        room.fill_from(payload[..].into());
-        job[0].rail.send(1, header(number), room.as_source(), Urgency::Normal).unwrap();
-        assert_eq!(job.receive(1), Frame { peer: 0, number, payload });
-        assert!(job[1].frames.is_empty());
+    for number in 0..100 {
+        let len = [0, 40, 41, 5000, 256 << 10][number as usize % 5];
+        let steps = Steps { len, step: 64.max(len / 7) };
+        let ends: Vec<_> = (0..len).step_by(steps.step).skip(1).collect();
+        assert_eq!(send_in_steps(&mut job, number, steps), ends);
+        assert_eq!(send_in_steps(&mut job, number, steps), []);
+        assert!(job[1].try_send(0, number, &[]));
+        job.receive(0);
     }
 }
 

@@ -157,12 +157,21 @@ fn rings_are_prepared_for_a_recovery_but_not_polled() {
 
 #[test]
 fn a_rank_that_corrupts_its_ring_is_ended() {
+    commit_impossible_length(1 << 30);
+}
+
+#[test]
+fn a_front_that_is_longer_than_the_ring_is_corruption() {
+    commit_impossible_length(3 << 30);
+}
+
+fn commit_impossible_length(len: u64) {
     let (host, [mut culprit]) = crate::process::job();
     let mut shm = staunch_rails::Shm::open(host.clone()).unwrap();
     culprit.ask("send 2");
     let first = payload(shm.poll());
     // SAFETY: the first frame is empty, so the next commit word is on the next line of the ring.
-    unsafe { first.as_ptr().add(40).cast::<u64>().cast_mut().write_volatile(1 << 32 | 1 << 30) };
+    unsafe { first.as_ptr().add(40).cast::<u64>().cast_mut().write_volatile(1 << 32 | len) };
     assert!(shm.poll().is_none());
     assert_eq!(host.departures(), 1);
     assert_eq!(culprit.status(), -libc::SIGKILL);

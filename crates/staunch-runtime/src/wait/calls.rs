@@ -10,8 +10,8 @@ use super::BURST;
 use crate::{Engine, Turn};
 
 impl Turn {
-    /// Does a blocking receive without a request, if its message is short and comes soon. `None`
-    /// means that the receive has yet to be started.
+    /// Does a blocking receive without a request, if its message is eager and comes soon. After
+    /// `None` the same receive must be started in this turn.
     #[inline(always)]
     pub fn receive_soon(
         &mut self,
