@@ -48,6 +48,7 @@ mod spawn;
 mod sprint;
 mod staging;
 mod stored;
+mod stream;
 mod table;
 #[cfg(test)]
 mod tests;

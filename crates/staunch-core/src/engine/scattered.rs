@@ -10,10 +10,9 @@ use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId, SendMode};
 use crate::datatype::{ScatteredSink, ScatteredSource};
 use crate::memory::{Sink, Source};
-use crate::rail::{Full, Limits, Rail, Steps};
-use crate::tuning::NETWORK_PIECE_BYTES;
+use crate::rail::{Rail, Steps};
 use crate::wire::{Kind, Label};
-use crate::{Peer, Rank, Tag};
+use crate::{Rank, Tag};
 
 impl<R: Rail> Engine<R> {
     /// As [`Self::try_send`].
@@ -124,46 +123,5 @@ impl<R: Rail> Engine<R> {
             Some(sink) => sink.unpack_next(bytes),
             None => into.fill_from(bytes),
         }
-    }
-
-    /// The longest chunk of a stream to `peer`.
-    pub(super) fn chunk_bytes(&self, limits: Limits, is_scattered: bool) -> usize {
-        let wanted = match (limits.lossless, is_scattered) {
-            (true, true) => self.config.tuning.piece_bytes,
-            (true, false) => 2 * self.config.tuning.piece_bytes,
-            (false, true) => NETWORK_PIECE_BYTES,
-            (false, false) => usize::MAX,
-        };
-        // A fail-atomic receive does not stage what any rail can carry in one frame.
-        wanted.max(Limits::MIN_PAYLOAD).min(limits.max_payload)
-    }
-
-    /// Sends the next chunk of a scattered stream, packed in the rail. Gives its length.
-    pub(super) fn send_packed_chunk(
-        &mut self,
-        peer: Peer,
-        id: RequestId,
-        receive: u64,
-    ) -> Result<usize, Full> {
-        let limits = self.link(peer).ok_or(Full)?.channel.limits;
-        let most = self.chunk_bytes(limits, true);
-        let source = self.requests.extra_mut(id).and_then(|it| it.source.as_mut()).ok_or(Full)?;
-        let (label, len) = (Label::new(Kind::Chunk, receive), most.min(source.left()));
-        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
-        channel.send_packed(&mut self.rail, label, source, Steps::one(len))?;
-        source.skip(len);
-        Ok(len)
-    }
-
-    /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
-    pub(super) fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
-        let limits = self.link(peer)?.channel.limits;
-        let most = self.chunk_bytes(limits, true);
-        let source = self.requests.extra_mut(id)?.source.as_mut()?;
-        let link = self.links[peer as usize].as_mut()?;
-        // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
-        // next. It stays at the front until its request has ended or has no bytes left, and no
-        // chunk is sent once the link has gone.
-        Some(source.pack_next(unsafe { link.packed.lend(most) }))
     }
 }

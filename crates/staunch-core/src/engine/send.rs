@@ -14,7 +14,6 @@ use super::communicator::Gate;
 use super::link::Outgoing;
 use super::request::{Owner, State};
 use super::{CommId, Engine, RequestId};
-use crate::channel::Loan;
 use crate::datatype::ScatteredSource;
 use crate::memory::Source;
 use crate::rail::{Full, Rail, RemoteKey, Steps, Urgency};
@@ -356,80 +355,5 @@ impl<R: Rail> Engine<R> {
             link.streams.push_back(id);
         }
         self.mark_busy(peer);
-    }
-
-    /// Whether a stream of `len` bytes is replayed from its own buffer rather than from a copy, so
-    /// that its receiver must say when it has them all.
-    pub(super) fn is_lent(&self, peer: Peer, len: usize) -> bool {
-        let link = self.links[peer as usize].as_ref();
-        len > self.config.tuning.replay_bytes / 4
-            && link.is_some_and(|it| !it.channel.limits.lossless)
-    }
-
-    /// Sends about one slice of the link's streams.
-    pub(super) fn send_chunks(&mut self, peer: Peer, progressed: &mut bool) -> Result<(), Full> {
-        let mut sent = 0;
-        while sent < self.config.tuning.slice_bytes {
-            let Some(&id) = self.link(peer).and_then(|link| link.streams.front()) else { break };
-            let Some(State::Streaming { receive, rest, is_lent, .. }) = self.state_of(id) else {
-                self.link(peer).and_then(|link| link.streams.pop_front());
-                continue;
-            };
-            // A full socket would refuse a chunk only once it is packed.
-            let is_in_place = self.carrier(peer).is_none() && self.scattered_source(id).is_some();
-            let (len, rest) = if is_in_place {
-                (self.send_packed_chunk(peer, id, receive)?, rest)
-            } else {
-                self.send_chunk(peer, id, receive, rest, is_lent)?
-            };
-            *progressed = true;
-            sent += len;
-            let unpacked = self.scattered_source(id).map_or(0, ScatteredSource::left);
-            let is_last = rest.is_empty() && unpacked == 0;
-            if is_last {
-                self.link(peer).and_then(|link| link.streams.pop_front());
-            }
-            if is_last && !is_lent {
-                self.finish(id, Outcome::DONE);
-            } else {
-                self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
-            }
-        }
-        Ok(())
-    }
-
-    /// Sends the front of `rest`, or else of what it packs. Gives its length, and what is left.
-    fn send_chunk(
-        &mut self,
-        peer: Peer,
-        id: RequestId,
-        receive: u64,
-        mut rest: Source<'static>,
-        is_lent: bool,
-    ) -> Result<(usize, Source<'static>), Full> {
-        if rest.is_empty()
-            && let Some(packed) = self.pack_chunk(peer, id)
-        {
-            rest = packed;
-            self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
-        }
-        let limits = self.link(peer).ok_or(Full)?.channel.limits;
-        let source = self.requests.extra(id).and_then(|extra| extra.source.as_ref());
-        let chunk = rest.part(0, self.chunk_bytes(limits, source.is_some()));
-        let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
-        if is_lent {
-            // A packed chunk is about to be overwritten, so a replay packs it again.
-            let repack = |it: &ScatteredSource| Loan::Scattered(it.last(chunk.len()).into());
-            let loan = || source.map_or(Loan::Bytes(chunk), repack);
-            channel.lend(&mut self.rail, receive, chunk, (id.0, loan))?;
-        } else {
-            channel.send(
-                &mut self.rail,
-                Label::new(Kind::Chunk, receive),
-                chunk,
-                Urgency::Normal,
-            )?;
-        }
-        Ok((chunk.len(), rest.part(chunk.len(), usize::MAX)))
     }
 }
