@@ -22,6 +22,8 @@ pub(super) struct Link {
     pub streams: VecDeque<RequestId>,
     /// The next chunk of the first of them, if its data is scattered.
     pub packed: Scratch,
+    /// The send whose first chunk was put there while its offer travelled.
+    pub packed_early: Option<RequestId>,
     /// Sends whose frames have gone, and have yet to be copied for a replay.
     pub uncopied: VecDeque<RequestId>,
     /// Bytes that have been exposed since the start of a send last took turns.
@@ -94,6 +96,7 @@ impl<R: Rail> Engine<R> {
             held: 0,
             streams: VecDeque::new(),
             packed: Scratch::default(),
+            packed_early: None,
             uncopied: VecDeque::new(),
             unserved: 0,
             influx: Influx::default(),

@@ -269,6 +269,9 @@ impl<R: Rail> Engine<R> {
             // The exposure is kept for the next attempt, because it may have cost a registration.
             Err(Full) => State::Queued { message, key },
         };
+        if sent.is_ok() && !inline && scattered.is_some() && self.carrier(peer).is_some() {
+            self.pack_early(peer, id);
+        }
         sent
     }
 

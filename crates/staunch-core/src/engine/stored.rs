@@ -129,7 +129,7 @@ impl Scratch {
         self.0.try_reserve_exact(len.div_ceil(size_of::<CacheLine>())).is_ok()
     }
 
-    /// `len` bytes that hold anything, to be written before they are read.
+    /// `len` bytes. They hold what was last written to them, unless they are more than ever before.
     ///
     /// # Safety
     /// The sink is not used after this is dropped or asked again.

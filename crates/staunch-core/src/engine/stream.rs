@@ -124,6 +124,27 @@ impl<R: Rail> Engine<R> {
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
         // next. It stays at the front until its request has ended or has no bytes left, and no
         // chunk is sent once the link has gone.
-        Some(source.pack_next(unsafe { link.packed.lend(most) }))
+        let room = unsafe { link.packed.lend(most) };
+        if link.packed_early.take() != Some(id) {
+            return Some(source.pack_next(room));
+        }
+        let chunk = room.part(0, source.left());
+        source.skip(chunk.len());
+        Some(chunk.as_source())
+    }
+
+    /// Packs the first chunk of a send that has just been offered, in the time that its pull takes
+    /// to come over a network.
+    pub(super) fn pack_early(&mut self, peer: Peer, id: RequestId) -> Option<()> {
+        let most = self.chunk_bytes(self.links[peer as usize].as_ref()?.channel.limits, true);
+        let earlier = self.link(peer)?.packed_early.and_then(|it| self.state_of(it));
+        let source = self.requests.extra(id)?.source.as_ref()?;
+        let link = self.links[peer as usize].as_mut()?;
+        if link.streams.is_empty() && earlier.is_none() {
+            // SAFETY: with no stream, no chunk is in use.
+            source.pack_ahead(0, unsafe { link.packed.lend(most) });
+            link.packed_early = Some(id);
+        }
+        Some(())
     }
 }
