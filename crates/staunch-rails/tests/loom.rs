@@ -6,7 +6,7 @@
 
 #[path = "../src/host/cover.rs"]
 mod cover;
-#[path = "../src/shm/ring.rs"]
+#[path = "../src/shm/ring/mod.rs"]
 mod ring;
 #[path = "../src/host/sleep.rs"]
 mod sleep;
@@ -170,6 +170,8 @@ fn stream(lines: usize, lens: &'static [usize]) {
                     send().unwrap_or_else(|| sleep_until(&words[0], send));
                     fence(SeqCst);
                     words[1].wake();
+                    producer.expect(len);
+                    producer.blank_ahead();
                 }
             }
         });

@@ -53,6 +53,17 @@ impl Layout {
         matches!(self.shape, Shape::Block)
     }
 
+    /// The length of one of its runs, which stands for the rest.
+    #[inline]
+    pub fn some_run(&self) -> usize {
+        match &self.shape {
+            Shape::Block => self.size,
+            Shape::Spaced(blocks) => blocks.size,
+            Shape::Strided { item, .. } => item.some_run(),
+            Shape::List(list) => list.parts[list.parts.len() / 2].some_run(),
+        }
+    }
+
     pub fn shifted(self, by: isize) -> Self {
         Self { offset: self.offset.wrapping_add(by), ..self }
     }

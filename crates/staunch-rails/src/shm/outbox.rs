@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
 use staunch_core::Peer;
-use staunch_core::memory::{Sink, Source};
+use staunch_core::memory::{LONGEST_FETCHING_COPY, Sink, Source};
 use staunch_core::rail::{Full, Header, Steps, Urgency};
 
 use super::Rings;
@@ -16,6 +16,8 @@ pub(super) struct Outbox {
     rings: Rings,
     /// By peer, from the first frame until `close`.
     links: Vec<Option<Box<Outbound>>>,
+    /// The peer of the last long frame, until its ring is ready for another.
+    unready: Option<Peer>,
     pub frames_sent: u64,
     pub sends_refused: u64,
 }
@@ -34,7 +36,7 @@ struct Outbound {
 impl Outbox {
     pub fn new(rings: Rings) -> Self {
         let links = (0..rings.host.job_size()).map(|_| None).collect();
-        Self { rings, links, frames_sent: 0, sends_refused: 0 }
+        Self { rings, links, unready: None, frames_sent: 0, sends_refused: 0 }
     }
 
     pub fn grow(&mut self, size: u32) {
@@ -56,6 +58,7 @@ impl Outbox {
             link.show(link.fenced);
             link.receiver.sleep.wake();
             self.frames_sent += 1;
+            self.expect_another(peer, payload.len());
             return Ok(());
         }
         self.send_slowly(peer, header.0[0], header.0[1], payload, urgency)
@@ -116,7 +119,35 @@ impl Outbox {
         link.show(link.fenced);
         link.receiver.sleep.wake();
         self.frames_sent += 1;
+        self.expect_another(peer, steps.len);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn expect_another(&mut self, peer: Peer, len: usize) {
+        // On a crowded host, idle time is another rank's.
+        if len > LONGEST_FETCHING_COPY
+            && !self.rings.host.crowded()
+            && let Some(link) = &mut self.links[peer as usize]
+        {
+            link.ring.expect(len);
+            self.unready = Some(peer);
+        }
+    }
+
+    /// Whether [`Self::use_idle_poll`] may have work.
+    #[inline(always)]
+    pub fn is_unready(&self) -> bool {
+        self.unready.is_some()
+    }
+
+    /// Does a little to speed the next long frame.
+    #[inline(never)]
+    pub fn use_idle_poll(&mut self) {
+        let link = self.unready.and_then(|peer| self.links[peer as usize].as_mut());
+        if !link.is_some_and(|it| it.ring.blank_ahead()) {
+            self.unready = None;
+        }
     }
 
     /// The number that makes a key good for `peer`, until `withdraw`.
