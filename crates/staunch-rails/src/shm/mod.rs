@@ -157,7 +157,7 @@ unsafe impl Rail for Shm {
         payload: Source<'_>,
         urgency: Urgency,
     ) -> Result<(), Full> {
-        self.outbox.send(peer, header, payload, urgency)
+        self.outbox.send((peer, self.inbox.frames_received), header, payload, urgency)
     }
 
     #[inline]

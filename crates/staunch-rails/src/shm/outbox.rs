@@ -18,6 +18,8 @@ pub(super) struct Outbox {
     links: Vec<Option<Box<Outbound>>>,
     /// The peer of the last long frame, until its ring is ready for another.
     unready: Option<Peer>,
+    /// What this rank had heard when it sent that frame.
+    heard: u64,
     pub frames_sent: u64,
     pub sends_refused: u64,
 }
@@ -36,17 +38,18 @@ struct Outbound {
 impl Outbox {
     pub fn new(rings: Rings) -> Self {
         let links = (0..rings.host.job_size()).map(|_| None).collect();
-        Self { rings, links, unready: None, frames_sent: 0, sends_refused: 0 }
+        Self { rings, links, unready: None, heard: 0, frames_sent: 0, sends_refused: 0 }
     }
 
     pub fn grow(&mut self, size: u32) {
         self.links.resize_with(self.links.len().max(size as usize), || None);
     }
 
+    /// `heard` counts the frames that this rank has received.
     #[inline(always)]
     pub fn send(
         &mut self,
-        peer: Peer,
+        (peer, heard): (Peer, u64),
         header: Header,
         payload: Source<'_>,
         urgency: Urgency,
@@ -58,7 +61,9 @@ impl Outbox {
             link.show(link.fenced);
             link.receiver.sleep.wake();
             self.frames_sent += 1;
-            self.expect_another(peer, payload.len());
+            if payload.len() > LONGEST_FETCHING_COPY {
+                self.expect_another((peer, heard), payload.len());
+            }
             return Ok(());
         }
         self.send_slowly(peer, header.0[0], header.0[1], payload, urgency)
@@ -96,7 +101,7 @@ impl Outbox {
         Ok(())
     }
 
-    /// `heard` counts the frames that this rank has received.
+    /// As [`Self::send`].
     #[inline]
     pub fn send_in_steps(
         &mut self,
@@ -119,19 +124,19 @@ impl Outbox {
         link.show(link.fenced);
         link.receiver.sleep.wake();
         self.frames_sent += 1;
-        self.expect_another(peer, steps.len);
+        if steps.len > LONGEST_FETCHING_COPY {
+            self.expect_another((peer, heard), steps.len);
+        }
         Ok(())
     }
 
-    #[inline(always)]
-    fn expect_another(&mut self, peer: Peer, len: usize) {
-        // On a crowded host, idle time is another rank's.
-        if len > LONGEST_FETCHING_COPY
-            && !self.rings.host.crowded()
-            && let Some(link) = &mut self.links[peer as usize]
-        {
+    #[inline(never)]
+    fn expect_another(&mut self, (peer, heard): (Peer, u64), len: usize) {
+        // A stream has no time to spare, and on a crowded host idle time is another rank's.
+        let is_streaming = std::mem::replace(&mut self.heard, heard) == heard;
+        self.unready = (!is_streaming && !self.rings.host.crowded()).then_some(peer);
+        if let Some(link) = &mut self.links[peer as usize] {
             link.ring.expect(len);
-            self.unready = Some(peer);
         }
     }
 
