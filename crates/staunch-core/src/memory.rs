@@ -8,10 +8,6 @@ use std::ptr::{self, NonNull};
 
 use zerocopy::FromBytes;
 
-/// Past about this length the C library's copy replaces whole lines, without first fetching them
-/// from a core that has them. A shorter one fetches each, as any loop of stores does.
-pub const LONGEST_FETCHING_COPY: usize = 2112;
-
 /// Bytes that may be read for `'a`.
 #[derive(Clone, Copy, Debug)]
 pub struct Source<'a> {

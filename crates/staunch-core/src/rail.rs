@@ -244,7 +244,7 @@ pub unsafe trait Rail {
     ) -> Result<(), Full>;
 
     /// As `send` with normal urgency, for a payload that is put together in the rail's own memory.
-    /// `fill` is given each step's offset and room, in order. Once the peer may have seen a [`Front`]
+    /// `fill` is given each part's offset and room, in order. Once the peer may have seen a [`Front`]
     /// of the frame, it is taken.
     fn send_in_steps(
         &mut self,

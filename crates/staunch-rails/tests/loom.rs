@@ -235,7 +235,8 @@ fn a_front_holds_only_what_has_been_written() {
             // SAFETY: in the model, a view's address is its place in the ring.
             unsafe { memory.write(room.as_ptr().addr(), payload(3, room.len())[..].into()) }
         };
-        assert!(producer.push_in_steps(Header([1, 2]), Steps { len: 136, step: 64 }, fill));
+        let steps = Steps { step: 64, ..Steps::one(136) };
+        assert!(producer.push_in_steps(Header([1, 2]), steps, fill));
         receiver.join().unwrap();
     });
 }

@@ -120,7 +120,8 @@ impl Channel {
         let header = label.pack(self.next_out);
         match &mut self.lossy {
             None => {
-                let pack = |at, room: Sink<'_>| data.pack_shared(at, room);
+                let pack = |at, room: Sink<'_>| _ = data.pack_ahead(at, room);
+                let steps = Steps { run: data.some_run(), ..steps };
                 rail.send_in_steps(self.peer, header, steps, pack)?;
             }
             Some(lossy) if lossy.replay.has_room() => {

@@ -1,17 +1,11 @@
 //! Arrays that are not one run of bytes, as the engine moves them: a piece at a time, in order.
 
-use std::mem::MaybeUninit;
-
 use super::TypeMap;
 use super::layout::{Direction, Layout, Pack, Unpack};
-use crate::memory::{LONGEST_FETCHING_COPY, Sink, Source};
+use crate::memory::{Sink, Source};
 
 /// The keeper may be the one to walk the tree, and its stack is small.
 pub(super) const MAX_DEPTH: usize = 32;
-
-/// Room that stays in the nearest cache beside the data that is packed in it.
-#[repr(align(64))]
-struct Tray(#[expect(dead_code, reason = "reached through a sink")] [u8; 16 << 10]);
 
 /// The bytes of an array that have yet to be moved.
 #[derive(Clone, Debug)]
@@ -71,6 +65,12 @@ impl ScatteredSource {
         self.0.left
     }
 
+    /// About how many of them lie together.
+    #[inline]
+    pub(crate) fn some_run(&self) -> usize {
+        self.0.layout.some_run()
+    }
+
     /// Drops all but the next `len` bytes.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.0.left = self.0.left.min(len);
@@ -104,28 +104,6 @@ impl ScatteredSource {
         // SAFETY: as above.
         unsafe { layout.move_array::<Pack>(origin, stride, done, room.as_ptr(), room.len()) };
         room.as_source()
-    }
-
-    /// As [`Self::pack_ahead`], for room that another core has in its cache. Short runs would wait
-    /// for each of its lines, so they are put together here and go in long copies.
-    #[inline]
-    pub(crate) fn pack_shared(&self, skip: usize, room: Sink<'_>) {
-        if room.len() > LONGEST_FETCHING_COPY && self.0.layout.some_run() <= LONGEST_FETCHING_COPY {
-            self.pack_by_tray(skip, room);
-        } else {
-            self.pack_ahead(skip, room);
-        }
-    }
-
-    #[inline(never)]
-    fn pack_by_tray(&self, skip: usize, room: Sink<'_>) {
-        let mut tray = MaybeUninit::<Tray>::uninit();
-        // SAFETY: only this view uses the tray, and not after this call.
-        let tray = unsafe { Sink::from_raw(tray.as_mut_ptr().cast(), size_of::<Tray>()) };
-        for done in (0..room.len()).step_by(tray.len()) {
-            let rest = room.part(done, usize::MAX);
-            rest.fill_from(self.pack_ahead(skip + done, tray.part(0, rest.len())));
-        }
     }
 
     /// Packs all that is left at the end of `bytes`, and does not move on.

@@ -126,10 +126,6 @@ fn check_pieces(map: &TypeMap, places: &[isize], len: usize, piece: usize) {
         let mut rest = Vec::new();
         source.append_to(&mut rest);
         assert_eq!(rest, expected[index * piece..]);
-        let skip = rest.len() / 3;
-        let mut shared = vec![255; rest.len() - skip + 1];
-        source.pack_shared(skip, (&mut shared[..]).into());
-        assert_eq!(shared, [&rest[skip..], &[255]].concat());
         assert_eq!(source.pack_next((&mut room[..]).into()).to_vec(), chunk);
     }
     assert_eq!(source.left(), 0);

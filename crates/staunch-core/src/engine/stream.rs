@@ -123,7 +123,7 @@ impl<R: Rail> Engine<R> {
         let link = self.links[peer as usize].as_mut()?;
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
         // next. It stays at the front until its request has ended or has no bytes left, and no
-        // chunk is sent once the link has gone.
+        // chunk is sent once the link has gone. `most` never changes, so an early chunk stays put.
         let room = unsafe { link.packed.lend(most) };
         if link.packed_early.take() != Some(id) {
             return Some(source.pack_next(room));
@@ -137,14 +137,17 @@ impl<R: Rail> Engine<R> {
     /// to come over a network.
     pub(super) fn pack_early(&mut self, peer: Peer, id: RequestId) -> Option<()> {
         let most = self.chunk_bytes(self.links[peer as usize].as_ref()?.channel.limits, true);
-        let earlier = self.link(peer)?.packed_early.and_then(|it| self.state_of(it));
+        let earlier = self.link(peer)?.packed_early.filter(|&it| it != id);
+        if let Some(State::Offered { .. }) = earlier.and_then(|it| self.state_of(it)) {
+            return None;
+        }
         let source = self.requests.extra(id)?.source.as_ref()?;
         let link = self.links[peer as usize].as_mut()?;
-        if link.streams.is_empty() && earlier.is_none() {
+        link.packed_early = link.streams.is_empty().then(|| {
             // SAFETY: with no stream, no chunk is in use.
             source.pack_ahead(0, unsafe { link.packed.lend(most) });
-            link.packed_early = Some(id);
-        }
+            id
+        });
         Some(())
     }
 }

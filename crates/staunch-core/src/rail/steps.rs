@@ -9,6 +9,8 @@ pub struct Steps {
     pub len: usize,
     /// About how much is worth showing to the peer at a time.
     pub step: usize,
+    /// About how much of it is copied at a time, at most.
+    pub run: usize,
 }
 
 /// Each step makes the sender wait for a cache line, which a shorter copy would not repay.
@@ -17,7 +19,7 @@ pub(crate) const SHORTEST_STEP: usize = 16 << 10;
 impl Steps {
     /// The whole payload at once.
     pub fn one(len: usize) -> Self {
-        Self { len, step: len }
+        Self { len, step: len, run: len }
     }
 
     /// The receiver starts sooner with more steps, so their number and their length both grow.
@@ -43,7 +45,7 @@ impl Steps {
         if len <= most {
             return Self::one(len);
         }
-        Self { len, step: len.div_ceil(len.div_ceil(most)).next_multiple_of(64) }
+        Self { step: len.div_ceil(len.div_ceil(most)).next_multiple_of(64), ..Self::one(len) }
     }
 }
 

@@ -4,18 +4,20 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
 use staunch_core::Peer;
-use staunch_core::memory::{LONGEST_FETCHING_COPY, Sink, Source};
+use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Full, Header, Steps, Urgency};
 
 use super::Rings;
 use super::memory::Memory;
-use super::ring::Producer;
+use super::ring::{LONGEST_FETCHING_COPY, Producer};
+use super::tray::Tray;
 use crate::host::{Shared, Slot};
 
 pub(super) struct Outbox {
     rings: Rings,
     /// By peer, from the first frame until `close`.
     links: Vec<Option<Box<Outbound>>>,
+    tray: Tray,
     /// The peer of the last long frame, until its ring is ready for another.
     unready: Option<Peer>,
     /// What this rank had heard when it sent that frame.
@@ -38,7 +40,15 @@ struct Outbound {
 impl Outbox {
     pub fn new(rings: Rings) -> Self {
         let links = (0..rings.host.job_size()).map(|_| None).collect();
-        Self { rings, links, unready: None, heard: 0, frames_sent: 0, sends_refused: 0 }
+        Self {
+            rings,
+            links,
+            tray: Tray::new(),
+            unready: None,
+            heard: 0,
+            frames_sent: 0,
+            sends_refused: 0,
+        }
     }
 
     pub fn grow(&mut self, size: u32) {
@@ -113,7 +123,8 @@ impl Outbox {
         let link = connect(&mut self.links, &self.rings, peer).ok_or(Full)?;
         // In a stream the receiver has the last frame to copy meanwhile, so steps would only cost.
         let is_streaming = link.heard.replace(heard) == Some(heard);
-        let steps = if is_streaming { Steps::one(steps.len) } else { steps };
+        let steps = if is_streaming { Steps { step: steps.len, ..steps } } else { steps };
+        let mut fill = |at, room: Sink<'_>| self.tray.fill((at, room), steps.run, &mut fill);
         while !link.ring.push_in_steps(header, steps, &mut fill) {
             assert!(steps.len <= self.rings.geometry.limits().max_payload, "oversized frame");
             if !link.ring.make_room(steps.len) {

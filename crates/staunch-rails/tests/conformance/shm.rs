@@ -44,7 +44,7 @@ fn each_step_of_a_payload_is_shown_unless_it_is_part_of_a_stream() {
     // They go round the ring several times.
     for number in 0..100 {
         let len = [0, 40, 41, 5000, 256 << 10][number as usize % 5];
-        let steps = Steps { len, step: 64.max(len / 7) };
+        let steps = Steps { step: 64.max(len / 7), ..Steps::one(len) };
         let ends: Vec<_> = (0..len).step_by(steps.step).skip(1).collect();
         assert_eq!(send_in_steps(&mut job, number, steps), ends);
         assert_eq!(send_in_steps(&mut job, number, steps), []);

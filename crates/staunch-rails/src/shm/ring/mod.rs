@@ -26,6 +26,10 @@ pub(super) use self::consumer::{Consumer, Notice};
 pub(super) use self::producer::Producer;
 use super::memory::{AtomicU64, Memory, fence};
 
+/// Past this length, glibc's copy on x86-64 replaces whole lines without fetching them from a core
+/// that has them. A shorter one waits for each, as any loop of stores does.
+pub(super) const LONGEST_FETCHING_COPY: usize = 2112;
+
 const LINE: usize = 64;
 const INLINE_START: usize = 24;
 /// The length in the marker that ends a lap.

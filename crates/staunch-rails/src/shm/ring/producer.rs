@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use staunch_core::memory::{LONGEST_FETCHING_COPY, Sink, Source};
+use staunch_core::memory::{Sink, Source};
 use staunch_core::rail::{Header, Steps};
 
-use super::{INLINE_START, LINE, Memory, UNFINISHED, WRAP, fence, layout};
+use super::{INLINE_START, LINE, LONGEST_FETCHING_COPY, Memory, UNFINISHED, WRAP, fence, layout};
 
 /// How many lines, at least, it takes beyond the next, on which the consumer may be spinning.
 const LINES_AHEAD: usize = 8;
@@ -51,7 +51,7 @@ impl Producer {
     pub fn push_in_steps(
         &mut self,
         header: Header,
-        Steps { len, step }: Steps,
+        Steps { len, step, .. }: Steps,
         mut fill: impl FnMut(usize, Sink<'_>),
     ) -> bool {
         let step = step.max(LINE);
@@ -155,7 +155,7 @@ impl Producer {
     }
 
     /// Whether a payload of `len` bytes can now be pushed. If not, the consumer will give
-    /// [`Notice::Room`] when it is worth asking again.
+    /// [`super::Notice::Room`] when it is worth asking again.
     pub fn make_room(&mut self, len: usize) -> bool {
         if !std::mem::replace(&mut self.populated, true) {
             self.memory.populate();
