@@ -8,9 +8,9 @@ use staunch_core::memory::Sink;
 
 use super::ring::LONGEST_FETCHING_COPY;
 
-/// It stays in the nearest cache beside the data that is packed in it.
+/// With more, data that comes from main memory stops flowing while the tray is copied.
 #[repr(align(64))]
-struct Bytes(#[expect(dead_code, reason = "reached through a sink")] [u8; 16 << 10]);
+struct Bytes(#[expect(dead_code, reason = "reached through a sink")] [u8; 8 << 10]);
 
 pub(super) struct Tray(Box<MaybeUninit<Bytes>>);
 
@@ -43,7 +43,7 @@ impl Tray {
 #[test]
 fn only_long_rooms_for_short_runs_are_filled_in_parts() {
     let payload: Vec<_> = (0..50_000).map(|at| (at % 251) as u8).collect();
-    for (len, run, parts) in [(0, 8, 1), (2112, 8, 1), (40_000, 8, 3), (40_000, 4096, 1)] {
+    for (len, run, parts) in [(0, 8, 1), (2112, 8, 1), (40_000, 8, 5), (40_000, 4096, 1)] {
         let (mut bytes, mut calls) = (vec![255; len + 1], 0);
         Tray::new().fill((7, (&mut bytes[..len]).into()), run, &mut |at, room| {
             calls += 1;
