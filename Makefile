@@ -99,7 +99,7 @@ test-rdma: test-tree rdma-packages demo-rdma
 
 test-fabric: test-tree
 	ci/fabric
-	STAUNCH_RAILS=fabric FI_PROVIDER=tcp $(MPI_TESTS)/run "$(TEST_TREE)" forks interrupted remapped
+	STAUNCH_RAILS=fabric FI_PROVIDER=tcp $(MPI_TESTS)/run "$(TEST_TREE)" forks interrupted remapped churn
 
 test-mpi: rdma-packages
 	$(MAKE_CHECKED) dist

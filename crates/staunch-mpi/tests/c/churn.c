@@ -135,6 +135,10 @@ int main(void)
 {
     const int kinds = sizeof KINDS / sizeof *KINDS, count = is_full() ? 100000 : 400;
     start(MPI_THREAD_SINGLE);
+    /* libfabric fills a pool for each endpoint on first use, and a window uses both of them. */
+    Object first;
+    window(&first);
+    free_window(&first);
     for (int i = 0; i < kinds; i++)
         in_turn(&KINDS[i], count);
     /* So each kind also pays for whatever those before it have left. */
