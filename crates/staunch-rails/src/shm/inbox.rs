@@ -75,8 +75,9 @@ impl Inbox {
         }
     }
 
+    /// Calls `idle` if there is not even a front to copy.
     #[inline(always)]
-    pub fn poll(&mut self) -> Option<Event<'_>> {
+    pub fn poll(&mut self, idle: impl FnOnce()) -> Option<Event<'_>> {
         if self.own.knocks.any() {
             self.answer_knocks();
         }
@@ -95,6 +96,9 @@ impl Inbox {
         }
         if count > ALWAYS_POLLED {
             self.review();
+        }
+        if !self.may_have_front() {
+            idle();
         }
         None
     }

@@ -183,13 +183,10 @@ unsafe impl Rail for Shm {
             // There is more to copy, so whoever holds a ticket must not sleep.
             self.host.wake_self();
         }
-        // The poll may find nothing because the caller has a front to copy.
-        let may_have_front = self.inbox.may_have_front();
-        let event = self.inbox.poll();
-        if event.is_none() && self.outbox.is_unready() && !may_have_front {
-            self.outbox.use_idle_poll();
-        }
-        event
+        self.inbox.poll(
+            #[inline(always)]
+            || self.outbox.use_idle_poll(),
+        )
     }
 
     #[inline(always)]

@@ -141,6 +141,7 @@ impl Outbox {
         Ok(())
     }
 
+    #[cold]
     #[inline(never)]
     fn expect_another(&mut self, (peer, heard): (Peer, u64), len: usize) {
         // A stream has no time to spare, and on a crowded host idle time is another rank's.
@@ -151,15 +152,17 @@ impl Outbox {
         }
     }
 
-    /// Whether [`Self::use_idle_poll`] may have work.
+    /// Does a little to speed the next long frame.
     #[inline(always)]
-    pub fn is_unready(&self) -> bool {
-        self.unready.is_some()
+    pub fn use_idle_poll(&mut self) {
+        if self.unready.is_some() {
+            self.blank_ahead();
+        }
     }
 
-    /// Does a little to speed the next long frame.
+    #[cold]
     #[inline(never)]
-    pub fn use_idle_poll(&mut self) {
+    fn blank_ahead(&mut self) {
         let link = self.unready.and_then(|peer| self.links[peer as usize].as_mut());
         if !link.is_some_and(|it| it.ring.blank_ahead()) {
             self.unready = None;
