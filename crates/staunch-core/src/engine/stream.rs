@@ -66,9 +66,8 @@ impl<R: Rail> Engine<R> {
             rest = packed;
             self.request_mut(id).state = State::Streaming { peer, receive, rest, is_lent };
         }
-        let limits = self.link(peer).ok_or(Full)?.channel.limits;
         let source = self.requests.extra(id).and_then(|extra| extra.source.as_ref());
-        let chunk = rest.part(0, self.chunk_bytes(limits, source.is_some()));
+        let chunk = rest.part(0, self.chunk_bytes(peer, source.is_some()).ok_or(Full)?);
         let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
         if is_lent {
             // A packed chunk is about to be overwritten, so a replay packs it again.
@@ -87,7 +86,8 @@ impl<R: Rail> Engine<R> {
     }
 
     /// The longest chunk of a stream to `peer`.
-    fn chunk_bytes(&self, limits: Limits, is_scattered: bool) -> usize {
+    fn chunk_bytes(&self, peer: Peer, is_scattered: bool) -> Option<usize> {
+        let limits = self.links[peer as usize].as_ref()?.channel.limits;
         let wanted = match (limits.lossless, is_scattered) {
             (true, true) => self.config.tuning.piece_bytes,
             (true, false) => 2 * self.config.tuning.piece_bytes,
@@ -95,7 +95,7 @@ impl<R: Rail> Engine<R> {
             (false, false) => usize::MAX,
         };
         // A fail-atomic receive does not stage what any rail can carry in one frame.
-        wanted.max(Limits::MIN_PAYLOAD).min(limits.max_payload)
+        Some(wanted.max(Limits::MIN_PAYLOAD).min(limits.max_payload))
     }
 
     /// Sends the next chunk of a scattered stream, packed in the rail. Gives its length.
@@ -105,8 +105,7 @@ impl<R: Rail> Engine<R> {
         id: RequestId,
         receive: u64,
     ) -> Result<usize, Full> {
-        let limits = self.link(peer).ok_or(Full)?.channel.limits;
-        let most = self.chunk_bytes(limits, true);
+        let most = self.chunk_bytes(peer, true).ok_or(Full)?;
         let source = self.requests.extra_mut(id).and_then(|it| it.source.as_mut()).ok_or(Full)?;
         let (label, len) = (Label::new(Kind::Chunk, receive), most.min(source.left()));
         let channel = &mut self.links[peer as usize].as_mut().ok_or(Full)?.channel;
@@ -117,8 +116,7 @@ impl<R: Rail> Engine<R> {
 
     /// Packs the next chunk of the stream at the front of the link, which holds it until it has gone.
     fn pack_chunk(&mut self, peer: Peer, id: RequestId) -> Option<Source<'static>> {
-        let limits = self.link(peer)?.channel.limits;
-        let most = self.chunk_bytes(limits, true);
+        let most = self.chunk_bytes(peer, true)?;
         let source = self.requests.extra_mut(id)?.source.as_mut()?;
         let link = self.links[peer as usize].as_mut()?;
         // SAFETY: only the front stream is sent, and it lets go of one chunk before it asks for the
@@ -136,7 +134,7 @@ impl<R: Rail> Engine<R> {
     /// Packs the first chunk of a send that has just been offered, in the time that its pull takes
     /// to come over a network.
     pub(super) fn pack_early(&mut self, peer: Peer, id: RequestId) -> Option<()> {
-        let most = self.chunk_bytes(self.links[peer as usize].as_ref()?.channel.limits, true);
+        let most = self.chunk_bytes(peer, true)?;
         let earlier = self.link(peer)?.packed_early.filter(|&it| it != id);
         if let Some(State::Offered { .. }) = earlier.and_then(|it| self.state_of(it)) {
             return None;
